@@ -1,0 +1,1 @@
+"""The public functions, by family, and the steps they share."""

@@ -1,0 +1,90 @@
+"""Checks on what callers pass. Each error names the argument and says what to do."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from upsweep._core import dtypes
+from upsweep._core.expr import DType
+from upsweep._core.forms import Shape
+from upsweep._core.problem import Layout
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+# Converting one of these would drop its mask, index, device or gradient in silence.
+_OTHER_CONTAINERS = frozenset(
+    {"torch", "jax", "jaxlib", "cupy", "dask", "pandas", "polars", "xarray"}
+)
+
+
+def as_array(value: Any, argument: str) -> Array:
+    if type(value) is not np.ndarray:
+        modules = [base.__module__ for base in type(value).__mro__]
+        if any(
+            m.partition(".")[0] in _OTHER_CONTAINERS or m.startswith("numpy.ma.") for m in modules
+        ):
+            raise TypeError(
+                f"{argument} is a {type(value).__name__}, and this version takes only plain NumPy "
+                f"arrays, lists and numbers; pass np.asarray({argument}) if its values are enough"
+            )
+    array = np.asarray(value)
+    dtypes.require_supported(array.dtype, argument)
+    return array
+
+
+def as_dtype(dtype: Any) -> DType:
+    converted: DType = np.dtype(dtype)
+    dtypes.require_supported(converted, "dtype")
+    return dtypes.native(converted)
+
+
+def as_integer(value: Any, argument: str, least: int | None = None) -> int:
+    if isinstance(value, bool | np.bool_) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{argument} must be an integer, not {value!r}")
+    if least is not None and value < least:
+        raise ValueError(f"{argument} must be at least {least}, not {value}")
+    return operator.index(value)
+
+
+def as_flag(value: Any, argument: str) -> bool:
+    if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
+        raise TypeError(f"{argument} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def as_axis(axis: Any, rank: int, item_ndim: int = 0) -> int:
+    """An index among the `rank` axes that come before the item's."""
+    if axis is None:
+        if rank > 1:
+            raise ValueError(f"the input has {rank} axes to scan along; choose one with axis=")
+        return 0
+    index = normalize_axis_index(as_integer(axis, "axis"), rank + item_ndim)
+    if index >= rank:
+        raise np.exceptions.AxisError(
+            f"axis {axis} lies within the item, which item_ndim makes the last {item_ndim} axes"
+        )
+    return index
+
+
+def common_shape(arrays: Sequence[Array], item_ndim: int, argument: str) -> Shape:
+    """The shape that `arrays` broadcast to, without their item axes."""
+    shapes = [x.shape[: x.ndim - item_ndim] for x in arrays]
+    if len(set(shapes)) == 1:
+        return shapes[0]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(str(x.shape) for x in arrays)
+        raise ValueError(f"{argument} must broadcast together, but have shapes {listed}") from None
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (1, goal) for size, goal in pairs)
+
+
+def layout_of(array: Array) -> Layout:
+    return Layout(array.dtype, array.shape, array.strides)

@@ -1,0 +1,52 @@
+"""`reset` and `segments` as one mask: true where the scan starts afresh."""
+
+from typing import Any
+
+import numpy as np
+
+from upsweep._api.arguments import Array, broadcasts_to
+from upsweep._core.forms import Shape
+
+
+def _along(vector: Array, rank: int, axis: int) -> Array:
+    return vector.reshape([-1 if i == axis else 1 for i in range(rank)])
+
+
+def _given_mask(reset: Any, shape: Shape, axis: int) -> Array:
+    mask = np.asarray(reset)
+    if mask.dtype != bool and mask.size:
+        raise TypeError(f"reset must hold booleans, not {mask.dtype}; pass reset != 0")
+    mask = mask.astype(bool, copy=False)
+    if mask.shape == (shape[axis],):
+        return _along(mask, len(shape), axis)
+    if mask.ndim != len(shape) or not broadcasts_to(mask.shape, shape):
+        raise ValueError(
+            f"reset has shape {mask.shape}; it must have shape ({shape[axis]},), along the axis, "
+            f"or have the input's rank and broadcast to {shape}"
+        )
+    return mask
+
+
+def _segment_starts(segments: Any, shape: Shape, axis: int, reverse: bool) -> Array:
+    # A list may mix types, which NumPy would make equal by turning them all into text.
+    labels = np.fromiter(segments, object) if isinstance(segments, list) else np.asarray(segments)
+    if labels.shape != (shape[axis],):
+        raise ValueError(
+            f"segments has shape {labels.shape}; it needs one label for each item along the "
+            f"axis, shape ({shape[axis]},)"
+        )
+    starts = np.zeros(len(labels), bool)
+    changes = starts[:-1] if reverse else starts[1:]
+    changes[:] = labels[1:] != labels[:-1]
+    if labels.dtype.kind in "fcmMOT":  # a run of missing labels is one segment
+        present = labels == labels
+        changes &= present[1:] | present[:-1]
+    return _along(starts, len(shape), axis)
+
+
+def reset_mask(reset: Any, segments: Any, shape: Shape, axis: int, reverse: bool) -> Array | None:
+    given = None if reset is None else _given_mask(reset, shape, axis)
+    if segments is None:
+        return given
+    starts = _segment_starts(segments, shape, axis, reverse)
+    return starts if given is None else given | starts

@@ -1,0 +1,135 @@
+"""An operator at particular dtypes: its functions as expressions, over a state that is stable."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from upsweep._core import dtypes, values
+from upsweep._core.expr import I64, DType, Expr, Exprs, Role, substitute, var, variables
+from upsweep._core.forms import Form
+from upsweep._core.operator import Definition
+from upsweep._core.replay import Number, Replayer, Term, common_dtype
+from upsweep._core.values import Value
+
+DTypes = tuple[DType, ...]
+
+
+def _common_dtypes(form: Form, *states: Sequence[Term]) -> DTypes:
+    """For each member, the dtype that holds it in all of `states`."""
+    members = zip(*map(form.group, states), strict=True)
+    return tuple(common_dtype([term for terms in member for term in terms]) for member in members)
+
+
+def default_dtypes(definition: Definition, given: DTypes) -> DTypes:
+    """The dtypes that items are cast to when the caller names none."""
+    traits = definition.traits
+    if traits is None or traits.promote is None:
+        return tuple(map(dtypes.native, given))
+    return (traits.promote(np.result_type(*given)),) * len(given)
+
+
+class Algebra:
+    """`stored` and `cast` give, for each member of an item, its dtype in memory and as computed.
+
+    A step that is not associative may start from `initial`, a stand-in for each member of its
+    state, and then has no `lift`.
+    """
+
+    def __init__(
+        self, definition: Definition, stored: DTypes, cast: DTypes, initial: Sequence[Number] = ()
+    ) -> None:
+        self.definition = definition
+        self.replay = Replayer()
+        self.inputs: list[DType] = []
+        self._cast = cast
+        self._wide = definition.traits is not None and definition.traits.wide
+        self.items = self.read(definition.item, stored)
+        self._extra = [Value(I64, (self._new_input(I64),))] if self.positional else []
+        self.operands = self._widened(self.items)
+
+        first = definition.state.spread(initial) if initial else self._lifted(self.operands)
+        self.state_dtypes = self._stable_dtypes(first if initial else self._typed(first))
+        self.lift = () if initial else self.as_state(first)
+        left = self.state("left")
+        self.combine: Exprs | None = None
+        if definition.associative:
+            self.combine = self.as_state(self._update(left, self.state("right")))
+            self.step = substitute(self.combine, {"right": self.lift})
+        else:
+            self.step = self.as_state(self._update(left, self.operands))
+        self.result_dtypes, self.results = self._project(left)
+
+    @property
+    def positional(self) -> bool:
+        return self.definition.traits is not None and self.definition.traits.positional
+
+    def read(self, form: Form, member_dtypes: Iterable[DType]) -> list[Value]:
+        """Declare further inputs, and return the values that they hold."""
+        return [
+            values.load(dtype, map(self._new_input, dtypes.stored_as(dtype)))
+            for dtype in form.spread(member_dtypes)
+        ]
+
+    def state(self, role: Role) -> list[Value]:
+        return self._variables(role, self.state_dtypes)
+
+    def as_state(self, terms: Sequence[Term], what: str = "a number in the operator") -> Exprs:
+        pairs = zip(terms, self.definition.state.spread(self.state_dtypes), strict=True)
+        return values.parts_of(self.replay.convert(term, dtype, what) for term, dtype in pairs)
+
+    def lift_of(self, items: list[Value]) -> Exprs:
+        return self.as_state(self._lifted(items))
+
+    def identity(self) -> Exprs | None:
+        definition = self.definition
+        if definition.identity is not None:
+            return self.as_state(self.replay(definition.identity, ()), "identity")
+        if definition.traits is None or definition.traits.identity is None:
+            return None
+        made = definition.traits.identity(self.state_dtypes[0])
+        members = definition.state.unpack(made, "identity")
+        return self.as_state([Number(np.asarray(m).dtype, m) for m in members], "identity")
+
+    def _new_input(self, dtype: DType) -> Expr:
+        self.inputs.append(dtype)
+        return var("item", len(self.inputs) - 1, dtype)
+
+    def _widened(self, items: list[Value]) -> list[Value]:
+        cast = map(values.convert, items, self.definition.item.spread(self._cast))
+        return [values.convert(x, dtypes.wide_dtype(x.dtype)) if self._wide else x for x in cast]
+
+    def _lifted(self, items: list[Value]) -> Sequence[Term]:
+        lift = self.definition.lift
+        return self.replay(lift, items + self._extra) if lift else items
+
+    def _typed(self, terms: Sequence[Term]) -> list[Value]:
+        return self._variables("left", _common_dtypes(self.definition.state, terms))
+
+    def _update(self, state: Sequence[Term], other: Sequence[Term]) -> list[Term]:
+        return self.replay(self.definition.combine, [*state, *other])
+
+    def _variables(self, role: Role, member_dtypes: DTypes) -> list[Value]:
+        scalars = self.definition.state.spread(member_dtypes)
+        parts = variables(role, (part for dtype in scalars for part in dtypes.computed_as(dtype)))
+        return values.assemble(scalars, parts)
+
+    def _stable_dtypes(self, first: Sequence[Term]) -> DTypes:
+        """Promote the state until an update leaves its dtypes as they are."""
+        definition, state = self.definition, first
+        previous: DTypes = ()
+        while True:
+            other = state if definition.associative else self.operands
+            # A replayer of its own, so that these trials ask for no kernel arguments.
+            updated = Replayer()(definition.combine, [*state, *other])
+            found = _common_dtypes(definition.state, state, updated)
+            if found == previous:
+                return found
+            state, previous = self._variables("left", found), found
+
+    def _project(self, state: list[Value]) -> tuple[DTypes, list[Value]]:
+        project, form = self.definition.project, self.definition.result
+        terms = self.replay(project, state) if project else state
+        found = _common_dtypes(form, terms)
+        if self._wide:
+            found = tuple(self._cast[0] if dtype.kind in "fc" else dtype for dtype in found)
+        return found, list(map(self.replay.convert, terms, form.spread(found)))

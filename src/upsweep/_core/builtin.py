@@ -1,0 +1,128 @@
+"""The built-in operators. They are traced as a user's are, and add only `Traits`."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from upsweep._core import dtypes, guards
+from upsweep._core.expr import BOOL, DType
+from upsweep._core.forms import Form
+from upsweep._core.operator import Function, Operator, Traits
+
+PAIR = Form(((), ()), is_tuple=True)
+
+
+class Builtin(Operator):
+    def __init__(
+        self, name: str, combine: Function, traits: Traits, identity: Any = None, **maps: Function
+    ) -> None:
+        super().__init__(combine, identity, name=name, **maps)
+        self._traits = traits
+
+    def __reduce__(self) -> str:
+        return self.name
+
+    __module__ = "upsweep.ops"  # where a pickle finds it by name
+
+
+def _missing(dtype: DType) -> Any:
+    return np.array("NaT", dtype)[()] if dtype.kind in "mM" else np.nan
+
+
+def _extreme(name: str, spreading: np.ufunc, skipping: np.ufunc, bound: int) -> Builtin:
+    without_nan = Builtin(name, skipping, Traits("fmM", identity=_missing))
+    traits = Traits("biufmM", identity=lambda t: dtypes.bounds(t)[bound], skipping=without_nan)
+    return Builtin(name, spreading, traits)
+
+
+def _compose(p: Any, q: Any) -> Any:
+    return p[0] * q[0], q[0] * p[1] + q[1]
+
+
+def _merge_exponentials(p: Any, q: Any) -> Any:
+    """A state (m, r) stands for exp(m) * (1 + r), where m is the greatest item."""
+    ratio = np.exp(np.where(p[0] == q[0], 0, -abs(p[0] - q[0])))  # inf - inf would be NaN
+    keeps_lead = p[0] > q[0]
+    leading, trailing = np.where(keeps_lead, p[1], q[1]), np.where(keeps_lead, q[1], p[1])
+    return np.where(keeps_lead, p[0], q[0]), leading + (1 + trailing) * ratio
+
+
+def merge_moments(p: Any, q: Any) -> Any:
+    """Chan, Golub and LeVeque's merge of two (count, mean, sum of squared deviations)."""
+    count, gap = p[0] + q[0], q[1] - p[1]
+    shift = gap * (q[0] / count)
+    merged = p[1] + shift, p[2] + (q[2] + gap * shift * p[0])
+    return count, *(
+        np.where(q[0] == 0, a, np.where(p[0] == 0, b, both))
+        for a, b, both in zip(p[1:], q[1:], merged, strict=True)
+    )
+
+
+def lift_moments(x: Any) -> Any:
+    return 1.0, x, x - x  # an infinite item has no variance
+
+
+def variance(state: Any, ddof: float) -> Any:
+    return np.where((state[0] > ddof) & (state[0] > 0), state[2] / (state[0] - ddof), np.nan)
+
+
+REAL = Traits("biuf", promote=dtypes.float_dtype, wide=True)
+
+add = Builtin("add", np.add, Traits("biufcm", promote=dtypes.total_dtype, wide=True), 0)
+mul = Builtin(
+    "mul",
+    np.multiply,
+    Traits("biufc", promote=dtypes.total_dtype, wide=True, guard=guards.product),
+    1,
+)
+maximum = _extreme("max", np.maximum, np.fmax, bound=0)
+minimum = _extreme("min", np.minimum, np.fmin, bound=1)
+logaddexp = Builtin(
+    "logaddexp",
+    _merge_exponentials,
+    REAL,
+    (-np.inf, 0.0),
+    lift=lambda x: (x, 0.0),
+    project=lambda s: s[0] + np.log1p(s[1]),
+)
+bitwise_and = Builtin("bitwise_and", np.bitwise_and, Traits("biu", identity=lambda t: ~t.type(0)))
+bitwise_or = Builtin("bitwise_or", np.bitwise_or, Traits("biu"), 0)
+bitwise_xor = Builtin("bitwise_xor", np.bitwise_xor, Traits("biu"), 0)
+logical_and = Builtin("logical_and", np.logical_and, Traits("biufc", promote=lambda _: BOOL), True)
+logical_or = Builtin("logical_or", np.logical_or, Traits("biufc", promote=lambda _: BOOL), False)
+AFFINE = Traits("biufc", PAIR, promote=dtypes.total_dtype, wide=True, guard=guards.recurrence)
+affine = Builtin("affine", _compose, AFFINE, (1, 0))
+mean = Builtin(
+    "mean",
+    lambda p, q: (p[0] + q[0], p[1] + q[1]),
+    REAL,
+    (0, 0),
+    lift=lambda x: (1.0, x),
+    project=lambda s: s[1] / s[0],
+)
+var = Builtin(
+    "var", merge_moments, REAL, (0, 0, 0), lift=lift_moments, project=lambda s: variance(s, 1)
+)
+
+# NumPy's and Python's spellings of the operators above, by identity: a function may not hash.
+_SPELLINGS: dict[int, Operator] = {
+    id(function): builtin
+    for builtin, functions in (
+        (add, (np.add, operator.add)),
+        (mul, (np.multiply, operator.mul)),
+        (maximum, (np.maximum,)),
+        (minimum, (np.minimum,)),
+        (logaddexp, (np.logaddexp,)),
+        (bitwise_and, (np.bitwise_and, operator.and_)),
+        (bitwise_or, (np.bitwise_or, operator.or_)),
+        (bitwise_xor, (np.bitwise_xor, operator.xor)),
+        (logical_and, (np.logical_and,)),
+        (logical_or, (np.logical_or,)),
+    )
+    for function in functions
+}
+
+
+def matching(function: Function) -> Operator | None:
+    return _SPELLINGS.get(id(function))

@@ -1,0 +1,96 @@
+"""The meaning of the IR, as an interpreter over NumPy arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from upsweep._core.expr import F32, U16, U32, DType, Expr, Exprs, Role, walk
+
+Bindings = Mapping[Role, Sequence[Any]]
+
+# Operations of the C maths library, which the IR calls by their NumPy names.
+LIBRARY_UNARY = (
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan"),
+    *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
+)
+LIBRARY_BINARY = ("power", "arctan2", "hypot", "fmod")
+ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+
+
+def _to_bfloat16(x: Any) -> Any:
+    bits = x.view(U32)
+    rounded = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16
+    return np.where(x != x, 0x7FC0, rounded).astype(U16)
+
+
+_MEANINGS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "muladd": lambda a, b, c: a * b + c,  # a target may round once
+    "neg": np.negative,
+    "abs": np.absolute,
+    # The divisor is never 0 or -1, and a shift is by less than the width.
+    "quot": lambda a, b: (a - np.fmod(a, b)) // b,
+    "rem": np.fmod,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.invert,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "select": np.where,
+    "byteswap": lambda x: x.byteswap(),
+    "from_float16": lambda x: x.view(np.float16).astype(F32),
+    "to_float16": lambda x: x.astype(np.float16).view(U16),
+    "from_bfloat16": lambda x: (x.astype(U32) << 16).view(F32),
+    "to_bfloat16": _to_bfloat16,
+    **{
+        name: getattr(np, name)
+        for name in (*LIBRARY_UNARY, *LIBRARY_BINARY, *ROUNDINGS, "sqrt", "copysign", "gcd")
+    },
+}
+
+
+def _cast(x: Any, dtype: DType) -> Any:
+    if x.dtype.kind != "f" or dtype.kind == "f":
+        return x.astype(dtype)
+    low, high = dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
+    inside = np.where(x != x, 0, x).astype(dtype)
+    return np.where(x >= float(high), high, np.where(x <= float(low), low, inside))
+
+
+class Evaluator:
+    """Computes expressions elementwise from arrays bound to their variables."""
+
+    def __init__(self, roots: Exprs) -> None:
+        self._roots = roots
+        self._nodes = walk(roots)
+
+    def __call__(self, bindings: Bindings) -> tuple[Any, ...]:
+        values = self.every_node(bindings)
+        return tuple(values[root] for root in self._roots)
+
+    def every_node(self, bindings: Bindings) -> dict[Expr, Any]:
+        values: dict[Expr, Any] = {}
+        with np.errstate(all="ignore"):
+            for node in self._nodes:
+                args = [values[arg] for arg in node.args]
+                if node.op == "var":
+                    values[node] = bindings[node.detail[0]][node.detail[1]]
+                elif node.op == "const":
+                    values[node] = node.value
+                elif node.op == "cast":
+                    values[node] = _cast(args[0], node.dtype)
+                elif node.op == "bitcast":
+                    values[node] = args[0].view(node.dtype)
+                else:
+                    values[node] = _MEANINGS[node.op](*args)
+        return values

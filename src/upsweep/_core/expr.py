@@ -1,0 +1,193 @@
+"""The expression IR: one immutable node type over bool, integers, float32 and float64.
+
+Nodes are interned, so equal expressions are one object and compare and hash in constant time.
+`evaluate` defines what each operation means.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+Exprs: TypeAlias = tuple["Expr", ...]
+Operand: TypeAlias = "Expr | float"
+Role: TypeAlias = Literal["item", "left", "right", "param", "extreme"]
+
+BOOL, F32, F64 = np.dtype(np.bool_), np.dtype(np.float32), np.dtype(np.float64)
+I32, I64 = np.dtype(np.int32), np.dtype(np.int64)
+U8, U16 = np.dtype(np.uint8), np.dtype(np.uint16)
+U32, U64 = np.dtype(np.uint32), np.dtype(np.uint64)
+
+_COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
+_interned: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+
+
+class Expr:
+    """An operation on typed scalars. A constant's `detail` is its bytes, a variable's its name."""
+
+    __slots__ = ("__weakref__", "args", "detail", "dtype", "op")
+    op: str
+    dtype: DType
+    args: Exprs
+    detail: Any
+
+    def __new__(cls, op: str, dtype: DType, args: Exprs = (), detail: Any = None) -> Expr:
+        key = (op, dtype.str, args, detail)
+        node = _interned.get(key)
+        if node is None:
+            node = _interned[key] = super().__new__(cls)
+            node.op, node.dtype, node.args, node.detail = op, np.dtype(dtype.str), args, detail
+        return node
+
+    @property
+    def value(self) -> Any:
+        """The NumPy scalar that a constant holds."""
+        return np.frombuffer(self.detail, self.dtype)[0]
+
+    def __bool__(self) -> bool:
+        raise TypeError("an expression has no truth value; use select")
+
+    def __add__(self, other: Operand) -> Expr:
+        return apply("add", self, other)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return apply("sub", self, other)
+
+    def __rsub__(self, other: float) -> Expr:
+        return apply("sub", other, self)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return apply("mul", self, other)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return apply("div", self, other)
+
+    def __rtruediv__(self, other: float) -> Expr:
+        return apply("div", other, self)
+
+    def __and__(self, other: Operand) -> Expr:
+        return apply("and", self, other)
+
+    def __or__(self, other: Operand) -> Expr:
+        return apply("or", self, other)
+
+    def __xor__(self, other: Operand) -> Expr:
+        return apply("xor", self, other)
+
+    def __lshift__(self, other: Operand) -> Expr:
+        return apply("shl", self, other)
+
+    def __rshift__(self, other: Operand) -> Expr:
+        return apply("shr", self, other)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return apply("lt", self, other)
+
+    def __le__(self, other: Operand) -> Expr:
+        return apply("le", self, other)
+
+    def __gt__(self, other: Operand) -> Expr:
+        return apply("lt", other, self)
+
+    def __ge__(self, other: Operand) -> Expr:
+        return apply("le", other, self)
+
+    def __neg__(self) -> Expr:
+        return apply("neg", self)
+
+    def __abs__(self) -> Expr:
+        return apply("abs", self)
+
+    def __invert__(self) -> Expr:
+        return apply("not", self)
+
+    def eq(self, other: Operand) -> Expr:
+        return apply("eq", self, other)
+
+    def ne(self, other: Operand) -> Expr:
+        return apply("ne", self, other)
+
+    def cast(self, dtype: DType) -> Expr:
+        """Convert as NumPy does, except that a float outside an integer's range saturates."""
+        if dtype == self.dtype:
+            return self
+        return self.ne(0) if dtype == BOOL else Expr("cast", dtype, (self,))
+
+    def bitcast(self, dtype: DType) -> Expr:
+        return self if dtype == self.dtype else Expr("bitcast", dtype, (self,))
+
+
+def const(value: Any, dtype: DType) -> Expr:
+    # Held as bytes, so that 0.0 and -0.0 differ and a NaN equals itself.
+    return Expr("const", dtype, detail=np.array(value, dtype).tobytes())
+
+
+def var(role: Role, index: int, dtype: DType) -> Expr:
+    return Expr("var", dtype, detail=(role, index))
+
+
+def variables(role: Role, dtypes: Iterable[DType]) -> Exprs:
+    return tuple(var(role, index, dtype) for index, dtype in enumerate(dtypes))
+
+
+def _unify(operands: Sequence[Operand]) -> Exprs:
+    (dtype,) = {x.dtype for x in operands if isinstance(x, Expr)}
+    return tuple(x if isinstance(x, Expr) else const(x, dtype) for x in operands)
+
+
+def apply(op: str, *operands: Operand) -> Expr:
+    """Apply an operation to operands of one dtype, which plain numbers take on."""
+    args = _unify(operands)
+    return Expr(op, BOOL if op in _COMPARISONS else args[0].dtype, args)
+
+
+def select(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
+    a, b = _unify((chosen, otherwise))
+    return a if a is b else Expr("select", a.dtype, (condition, a, b))
+
+
+def select_all(condition: Expr, chosen: Exprs, otherwise: Exprs) -> Exprs:
+    return tuple(select(condition, a, b) for a, b in zip(chosen, otherwise, strict=True))
+
+
+def walk(roots: Iterable[Expr]) -> list[Expr]:
+    """Every node under `roots`, once, operands first."""
+    order: dict[Expr, None] = {}
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            order[node] = None
+        elif node not in order:
+            stack.append((node, True))
+            stack.extend((arg, False) for arg in reversed(node.args))
+    return list(order)
+
+
+def rewrite(roots: Exprs, rule: Callable[[Expr], Expr]) -> Exprs:
+    """Pass every node, with its operands already rewritten, through `rule`."""
+    new: dict[Expr, Expr] = {}
+    for node in walk(roots):
+        new[node] = rule(Expr(node.op, node.dtype, tuple(new[a] for a in node.args), node.detail))
+    return tuple(new[root] for root in roots)
+
+
+def substitute(roots: Exprs, bindings: Mapping[Role, Exprs]) -> Exprs:
+    """Replace the variables of the given roles, all at once."""
+
+    def bind(node: Expr) -> Expr:
+        if node.op == "var" and node.detail[0] in bindings:
+            role, index = node.detail
+            return bindings[role][int(index)]
+        return node
+
+    return rewrite(roots, bind)
+
+
+def used(roots: Iterable[Expr], role: Role) -> list[int]:
+    """The indices of the variables of one role that `roots` depend on."""
+    return sorted(n.detail[1] for n in walk(roots) if n.op == "var" and n.detail[0] == role)

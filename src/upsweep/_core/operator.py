@@ -1,0 +1,150 @@
+"""`Operator`, and the traced definition that it or a plain function comes down to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upsweep._core import forms
+from upsweep._core.expr import DType, Exprs
+from upsweep._core.forms import SCALAR, Form
+from upsweep._core.program import Guard
+from upsweep._core.trace import Tape
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Traits:
+    """What a built-in operator knows beyond its functions."""
+
+    kinds: str  # the kinds of dtype that it takes
+    form: Form = SCALAR
+    promote: Callable[[DType], DType] | None = None  # the default dtype, from the items' common one
+    wide: bool = False  # floats are computed in float64, and rounded once on the way out
+    identity: Callable[[DType], Any] | None = None  # where it depends on the dtype
+    guard: Callable[[Exprs, Exprs], Guard] | None = None  # from the `left` and `right` states
+    skipping: Operator | None = None  # stands in for it where NaN is to be skipped
+    positional: bool = False  # `lift` also takes the item's position
+
+
+class Definition(NamedTuple):
+    """An operator's tapes. Equal definitions share their kernels."""
+
+    item: Form
+    state: Form
+    result: Form
+    combine: Tape  # of two states or, if it is not `associative`, of a state and an item
+    lift: Tape | None = None
+    project: Tape | None = None
+    identity: Tape | None = None
+    traits: Traits | None = None
+    associative: bool = True
+
+
+class Operator:
+    """A named associative operator, traced once.
+
+    `combine(earlier, later)` joins two states, and must satisfy
+    `combine(combine(a, b), c) == combine(a, combine(b, c))`. It need not commute.
+    `lift(item)` makes a state from an item and `project(state)` an output from a state.
+    `identity` is the state of no items.
+
+    >>> spread = us.Operator(
+    ...     lambda p, q: (np.minimum(p[0], q[0]), np.maximum(p[1], q[1])),
+    ...     lift=lambda x: (x, x),
+    ...     project=lambda s: s[1] - s[0],
+    ... )
+    >>> us.scan(spread, [4, 6, 1, 5])
+    array([0, 2, 5, 5])
+    """
+
+    _traits: Traits | None = None
+
+    def __init__(
+        self,
+        combine: Function,
+        identity: Any = None,
+        *,
+        lift: Function | None = None,
+        project: Function | None = None,
+        name: str | None = None,
+    ) -> None:
+        for argument, function in (("combine", combine), ("lift", lift), ("project", project)):
+            if not callable(function) and (function is not None or argument == "combine"):
+                raise TypeError(f"{argument} must be a function, not {type(function).__name__}")
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name must be a string, not {type(name).__name__}")
+        self._combine, self._identity, self._lift, self._project = combine, identity, lift, project
+        self._name = name_of(combine) if name is None else name
+        self._definitions: dict[Form, Definition] = {}
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"Operator({self._name!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_definitions": {}}  # tapes are no stable format
+
+    def _define(self, item: Form) -> Definition:
+        if item not in self._definitions:
+            traits = self._traits
+            if traits is not None and item != traits.form:
+                raise ValueError(f"an item of {self._name} is {traits.form}, but xs gives {item}")
+            definition = define(self._combine, item, None, self._lift, self._project, traits)
+            self._definitions[item] = with_identity(definition, self._identity, None)
+        return self._definitions[item]
+
+
+def name_of(function: Function) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def define(
+    combine: Function,
+    item: Form,
+    captured: list[Any] | None,
+    lift: Function | None = None,
+    project: Function | None = None,
+    traits: Traits | None = None,
+) -> Definition:
+    lifted = (item, SCALAR) if traits and traits.positional else (item,)
+    lift_tape, state = forms.record(lift, lifted, captured) if lift else (None, item)
+    combine_tape = _record_update(combine, state, state, captured)
+    project_tape, result = forms.record(project, (state,), captured) if project else (None, state)
+    return Definition(item, state, result, combine_tape, lift_tape, project_tape, None, traits)
+
+
+def define_step(step: Function, state: Form, item: Form, captured: list[Any]) -> Definition:
+    tape = _record_update(step, state, item, captured)
+    return Definition(item, state, state, tape, associative=False)
+
+
+def _record_update(
+    function: Function, state: Form, other: Form, captured: list[Any] | None
+) -> Tape:
+    tape, returned = forms.record(function, (state, other), captured)
+    if returned != state:
+        raise TypeError(
+            f"{name_of(function)} must return a state, {state}, but returned {returned}"
+        )
+    return tape
+
+
+def with_identity(definition: Definition, identity: Any, captured: list[Any] | None) -> Definition:
+    if identity is None:
+        return definition
+    state, members = definition.state, []
+    for member, shape in zip(state.unpack(identity, "identity"), state.shapes, strict=True):
+        given = np.asarray(member)
+        if given.shape not in (shape, ()) or given.dtype.kind in "SU":
+            raise ValueError(f"identity must be a state, {state}, made of numbers")
+        members.append(np.broadcast_to(given, shape).astype(object) if shape else member)
+    tape, _ = forms.record(lambda: tuple(members), (), captured)
+    return definition._replace(identity=tape)

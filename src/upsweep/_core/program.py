@@ -1,0 +1,92 @@
+"""A scan as back ends see it: expressions over the scalars in memory, and nothing else."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from upsweep._core.expr import (
+    BOOL,
+    DType,
+    Expr,
+    Exprs,
+    const,
+    select_all,
+    substitute,
+    used,
+    var,
+    variables,
+)
+
+
+class Guard(NamedTuple):
+    """When a stretch that was scanned by itself may be joined to its prefix.
+
+    `low` and `high` measure a state (`left`). Over the stretch's states a back end keeps the
+    least `low` (`extreme` 0) and the greatest `high` (`extreme` 1), passing over NaN. `safe` takes
+    those, the prefix (`left`) and the stretch's last state (`right`). Where it is false, the
+    stretch is scanned again, in order, from the prefix.
+    """
+
+    low: Expr
+    high: Expr
+    safe: Expr
+
+
+@dataclass(frozen=True)
+class Program:
+    """`item` variables are the inputs at one position; `left` and `right` are states."""
+
+    inputs: tuple[DType, ...]
+    lift: Exprs  # the state after an item that has nothing before it
+    step: Exprs  # the state after `left` and one more item
+    combine: Exprs | None  # the state after `left` and then `right`; None if not associative
+    project: Exprs  # what to store for the state `left`
+    opening: Exprs | None = None  # the state before the first item
+    seeded: bool = False  # the first item is joined to `opening`; otherwise that is only shown
+    closing: Exprs = ()  # what to store once for each row's last state, `left`
+    guard: Guard | None = None
+    exclusive: bool = False  # project the state before each item, not the one after
+
+    @property
+    def state(self) -> tuple[DType, ...]:
+        return tuple(part.dtype for part in self.step)
+
+    @property
+    def read_throughout(self) -> list[int]:
+        """The inputs that are read at every position, as a seed is not."""
+        return used((*self.lift, *self.step, *self.project), "item")
+
+    def live(self, roots: Exprs) -> list[int]:
+        """The parts of a state on which `roots` depend, now or any number of items later."""
+        parts = set(used(roots, "left"))
+        while more := set(used([self.step[i] for i in parts], "left")) - parts:
+            parts |= more
+        return sorted(parts)
+
+
+def segmented(program: Program, reset: Expr, identity: Exprs | None) -> Program:
+    """Start afresh wherever `reset` holds. The state gains a flag: it has seen a reset."""
+    count = len(program.state)
+    left_flag, right_flag = var("left", count, BOOL), var("right", count, BOOL)
+    combine, project = program.combine, program.project
+    if combine is not None:
+        right = variables("right", program.state)
+        combine = (*select_all(right_flag, right, combine), left_flag | right_flag)
+    if program.exclusive and identity is not None:
+        project = select_all(reset, substitute(project, {"left": identity}), project)
+    return replace(
+        program,
+        lift=(*program.lift, reset),
+        step=(*select_all(reset, program.lift, program.step), left_flag | reset),
+        combine=combine,
+        project=project,
+        opening=program.opening and (*program.opening, const(False, BOOL)),
+    )
+
+
+def opening_only(program: Program) -> Program:
+    """A program that stores the state before the first item, and reads no item."""
+    assert program.opening is not None
+    opening = program.opening
+    return Program(
+        program.inputs, lift=opening, step=opening, combine=None, project=program.project
+    )

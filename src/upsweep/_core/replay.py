@@ -1,0 +1,124 @@
+"""Turn a tape into expressions, once the dtypes of its arguments are known."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upsweep._core import dtypes, values
+from upsweep._core.arithmetic import COMPARISONS, INTEGER, RULES
+from upsweep._core.expr import BOOL, F64, I64, U64, DType, const, select, select_all, var
+from upsweep._core.trace import Tape, number_type
+from upsweep._core.values import Value
+
+
+class Number(NamedTuple):
+    """A literal, or captured number `slot`."""
+
+    dtype: DType | type
+    literal: Any = None
+    slot: int | None = None
+
+
+Term = Value | Number
+
+
+def stand_in(number: Any) -> Number:
+    """Any number of the same type, where only dtypes matter."""
+    return Number(number_type(number), 1)
+
+
+def default_dtype(term: Term) -> DType:
+    return np.dtype(term.dtype)
+
+
+def common_dtype(terms: Sequence[Term]) -> DType:
+    return np.result_type(*(t.dtype() if isinstance(t.dtype, type) else t.dtype for t in terms))
+
+
+class Replayer:
+    """Replays the tapes of one operator, and lists the kernel arguments that they need."""
+
+    def __init__(self) -> None:
+        self.arguments: list[tuple[int, DType]] = []
+
+    def __call__(self, tape: Tape, arguments: Sequence[Term]) -> list[Term]:
+        terms: list[Term] = list(arguments)
+        for name, detail, *operands in tape.steps:
+            terms.append(self._step(name, detail, [terms[i] for i in operands]))
+        return [terms[i] for i in tape.results]
+
+    def convert(self, term: Term, dtype: DType, what: str = "a number in the operator") -> Value:
+        if isinstance(term, Value):
+            return values.convert(term, dtype)
+        if term.slot is None:
+            return values.constant(dtypes.exactly(term.literal, dtype, what))
+        if (term.slot, dtype) not in self.arguments:
+            self.arguments.append((term.slot, dtype))
+        earlier = self.arguments[: self.arguments.index((term.slot, dtype))]
+        first = sum(len(dtypes.stored_as(t)) for _, t in earlier)
+        stored = (var("param", i, t) for i, t in enumerate(dtypes.stored_as(dtype), first))
+        return values.load(dtype, stored)
+
+    def _typed(self, term: Term) -> Value:
+        return self.convert(term, default_dtype(term))
+
+    def _step(self, name: str, detail: Any, operands: list[Term]) -> Term:
+        if name in ("literal", "captured"):
+            dtype = detail[0]
+            dtypes.require_supported(np.dtype(dtype), "a number in the operator")
+            return Number(dtype, detail[1]) if name == "literal" else Number(dtype, slot=detail[1])
+        if name == "astype":
+            dtypes.require_supported(detail, "astype")
+            return values.convert(self._typed(operands[0]), detail)
+        if name in ("real", "imag"):
+            return _component(self._typed(operands[0]), name)
+        if name == "where":
+            (condition,) = values.convert(self._typed(operands[0]), BOOL).parts
+            dtype = common_dtype(operands[1:])
+            a, b = (self.convert(term, dtype).parts for term in operands[1:])
+            return Value(dtype, select_all(condition, a, b))
+        if name.startswith("logical_"):
+            operands = [values.convert(self._typed(term), BOOL) for term in operands]
+        if name in COMPARISONS and all(default_dtype(term).kind in "iu" for term in operands):
+            return self._compare_integers(name, *operands)
+        result = self._ufunc(name, operands)
+        if all(isinstance(term.dtype, type) for term in operands):
+            # Only while a state's dtype is being found from a Python number, which stays one.
+            return stand_in(result.dtype.type(1).item())
+        return result
+
+    def _ufunc(self, name: str, operands: list[Term]) -> Value:
+        *inputs, output = getattr(np, name).resolve_dtypes((*(t.dtype for t in operands), None))
+        rules = [RULES.get(dtypes.kind(dtype), {}) for dtype in inputs]
+        if name not in rules[0] or rules[0] is not rules[-1]:
+            raise TypeError(f"an operator cannot use np.{name} on {' and '.join(map(str, inputs))}")
+        args = [self.convert(term, dtype) for term, dtype in zip(operands, inputs, strict=True)]
+        if inputs[0].kind == "c":
+            return Value(output, rules[0][name](*(arg.parts for arg in args)))
+        return values.rounded(output, (rules[0][name](*values.parts_of(args)),))
+
+    def _compare_integers(self, name: str, *pair: Term) -> Value:
+        """Compare by true value, even where neither dtype holds the other's range."""
+        shared = common_dtype(pair)
+
+        def holding(term: Term) -> DType:
+            if isinstance(term, Value) or term.dtype is not int:
+                return default_dtype(term)
+            low, high = dtypes.bounds(shared)
+            fits = shared == U64 if term.slot is not None else low <= term.literal <= high
+            return shared if fits else I64
+
+        (a,), (b,) = (self.convert(term, holding(term)).parts for term in pair)
+        dtype, rule = np.promote_types(a.dtype, b.dtype), INTEGER[name]
+        if dtype != F64:
+            return Value(BOOL, (rule(a.cast(dtype), b.cast(dtype)),))
+        by_sign = rule((a >= 0).cast(I64), (b >= 0).cast(I64))
+        return Value(BOOL, (select((a < 0) | (b < 0), by_sign, rule(a.cast(U64), b.cast(U64))),))
+
+
+def _component(value: Value, name: str) -> Value:
+    if value.dtype.kind == "c":
+        part = value.parts[name == "imag"]
+        return Value(part.dtype, (part,))
+    return value if name == "real" else Value(value.dtype, (const(0, value.parts[0].dtype),))

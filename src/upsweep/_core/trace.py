@@ -1,0 +1,195 @@
+"""Run a Python function on stand-ins and record what it does, as a tape with no dtypes yet.
+
+A plain function is traced on every call, so recording costs one tuple an operation. The tape is
+the cache key; `replay` turns it into expressions only when it is new.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from upsweep._core.arithmetic import UFUNCS
+
+Step = tuple[Any, ...]
+
+NUMBERS = (bool, int, float, complex, np.generic)
+_BRANCHED = (
+    "an operator cannot branch on the values it combines. For `a if condition else b` write "
+    "np.where(condition, a, b); for max and min, np.maximum(a, b) and np.minimum(a, b); "
+    "for `and`, `or` and `not`, the operators &, | and ~"
+)
+_CONVERTED = (
+    "an operator cannot turn the values it combines into Python numbers or indices. Use NumPy's "
+    "ufuncs (np.exp for math.exp) and x.astype(dtype); a captured array belongs in xs"
+)
+
+
+class Tape(NamedTuple):
+    """Each step is (name, detail, *operands). Values are numbered from the arguments on."""
+
+    steps: tuple[Step, ...]
+    results: tuple[int, ...]
+
+
+class Recorder:
+    """Collects one tape.
+
+    Numbers go to `captured`, to become kernel arguments, unless they are among `literals` (the
+    constants in the function's own code). With no `captured` list every number is a literal.
+    """
+
+    __slots__ = ("arguments", "captured", "literals", "refused", "steps")
+
+    def __init__(self, captured: list[Any] | None, literals: Sequence[Any]) -> None:
+        self.arguments = 0
+        self.captured = captured
+        self.literals = literals
+        self.steps: list[Step] = []
+        self.refused = False
+
+    def argument(self) -> Traced:
+        self.arguments += 1
+        return Traced(self, self.arguments - 1)
+
+    def record(self, name: str, *operands: Any, detail: Any = None) -> Traced:
+        return Traced(self, self._append((name, detail, *map(self.number_of, operands))))
+
+    def number_of(self, value: Any) -> int:
+        """The position of `value` on the tape, which it joins if it is a number."""
+        if type(value) is Traced:
+            if value.recorder is not self:
+                raise TypeError("an operator used a value that it kept from an earlier call")
+            return value.position
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            return self.number_of(value[()])
+        if not isinstance(value, NUMBERS):
+            raise TypeError(
+                f"an operator can use only numbers and its arguments, not {type(value).__name__}. "
+                "A captured array belongs in xs: pass a tuple, and take it from the state"
+            )
+        kind = number_type(value)
+        if self.captured is None or any(value is literal for literal in self.literals):
+            return self._append(("literal", (kind, value, repr(value))))  # repr tells -0.0 from 0.0
+        self.captured.append(value)
+        return self._append(("captured", (kind, len(self.captured) - 1)))
+
+    def _append(self, step: Step) -> int:
+        self.steps.append(step)
+        return self.arguments + len(self.steps) - 1
+
+
+def number_type(number: Any) -> np.dtype[Any] | type:
+    """A dtype, or the type of a Python number, which takes the dtype of what it meets."""
+    if isinstance(number, bool | np.generic | np.ndarray):
+        return np.asarray(number).dtype
+    return int if isinstance(number, int) else float if isinstance(number, float) else complex
+
+
+def _forward(name: str) -> Callable[..., Any]:
+    return lambda self, *others: self.call(name, self, *others)
+
+
+def _reflected(name: str) -> Callable[..., Any]:
+    return lambda self, other: self.call(name, other, self)
+
+
+class Symbolic:
+    """Python's operators and NumPy's functions, each sent to `call` under its NumPy name."""
+
+    __slots__ = ()
+
+    def call(self, name: str, *operands: Any, detail: Any = None) -> Any:
+        raise NotImplementedError
+
+    __add__, __radd__ = _forward("add"), _reflected("add")
+    __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _forward("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _forward("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _forward("remainder"), _reflected("remainder")
+    __pow__, __rpow__ = _forward("power"), _reflected("power")
+    __and__, __rand__ = _forward("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _forward("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _forward("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _forward("left_shift"), _reflected("left_shift")
+    __rshift__, __rrshift__ = _forward("right_shift"), _reflected("right_shift")
+    __lt__, __le__ = _forward("less"), _forward("less_equal")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __eq__, __ne__ = _forward("equal"), _forward("not_equal")
+    __neg__, __pos__ = _forward("negative"), _forward("positive")
+    __abs__, __invert__ = _forward("absolute"), _forward("invert")
+    conj = conjugate = _forward("conjugate")
+    real, imag = property(_forward("real")), property(_forward("imag"))
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(_BRANCHED)
+
+    def astype(self, dtype: Any) -> Any:
+        return self.call("astype", self, detail=np.dtype(dtype))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if ufunc.__name__ not in UFUNCS or method != "__call__" or options:
+            suffix = "" if method == "__call__" else f".{method}"
+            keywords = " with keyword arguments" if options else ""
+            raise TypeError(f"an operator cannot use np.{ufunc.__name__}{suffix}{keywords}")
+        return self.call(ufunc.__name__, *operands)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function is np.where and len(args) == 3:
+            return self.call("where", *args)
+        if function is np.clip:
+            return _clip(*args, **options)
+        if function in (np.real, np.imag):
+            return self.call(function.__name__, *args)
+        raise TypeError(
+            f"an operator cannot use np.{function.__name__}; "
+            "it can use NumPy's ufuncs, np.where and np.clip"
+        )
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for ufunc, bounds in ((np.maximum, (a_min, min)), (np.minimum, (a_max, max))):
+        for bound in bounds:
+            if bound is not None:
+                a = ufunc(a, bound)
+    return a
+
+
+class Traced(Symbolic):
+    """A scalar that an operator is computing with."""
+
+    __slots__ = ("position", "recorder")
+
+    def __init__(self, recorder: Recorder, position: int) -> None:
+        self.recorder = recorder
+        self.position = position
+
+    def call(self, name: str, *operands: Any, detail: Any = None) -> Any:
+        for operand in operands:
+            if type(operand) is not Traced and isinstance(operand, Symbolic):
+                return operand.call(name, *operands, detail=detail)
+        return self.recorder.record(name, *operands, detail=detail)
+
+    def __index__(self) -> NoReturn:
+        self.recorder.refused = True
+        raise TypeError(_CONVERTED)
+
+    __float__ = __int__ = __complex__ = __index__
+
+    def __repr__(self) -> str:
+        return "<traced scalar>"
+
+
+def run(function: Callable[..., Any], recorder: Recorder, arguments: Sequence[Any]) -> Any:
+    try:
+        return function(*arguments)
+    except (IndexError, ValueError) as error:
+        if recorder.refused:  # NumPy replaces the error of __index__ and __float__ with its own
+            raise TypeError(_CONVERTED) from error
+        raise
