@@ -1,0 +1,34 @@
+"""The CPU back end: vector kernels compiled by LLVM, run by a pool of native threads."""
+
+import functools
+
+from upsweep._backends import Launch
+from upsweep._backends.cpu import jit, launcher, pool, schedule
+from upsweep._codegen import llvm
+from upsweep._codegen.llvm.kernel import Spec
+from upsweep._core.problem import Problem
+
+_CACHED_KERNELS = 512
+_RELEASES_GIL_FROM = 2**11  # items; a shorter call would spend longer on getting the GIL back
+_WORTH_WAKING_FROM = 2**18
+
+
+@functools.lru_cache(_CACHED_KERNELS)
+def _compiled(spec: Spec) -> jit.Library:
+    return jit.Library(llvm.render(spec))
+
+
+def prepare(problem: Problem, threads: int) -> Launch:
+    work = schedule.arrange(problem, min(threads, pool.MAX_WORKERS + 1), jit.target().triple)
+    resources = launcher.Resources(
+        workers=work.sizes.threads - 1,
+        worth_waking=problem.size >= _WORTH_WAKING_FROM,
+        releases_gil=problem.size >= _RELEASES_GIL_FROM,
+        scratch_bytes=llvm.scratch_bytes(work.spec, work.sizes),
+    )
+    return launcher.bind(_compiled(work.spec), resources, work.plan())
+
+
+def source(problem: Problem, assembly: bool = False) -> str:
+    text = llvm.render(schedule.arrange(problem, 1, jit.target().triple).spec)
+    return jit.assembly(text) if assembly else text

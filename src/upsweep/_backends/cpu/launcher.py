@@ -1,0 +1,113 @@
+"""From Python to a kernel: a built-in function, compiled once, that takes arrays directly.
+
+A call through ctypes would cost more than NumPy's whole scan of a short array.
+"""
+
+import ctypes
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upsweep._backends import Launch
+from upsweep._backends.cpu import jit, pool
+from upsweep._backends.cpu.pool import call_python
+from upsweep._codegen.llvm import atomics, kernel
+from upsweep._codegen.llvm.builder import POINTER, VOID, WORD, Cell, Function, Module, Val
+
+_METH_FASTCALL = 0x80
+_DATA = object.__basicsize__  # NumPy's C interface puts an array's data pointer first
+
+
+class Resources(NamedTuple):
+    """What a launch needs besides its kernel's plan."""
+
+    workers: Any
+    worth_waking: Any
+    releases_gil: Any
+    scratch_bytes: Any  # for each thread, and once more for what they share
+
+
+class _Words(np.ndarray[Any, Any]):
+    """A launch's kernel, resources and plan. It keeps the kernel's code alive."""
+
+    library: jit.Library
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def _data_pointers(fn: Function, arrays: Val, count: Val) -> Val:
+    pointers = fn.emit(POINTER, f"alloca ptr, {count}")
+    with fn.loop(0, count * 8, 8) as offset:
+        (pointers + offset).store(((arrays + offset).load(POINTER) + _DATA).load(POINTER))
+    return pointers
+
+
+def _run(words: Val, resources: Resources, operands: Val, memory: Val, triple: str) -> None:
+    fn = words.fn
+    shared = memory + (-memory.convert("ptrtoint", WORD) & (atomics.LINE - 1))
+    shared.store(0)
+    (shared + kernel.TURN).store(0)
+    scratch = shared + kernel.SHARED_HEADER + resources.scratch_bytes
+    arguments = [words + 8 * (1 + len(resources)), operands, shared]
+    team = pool.Team(fn, resources.workers, resources.worth_waking.ne(0), triple)
+    thread = Cell(fn, fn.constant("null", POINTER))
+    with fn.when(resources.releases_gil.ne(0)):
+        thread.set(call_python(fn, POINTER, "PyEval_SaveThread"))
+    with team.helping(words.load(POINTER), arguments, scratch, resources.scratch_bytes):
+        fn.call(VOID, words.load(POINTER), *arguments, scratch)
+    with fn.when(resources.releases_gil.ne(0)):
+        call_python(fn, VOID, "PyEval_RestoreThread", thread.get())
+
+
+def _source(triple: str) -> str:
+    module = Module()
+    pool.define(module, triple)
+    fn = module.function("launch", POINTER, bound=POINTER, arrays=POINTER, count=WORD)
+    bound, arrays, count = fn.parameters
+    operands, words = _data_pointers(fn, arrays, count), (bound + _DATA).load(POINTER)
+    resources = Resources(*((words + 8 * (i + 1)).load() for i in range(len(Resources._fields))))
+    size = resources.scratch_bytes * (resources.workers + 2) + (kernel.SHARED_HEADER + atomics.LINE)
+    memory, null = call_python(fn, POINTER, "PyMem_RawMalloc", size), fn.constant("null", POINTER)
+    none = fn.constant(f"inttoptr (i64 {id(None)} to ptr)", POINTER)
+    with fn.when(memory.eq(null)):
+        call_python(fn, POINTER, "PyErr_NoMemory")
+    with fn.when(memory.ne(null)):
+        _run(words, resources, operands, memory, triple)
+        call_python(fn, VOID, "PyMem_RawFree", memory)
+        call_python(fn, VOID, "Py_IncRef", none)
+    fn.finish(memory.eq(null).choose(null, none))
+    return str(module)
+
+
+@functools.cache
+def _method() -> _MethodDef:
+    library = jit.Library(_source(jit.target().triple))
+    method = _MethodDef(b"launch", library.address("launch"), _METH_FASTCALL, None)
+    # Never freed: sleeping workers and built-in functions may outlive this module.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, method)))
+    forget = functools.partial(pool.forget_workers, library.address(pool.NAME))
+    os.register_at_fork(after_in_child=forget)
+    return method
+
+
+_new_function = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+def bind(library: jit.Library, resources: Resources, plan: Sequence[int]) -> Launch:
+    words = np.array([library.address(kernel.NAME), *resources, *plan], np.int64).view(_Words)
+    words.library = library
+    with jit.LOCK:
+        launch: Launch = _new_function(_method(), words, None)
+    return launch

@@ -1,0 +1,144 @@
+"""Worker threads, written in LLVM IR so that handing them work needs neither Python nor the GIL.
+
+Each worker has a mailbox. The caller posts a job, works on it too, and then takes back the posts
+that nobody picked up, so it never waits for a worker to wake. One caller has the pool at a time;
+any other works alone.
+"""
+
+import ctypes
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from upsweep._codegen.llvm import atomics
+from upsweep._codegen.llvm.builder import (
+    INT,
+    POINTER,
+    VOID,
+    WORD,
+    Cell,
+    Function,
+    Module,
+    Type,
+    Val,
+)
+
+NAME = "pool"
+MAX_WORKERS = 255
+_SPIN_NANOSECONDS = 50_000  # about what it costs to be put to sleep and woken
+
+_TAKEN, _STARTED, _LAST_USE = 0, 8, 16  # the pool's header
+_STATE, _JOB, _SCRATCH, _ALARM = 0, 8, 16, 24  # a mailbox
+_IDLE, _ASLEEP, _POSTED, _RUNNING = range(4)
+_ARGUMENTS, _FLOAT_ENVIRONMENT, _JOB_BYTES = 8, 32, 128  # a job, which starts with its kernel
+
+
+def call_python(fn: Function, result: Type, name: str, *arguments: Val) -> Val:
+    """Call a function of the interpreter, which need not be visible to the linker."""
+    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+    return fn.call(result, fn.constant(f"inttoptr (i64 {address} to ptr)", POINTER), *arguments)
+
+
+def forget_workers(pool: int) -> None:
+    """A forked child has none of its parent's threads, and starts its own."""
+    ctypes.memset(pool, 0, atomics.LINE)
+
+
+def _now(fn: Function) -> Val:
+    moment = fn.allocate("[2 x i64]")
+    fn.call(INT, "clock_gettime", fn.constant(time.CLOCK_MONOTONIC, INT), moment)
+    return moment.load() * 10**9 + (moment + 8).load()
+
+
+def _sleep_until_rung(mailbox: Val) -> None:
+    alarm = (mailbox + _ALARM).load(POINTER)
+    call_python(mailbox.fn, INT, "PyThread_acquire_lock", alarm, mailbox.fn.constant(1, INT))
+
+
+def define(module: Module, triple: str) -> None:
+    size = (MAX_WORKERS + 1) * atomics.LINE
+    module.parts[NAME] = f"@{NAME} = global [{size} x i8] zeroinitializer, align {atomics.LINE}"
+    fn = module.function("worker", VOID, mailbox=POINTER)
+    (mailbox,) = fn.parameters
+    with fn.repeat():
+        deadline = _now(fn) + _SPIN_NANOSECONDS
+        with fn.repeat() as leave_if:
+            leave_if(atomics.load(mailbox + _STATE).eq(_POSTED) | (_now(fn) > deadline))
+            atomics.pause(fn, triple)
+        with fn.when(atomics.replace(mailbox + _STATE, _IDLE, _ASLEEP)):
+            _sleep_until_rung(mailbox)
+        with fn.when(atomics.replace(mailbox + _STATE, _POSTED, _RUNNING)):
+            job = (mailbox + _JOB).load(POINTER)
+            fn.call(INT, "fesetenv", job + _FLOAT_ENVIRONMENT)
+            arguments = [(job + _ARGUMENTS + 8 * i).load(POINTER) for i in range(3)]
+            fn.call(VOID, job.load(POINTER), *arguments, (mailbox + _SCRATCH).load(POINTER))
+            atomics.store(mailbox + _STATE, _IDLE)
+    fn.finish()
+
+
+class Team:
+    """The workers of one call, as its caller's code sees them."""
+
+    def __init__(self, fn: Function, wanted: Val, worth_waking: Val, triple: str) -> None:
+        """Take the pool if it is free, and start the workers that it lacks. Needs the GIL."""
+        self._fn, self._triple, self._pool = fn, triple, fn.constant(f"@{NAME}", POINTER)
+        self._size = Cell(fn, 0)
+        with fn.when(wanted > 0):
+            # A short job is worth sharing only in a run of calls, which keeps workers awake.
+            in_a_run = _now(fn) - (self._pool + _LAST_USE).load() < _SPIN_NANOSECONDS
+            with (
+                fn.when(worth_waking | in_a_run),
+                fn.when(atomics.replace(self._pool + _TAKEN, 0, 1)),
+            ):
+                self._start(wanted)
+                self._size.set((self._pool + _STARTED).load().at_most(wanted))
+                with fn.when(self._size.get().eq(0)):
+                    atomics.store(self._pool + _TAKEN, 0)
+        self._wanted = wanted
+
+    def _mailbox(self, worker: Val) -> Val:
+        return self._pool + (worker + 1) * atomics.LINE
+
+    def _start(self, wanted: Val) -> None:
+        fn, started = self._fn, self._pool + _STARTED
+        with fn.repeat() as leave_if:
+            leave_if(started.load() >= wanted)
+            mailbox = self._mailbox(started.load())
+            alarm = call_python(fn, POINTER, "PyThread_allocate_lock")
+            leave_if(alarm.eq(fn.constant("null", POINTER)))
+            (mailbox + _STATE).store(_IDLE)
+            (mailbox + _ALARM).store(alarm)
+            _sleep_until_rung(mailbox)  # takes the lock, which is free, so that the worker blocks
+            entry = fn.constant("@worker", POINTER)
+            failed = call_python(fn, WORD, "PyThread_start_new_thread", entry, mailbox).eq(-1)
+            with fn.when(failed):
+                call_python(fn, VOID, "PyThread_free_lock", alarm)
+            leave_if(failed)
+            started.store(started.load() + 1)
+
+    @contextmanager
+    def helping(
+        self, kernel: Val, arguments: list[Val], scratch: Val, stride: Val
+    ) -> Iterator[None]:
+        """The workers run the kernel meanwhile. Their scratch memory follows the caller's."""
+        fn, size = self._fn, self._size.get()
+        job = fn.allocate(f"[{_JOB_BYTES} x i8]")
+        with fn.when(size > 0):
+            for i, pointer in enumerate([kernel, *arguments]):
+                (job + 8 * i).store(pointer)
+            fn.call(INT, "fegetenv", job + _FLOAT_ENVIRONMENT)  # so every thread rounds alike
+        with fn.loop(0, size) as worker:
+            mailbox = self._mailbox(worker)
+            (mailbox + _JOB).store(job)
+            (mailbox + _SCRATCH).store(scratch + (worker + 1) * stride)
+            with fn.when(atomics.update("xchg", mailbox + _STATE, _POSTED).eq(_ASLEEP)):
+                call_python(fn, VOID, "PyThread_release_lock", (mailbox + _ALARM).load(POINTER))
+        yield
+        with fn.loop(0, size) as worker:
+            state = self._mailbox(worker) + _STATE
+            atomics.replace(state, _POSTED, _IDLE)
+            atomics.wait_until(state, lambda now: now.ne(_RUNNING), self._triple)
+        with fn.when(self._wanted > 0):
+            (self._pool + _LAST_USE).store(_now(fn))
+        with fn.when(size > 0):
+            atomics.store(self._pool + _TAKEN, 0)

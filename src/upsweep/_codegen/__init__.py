@@ -1,0 +1,1 @@
+"""Source text from programs, with no device in sight."""

@@ -1,0 +1,48 @@
+"""A wide inner axis: a strip of columns moves down together, its states in scratch memory."""
+
+from collections.abc import Iterator
+
+from upsweep._codegen.llvm import inorder, traffic
+from upsweep._codegen.llvm.builder import Val
+from upsweep._codegen.llvm.cursor import Cursor
+from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
+from upsweep._codegen.llvm.states import Record, record_bytes
+from upsweep._codegen.llvm.tracks import LANES
+
+_ITEMS_AHEAD = 1024
+
+
+def scratch(spec: Spec, sizes: Sizes) -> Regions:
+    states = (sizes.span // LANES + 1) * record_bytes(inorder.live_parts(spec.program))
+    return {"states": states, **traffic.staging(spec, sizes.span)}
+
+
+def build(kernel: Kernel) -> None:
+    fn, sizes, program = kernel.fn, kernel.sizes, kernel.program
+    with kernel.units() as (_, piece, origin):
+        first = piece * sizes.span
+        strip, count = origin.at(0, first), (sizes.width - first).at_most(sizes.span)
+        ahead = fn.word(_ITEMS_AHEAD) // count + 1
+        for columns, state in _across(kernel, strip, count):
+            state.set(inorder.opening(program, columns))
+        with (
+            fn.loop(0, sizes.length) as position,
+            traffic.staged(kernel, strip.at(position), count, across=True) as here,
+        ):
+            for columns, state in _across(kernel, here, count):
+                if columns.lanes > 1:
+                    traffic.prefetch(columns.at(ahead).flattened().inputs, 0, LANES)
+                inorder.advance(program, columns, state, position)
+        if program.closing:
+            for columns, state in _across(kernel, strip, count):
+                inorder.close(program, columns, state.get())
+
+
+def _across(kernel: Kernel, strip: Cursor, count: Val) -> Iterator[tuple[Cursor, Record]]:
+    """Loop over whole vectors of columns, and then over the columns that are left."""
+    states = Record(kernel.scratch["states"], inorder.live_parts(kernel.program))
+    vectors = count // LANES
+    with kernel.fn.loop(0, vectors) as vector:
+        yield strip.at(0, vector * LANES).with_lanes(LANES), states(vector)
+    with kernel.fn.loop(0, count % LANES) as lane:
+        yield strip.at(0, vectors * LANES + lane), states(vectors, lane)

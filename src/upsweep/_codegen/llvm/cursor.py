@@ -1,0 +1,55 @@
+"""A place in a problem's arrays, as seen by some number of lanes."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from upsweep._codegen.llvm.builder import Function, Index, Val
+from upsweep._codegen.llvm.lowering import Values, lower
+from upsweep._codegen.llvm.tracks import Track, times
+from upsweep._core.expr import Exprs, Role, used
+
+
+class Cursor(NamedTuple):
+    fn: Function
+    lanes: int
+    inputs: tuple[Track, ...]
+    outputs: tuple[Track, ...]
+    finals: tuple[Track, ...]
+
+    def _map(self, change: Callable[[Track], Track]) -> "Cursor":
+        groups = (self.inputs, self.outputs, self.finals)
+        return Cursor(self.fn, self.lanes, *(tuple(map(change, tracks)) for tracks in groups))
+
+    def at(self, position: Index = 0, lane: Index = 0) -> "Cursor":
+        return self._map(lambda track: track.at(position, lane))
+
+    def with_lanes(self, lanes: int) -> "Cursor":
+        return self._replace(lanes=lanes)
+
+    def folded(self, lanes: int, distance: Index) -> "Cursor":
+        """Lanes that lie along this one row, `distance` positions apart."""
+        return self._map(lambda t: t._replace(pitch=times(distance, t.step))).with_lanes(lanes)
+
+    def flattened(self) -> "Cursor":
+        """One row that visits every lane at each position. The strides must allow that."""
+        return self._map(lambda track: track._replace(step=track.pitch))
+
+    def read(self, roots: Iterable[Exprs], count: int = 1) -> list[Values]:
+        """What `roots` need of each of the next `count` items."""
+        needed = used((root for group in roots for root in group), "item")
+        vectors = {i: self.inputs[i].read(self.lanes, count) for i in needed}
+        return [{i: vectors[i][position] for i in needed} for position in range(count)]
+
+    def write(self, outputs: Sequence[Sequence[Val]]) -> None:
+        """Store the outputs of the next positions."""
+        for track, vectors in zip(self.outputs, zip(*outputs, strict=True), strict=True):
+            track.write(vectors)
+
+    def compute(self, roots: Exprs, bindings: Mapping[Role, Values]) -> list[Val]:
+        return lower(self.fn, self.lanes, roots, bindings)
+
+    def compute_parts(
+        self, state: Exprs, parts: Iterable[int], bindings: Mapping[Role, Values]
+    ) -> Values:
+        parts = list(parts)
+        return dict(zip(parts, self.compute(tuple(state[i] for i in parts), bindings), strict=True))

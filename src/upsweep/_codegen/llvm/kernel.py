@@ -1,0 +1,124 @@
+"""What every kernel has: its arguments, its scratch memory, and a loop that claims units of work.
+
+A kernel is `void scan(plan, operands, shared, scratch)`. Any number of threads may call it at
+once, with the same zeroed `shared` and a `scratch` each. `plan` is 64-bit words: `Sizes`; then
+(operand, offset, step, pitch) for each field; then, for each outer axis from the innermost, its
+size and a stride for each field.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple
+
+from upsweep._codegen.llvm import atomics
+from upsweep._codegen.llvm.builder import POINTER, VOID, Cell, Index, Module, Val
+from upsweep._codegen.llvm.cursor import Cursor
+from upsweep._codegen.llvm.tracks import Track
+from upsweep._core.program import Program
+
+NAME = "scan"
+TURN = atomics.LINE  # in `shared`, after the next unit to claim: the unit whose prefix is ready
+SHARED_HEADER = 2 * atomics.LINE
+_WORDS_PER_FIELD = 4
+
+Schedule = Literal["walk", "rows", "columns", "runs", "interleaved", "blocks", "sliding"]
+
+
+class Access(NamedTuple):
+    """What a kernel takes for granted about a field. A stride of None is read from the plan."""
+
+    step: int | None = None
+    pitch: int | None = None
+    in_memory: bool = True
+
+
+class Spec(NamedTuple):
+    """All that a kernel's code depends on."""
+
+    program: Program
+    schedule: Schedule
+    access: tuple[Access, ...]
+    streaming: bool  # outputs are dense and too large for the cache, so they bypass it
+    triple: str
+
+
+class Sizes(NamedTuple):
+    """Integers where a launch is planned, and run-time values inside the kernel."""
+
+    length: Any
+    width: Any  # the size of the batch axis that `pitch` steps along
+    span: Any  # a piece's rows or columns, or a run's positions
+    pieces: Any  # units of work for each index of the outer axes
+    tiles: Any = 1  # in a piece
+    units: Any = 0
+    grain: Any = 1  # units claimed at a time
+    chained: Any = 0  # whether threads share a row, and so pass prefixes to each other
+    threads: Any = 1
+    rank: Any = 0  # of the outer axes
+    window: Any = 0
+    lead: Any = 0  # how far a window reaches past its output's position
+    count: Any = 0  # outputs in a row of windows
+
+
+Regions = dict[str, Any]  # bytes of scratch memory, by purpose
+
+
+def padded(size: Any) -> Any:
+    return (size + (atomics.LINE - 1)) // atomics.LINE * atomics.LINE
+
+
+class Kernel:
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.program = spec, spec.program
+        self.module = Module()
+        pointers = dict.fromkeys(("plan", "operands", "shared", "scratch"), POINTER)
+        self.fn = self.module.function(NAME, VOID, **pointers)
+        self._plan, self._operands, self.shared, self._scratch = self.fn.parameters
+        self.sizes = Sizes(*((self._plan + 8 * i).load() for i in range(len(Sizes._fields))))
+        self.scratch: dict[str, Val] = {}
+
+    def reserve(self, regions: Regions) -> None:
+        for name, size in regions.items():
+            self.scratch[name] = self._scratch
+            self._scratch += padded(size)
+
+    @contextmanager
+    def units(self) -> Iterator[tuple[Val, Val, Cursor]]:
+        """Claim units in order. Yields each one's number, its piece, and its outer index's start."""
+        fn, sizes = self.fn, self.sizes
+        with fn.repeat() as leave_if:
+            first = atomics.update("add", self.shared, sizes.grain)
+            leave_if(first >= sizes.units)
+            with fn.loop(first, (first + sizes.grain).at_most(sizes.units)) as unit:
+                yield unit, unit % sizes.pieces, self._cursor(unit // sizes.pieces)
+        if self.spec.streaming:
+            fn.do("fence seq_cst")  # nothing weaker orders non-temporal stores
+        fn.finish()
+
+    def _offsets(self, outer: Val, fields: Val) -> list[Val]:
+        count = len(self.spec.access)
+        offsets = [
+            Cell(self.fn, (fields + 8 * (_WORDS_PER_FIELD * i + 1)).load()) for i in range(count)
+        ]
+        rest = Cell(self.fn, outer)
+        with self.fn.loop(0, self.sizes.rank) as axis:
+            words = fields + 8 * _WORDS_PER_FIELD * count + axis * (8 * (count + 1))
+            index = rest.get() % words.load()
+            rest.set(rest.get() // words.load())
+            for i, offset in enumerate(offsets, 1):
+                offset.set(offset.get() + index * (words + 8 * i).load())
+        return [offset.get() for offset in offsets]
+
+    def _cursor(self, outer: Val) -> Cursor:
+        program, fields = self.program, self._plan + 8 * len(Sizes._fields)
+        dtypes = (*program.inputs, *(part.dtype for part in program.project + program.closing))
+        tracks = []
+        for i, offset in enumerate(self._offsets(outer, fields)):
+            words, access = fields + 8 * _WORDS_PER_FIELD * i, self.spec.access[i]
+            step: Index = (words + 16).load() if access.step is None else access.step
+            pitch: Index = (words + 24).load() if access.pitch is None else access.pitch
+            if access.in_memory:
+                offset = (self._operands + words.load() * 8).load(POINTER) + offset
+            tracks.append(Track(offset, dtypes[i], step, pitch))
+        a, b = len(program.inputs), len(program.inputs) + len(program.project)
+        return Cursor(self.fn, 1, tuple(tracks[:a]), tuple(tracks[a:b]), tuple(tracks[b:]))

@@ -1,0 +1,125 @@
+"""Expressions as LLVM instructions, on scalars or on vectors of any number of lanes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from upsweep._codegen.elementary import expand
+from upsweep._codegen.llvm.builder import WORD, Cell, Function, Module, Type, Val
+from upsweep._core.expr import F32, DType, Expr, Exprs, Role, walk
+
+Values = dict[int, Val]  # the parts of a state, or the inputs of an item, that are needed
+
+# By the kind of the operands: float, signed, and unsigned or bool.
+_INSTRUCTIONS = {
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "div": ("fdiv", "", ""),
+    "quot": ("", "sdiv", "udiv"),
+    "rem": ("", "srem", "urem"),
+    "shl": ("", "shl", "shl"),
+    "shr": ("", "ashr", "lshr"),
+    "and": ("", "and", "and"),
+    "or": ("", "or", "or"),
+    "xor": ("", "xor", "xor"),
+    "lt": ("fcmp olt", "icmp slt", "icmp ult"),
+    "le": ("fcmp ole", "icmp sle", "icmp ule"),
+    "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
+    "ne": ("fcmp une", "icmp ne", "icmp ne"),
+}
+_INTRINSICS = {
+    "abs": "fabs",
+    "muladd": "fmuladd",
+    "byteswap": "bswap",
+    **{name: name for name in ("sqrt", "copysign", "floor", "ceil", "trunc", "rint")},
+}
+
+
+def type_of(dtype: DType, lanes: int = 1) -> Type:
+    if dtype.kind == "f":
+        return Type("float" if dtype == F32 else "double", lanes)
+    return Type("i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}", lanes)
+
+
+def lower(fn: Function, lanes: int, roots: Exprs, bindings: Mapping[Role, Values]) -> list[Val]:
+    roots = expand(roots)
+    values: dict[Expr, Val] = {}
+    for node in walk(roots):
+        if node.op == "var":
+            values[node] = bindings[node.detail[0]][node.detail[1]]
+        else:
+            args = [values[arg] for arg in node.args]
+            values[node] = _operation(fn, node, type_of(node.dtype, lanes), args)
+    return [values[root] for root in roots]
+
+
+def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:
+    op = node.op
+    if op == "const":
+        return fn.constant(_literal(node), result)
+    source = node.args[0].dtype
+    if op in _INSTRUCTIONS:
+        instruction = _INSTRUCTIONS[op][{"f": 0, "i": 1}.get(source.kind, 2)]
+        return fn.emit(result, f"{instruction} {args[0]}, {args[1].ref}")
+    if op in _INTRINSICS:
+        return fn.call(result, f"llvm.{_INTRINSICS[op]}.{result.suffix}", *args)
+    match op:
+        case "select":
+            return args[0].choose(args[1], args[2])
+        case "neg":
+            return fn.emit(result, f"fneg {args[0]}") if source.kind == "f" else -args[0]
+        case "not":
+            return fn.emit(result, f"xor {args[0]}, {args[0].like(-1).ref}")
+        case "bitcast":
+            return args[0].convert("bitcast", result)
+        case "cast":
+            return _cast(args[0], source, node.dtype)
+    per_lane = ([arg.lane(i) for arg in args] for i in range(result.lanes))
+    return fn.vector([_scalar_call(fn, node, scalars) for scalars in per_lane])
+
+
+def _literal(node: Expr) -> int | str:
+    if node.dtype.kind == "f":
+        return f"0x{np.float64(node.value).view(np.uint64):016X}"
+    return int(node.value)
+
+
+def _cast(x: Val, source: DType, target: DType) -> Val:
+    result = type_of(target, x.type.lanes)
+    if result == x.type:
+        return x
+    if source.kind == "f" and target.kind == "f":
+        return x.convert("fptrunc" if target == F32 else "fpext", result)
+    if source.kind == "f":
+        name = "fptosi" if target.kind == "i" else "fptoui"
+        return x.fn.call(result, f"llvm.{name}.sat.{result.suffix}.{x.type.suffix}", x)
+    if target.kind == "f":
+        return x.convert("sitofp" if source.kind == "i" else "uitofp", result)
+    if target.itemsize < source.itemsize:
+        return x.convert("trunc", result)
+    return x.convert("sext" if source.kind == "i" else "zext", result)
+
+
+def _scalar_call(fn: Function, node: Expr, args: list[Val]) -> Val:
+    if node.op != "gcd":
+        name = "pow" if node.op == "power" else node.op.replace("arc", "a")
+        return fn.call(args[0].type, name + "f" * (node.dtype == F32), *args)
+    if node.dtype.kind == "i":
+        args = [(x < 0).choose(-x, x) for x in args]
+    unsigned, wide = np.dtype(f"u{node.dtype.itemsize}"), np.dtype(np.uint64)
+    divisor = fn.call(WORD, _gcd(fn.module), *(_cast(x, unsigned, wide) for x in args))
+    return _cast(divisor, wide, node.dtype)
+
+
+def _gcd(module: Module) -> str:
+    if "upsweep_gcd" not in module.parts:
+        fn = module.function("upsweep_gcd", WORD, a=WORD, b=WORD)
+        a, b = (Cell(fn, parameter) for parameter in fn.parameters)
+        with fn.repeat() as leave_if:
+            leave_if(b.get().eq(0))
+            rest = a.get() % b.get()
+            a.set(b.get())
+            b.set(rest)
+        fn.finish(a.get())
+    return "upsweep_gcd"

@@ -1,0 +1,245 @@
+"""Long rows. A tile is a run of consecutive items for each lane, and goes through three phases.
+
+1. Each lane scans its run alone, and keeps every local state.
+2. The runs' totals are chained in order, which gives each run its prefix.
+3. Each output is `prefix` combined with a local state.
+
+Only the second phase waits for earlier tiles, so threads share a row; and it is the same chain
+however many there are. A few items at the head of a row go through the plain loop, so that every
+run has a prefix and a whole number of blocks.
+
+A narrow inner axis is `interleaved`: a run then covers all its columns, in the order of memory.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from upsweep._codegen.llvm import atomics, inorder, traffic
+from upsweep._codegen.llvm.builder import Cell, Index, Val
+from upsweep._codegen.llvm.cursor import Cursor
+from upsweep._codegen.llvm.kernel import SHARED_HEADER, TURN, Kernel, Regions, Sizes, Spec
+from upsweep._codegen.llvm.lowering import Values
+from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, record_bytes, zeros
+from upsweep._codegen.llvm.tracks import BLOCK, LANES
+from upsweep._core.expr import BOOL, Expr, Exprs, select, substitute, used, var
+from upsweep._core.program import Program
+
+
+def head_length(length: Any) -> Any:
+    return (length - 1) % (LANES * BLOCK) + 1
+
+
+def _with_extremes(program: Program) -> Program:
+    """The state gains the two extremes that the guard asks for."""
+    if program.guard is None:
+        return program
+    measures, count = (program.guard.low, program.guard.high), len(program.state)
+
+    def extended(state: Exprs, least: Expr | float, greatest: Expr | float) -> Exprs:
+        low, high = substitute(measures, {"left": state})
+        return *state, select(low < least, low, least), select(high > greatest, high, greatest)
+
+    earlier = (var("left", count + i, measure.dtype) for i, measure in enumerate(measures))
+    lift = extended(program.lift, math.inf, -math.inf)
+    return replace(program, lift=lift, step=extended(program.step, *earlier))
+
+
+class Needs(NamedTuple):
+    """Which parts of a state each phase keeps."""
+
+    carry: Parts  # of the state after everything so far
+    shown: Parts  # of that, for an output
+    total: Parts  # of a run's own state, as it is scanned
+    local: Parts  # of that, for an output
+    prefix: Parts  # as `carry`; with a guard, one more part tells that the run was done again
+
+
+def needs(program: Program) -> Needs:
+    assert program.combine is not None
+    state, guard, extended = program.state, program.guard, _with_extremes(program)
+    carry, shown = inorder.live_parts(program), used(program.project, "left")
+    local = used([program.combine[i] for i in shown], "right") + (shown if guard else [])
+    total = used([*(program.combine[i] for i in carry), *([guard.safe] if guard else [])], "right")
+    total += [*local, *range(len(state), len(extended.state))]
+    total = extended.live(tuple(var("left", i, extended.state[i]) for i in total))
+    prefix = {**carry, len(state): BOOL} if guard else carry
+    kept = parts_of(state, shown), parts_of(extended.state, total), parts_of(state, local)
+    return Needs(carry, *kept, prefix)
+
+
+def scratch(spec: Spec, sizes: Sizes) -> Regions:
+    parts, runs = needs(spec.program), sizes.tiles * sizes.width
+    return {
+        "locals": runs * sizes.span * record_bytes(parts.local),
+        "totals": runs * record_bytes(parts.total),
+        "prefixes": runs * record_bytes(parts.prefix),
+        "delayed": sizes.width * record_bytes(parts.shown),
+        "carry": sizes.width * record_bytes(parts.carry),
+        **traffic.staging(spec, LANES * sizes.span * sizes.width),
+    }
+
+
+class Tile(NamedTuple):
+    start: Val  # the position of its first item
+    run: Val  # positions in each of its runs
+    locals: Record  # by position and column
+    totals: Record  # by column
+    prefixes: Record  # by column
+
+
+class Runs:
+    def __init__(self, kernel: Kernel, unit: Val, piece: Val, row: Cursor) -> None:
+        self.kernel, self.fn, self.sizes = kernel, kernel.fn, kernel.sizes
+        self.program, self.parts = kernel.program, needs(kernel.program)
+        self.unit, self.piece, self.row = unit, piece, row
+        self.interleaved = kernel.spec.schedule == "interleaved"
+        self.width: Index = self.sizes.width if self.interleaved else 1
+        self.tile_items: Val = self.sizes.span * self.width * LANES
+
+    @contextmanager
+    def tiles(self) -> Iterator[Tile]:
+        sizes, scratch, parts = self.sizes, self.kernel.scratch, self.parts
+        stride = sizes.span * LANES
+        first = head_length(sizes.length) + self.piece * sizes.tiles * stride
+        slot = Cell(self.fn, 0)
+        with self.fn.loop(
+            first, (first + sizes.tiles * stride).at_most(sizes.length), stride
+        ) as start:
+            yield Tile(
+                start,
+                ((sizes.length - start) // LANES).at_most(sizes.span),
+                Record(scratch["locals"], parts.local)(slot.get() * sizes.span),
+                Record(scratch["totals"], parts.total)(slot.get()),
+                Record(scratch["prefixes"], parts.prefix)(slot.get()),
+            )
+            slot.set(slot.get() + self.width)
+
+    def _in_memory_order(self, tile: Tile) -> Cursor:
+        here = self.row.at(tile.start)
+        return here.flattened() if self.interleaved else here
+
+    def _next_column(self, counter: Cell) -> Val:
+        column = counter.get()
+        counter.set((column + 1).eq(self.width).choose(0, column + 1))
+        return column
+
+    def scan_runs(self, tile: Tile) -> None:
+        fn, program, flat = self.fn, _with_extremes(self.program), self._in_memory_order(tile)
+        runs, column = flat.folded(LANES, tile.run * self.width), Cell(fn, 0)
+        held = Registers(fn, zeros(fn, self.parts.total, LANES))
+        with fn.loop(0, tile.run * self.width, BLOCK) as block:
+            traffic.prefetch(flat.inputs, self.tile_items + block * LANES, BLOCK * LANES)
+            items, local = (
+                runs.at(block).read([program.lift, program.step], BLOCK),
+                tile.locals(block),
+            )
+            for i, item in enumerate(items):
+                kept = tile.totals(self._next_column(column)) if self.interleaved else held
+                first = block + i < self.width if self.interleaved or i == 0 else None
+                state = inorder.stepped(program, runs, kept.get(), item, first)
+                kept.set(state)
+                local(i).set(state)
+        if not self.interleaved:
+            tile.totals.set(held.get())
+
+    def chain(self) -> None:
+        fn, sizes, kernel, program = self.fn, self.sizes, self.kernel, self.program
+        chained = sizes.chained.ne(0)
+        home = chained.choose(kernel.shared + SHARED_HEADER, kernel.scratch["carry"])
+        with fn.when(chained):
+            atomics.wait_until(
+                kernel.shared + TURN, lambda turn: turn.eq(self.unit), kernel.spec.triple
+            )
+        with fn.loop(0, self.width) as column:
+            row, carry = self.row.at(0, column), Record(home, self.parts.carry)(column, 0)
+            with fn.when(self.piece.eq(0)):
+                carry.set(inorder.walk(program, row, head_length(sizes.length)))
+            state = Registers(fn, carry.get())
+            with self.tiles() as tile, fn.loop(0, LANES) as lane:
+                self._pass_run(tile, row, column, lane, state)
+            carry.set(state.get())
+            with fn.when(self.piece.eq(sizes.pieces - 1)):
+                inorder.close(program, row, state.get())
+        with fn.when(chained):
+            atomics.store(kernel.shared + TURN, self.unit + 1)
+
+    def _pass_run(self, tile: Tile, row: Cursor, column: Val, lane: Val, state: Registers) -> None:
+        """Give one run its prefix, and move `state` to the run's end."""
+        program, count = self.program, len(self.program.state)
+        assert program.combine is not None
+        prefix, total = state.get(), tile.totals(column, lane).get()
+        tile.prefixes(column, lane).set(prefix)
+        (numbers,) = row.read([program.combine])
+        joined = {"left": prefix, "right": total, "item": numbers}
+        state.set(row.compute_parts(program.combine, prefix, joined))
+        if program.guard is None:
+            return
+        extremes = {0: total[count], 1: total[count + 1]}
+        (unsafe,) = row.compute((~program.guard.safe,), {**joined, "extreme": extremes})
+        tile.prefixes(column, lane).set({count: unsafe})
+        with self.fn.when(unsafe):
+            state.set(prefix)
+            with self.fn.loop(0, tile.run) as position:
+                (item,) = row.at(tile.start + lane * tile.run + position).read([program.step])
+                state.set(inorder.stepped(program, row, state.get(), item, None))
+                tile.locals(position * self.width + column, lane).set(state.get())
+
+    def write_outputs(self, tile: Tile) -> None:
+        fn, program, flat = self.fn, self.program, self._in_memory_order(tile)
+        assert program.combine is not None
+        run_items, column = tile.run * self.width, Cell(fn, 0)
+        prefix = tile.prefixes.get()
+        held = Registers(fn, {i: prefix[i] for i in self.parts.shown})
+        delayed = Record(self.kernel.scratch["delayed"], self.parts.shown)
+        if self.interleaved and program.exclusive:
+            with fn.loop(0, self.width) as each:
+                delayed(each).set(tile.prefixes(each).get())
+        with (
+            traffic.staged(self.kernel, flat, run_items * LANES) as target,
+            fn.loop(0, run_items, BLOCK) as block,
+        ):
+            self._prefetch_next(flat, block)
+            runs, local, outputs = target.folded(LANES, run_items).at(block), tile.locals(block), []
+            for i, item in enumerate(runs.read([program.combine, program.project], BLOCK)):
+                waiting: Registers | Record = held
+                if self.interleaved:
+                    index = self._next_column(column)
+                    prefix, waiting = tile.prefixes(index).get(), delayed(index)
+                shown = self._joined(runs, prefix, local(i).get(), item)
+                if program.exclusive:
+                    shown, after = waiting.get(), shown
+                    waiting.set(after)
+                outputs.append(runs.compute(program.project, {"left": shown, "item": item}))
+            runs.write(outputs)
+
+    def _joined(self, runs: Cursor, prefix: Values, local: Values, item: Values) -> Values:
+        program = self.program
+        assert program.combine is not None
+        bindings = {"left": prefix, "right": local, "item": item}
+        joined = runs.compute_parts(program.combine, self.parts.shown, bindings)
+        if program.guard is None:
+            return joined
+        redone = prefix[len(program.state)]
+        return {i: redone.choose(local[i], value) for i, value in joined.items()}
+
+    def _prefetch_next(self, flat: Cursor, block: Val) -> None:
+        """While writing, fetch the items that this thread is likely to claim next."""
+        sizes = self.sizes
+        claims_ahead = sizes.chained.ne(0).choose(sizes.threads * sizes.tiles, 2)
+        first = claims_ahead * self.tile_items + block * LANES
+        traffic.prefetch(flat.inputs, first, BLOCK * LANES, near=False)
+        if not self.kernel.spec.streaming:
+            traffic.prefetch(flat.outputs, self.tile_items + block * LANES, BLOCK * LANES)
+
+
+def build(kernel: Kernel) -> None:
+    with kernel.units() as (unit, piece, row):
+        runs = Runs(kernel, unit, piece, row)
+        with runs.tiles() as tile:
+            runs.scan_runs(tile)
+        runs.chain()
+        with runs.tiles() as tile:
+            runs.write_outputs(tile)

@@ -1,0 +1,88 @@
+"""Where states are kept between items: in registers, or in scratch memory."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from upsweep._codegen.llvm.builder import Cell, Function, Index, Type, Val
+from upsweep._codegen.llvm.lowering import Values, type_of
+from upsweep._codegen.llvm.tracks import LANES
+from upsweep._core.expr import BOOL, DType
+
+Parts = dict[int, DType]
+
+_FLAG_BYTES = 4  # a mask as wide as the values that it selects needs the fewest shuffles
+
+
+def parts_of(state: Sequence[DType], indices: Iterable[int]) -> Parts:
+    return {i: state[i] for i in indices}
+
+
+def _bytes(dtype: DType) -> int:
+    return _FLAG_BYTES if dtype == BOOL else dtype.itemsize
+
+
+def record_bytes(parts: Parts) -> int:
+    return LANES * sum(map(_bytes, parts.values()))
+
+
+def zeros(fn: Function, parts: Parts, lanes: int) -> Values:
+    return {i: fn.constant("zeroinitializer", type_of(t, lanes)) for i, t in parts.items()}
+
+
+def _widened(value: Val) -> Val:
+    wide = Type(f"i{8 * _FLAG_BYTES}", value.type.lanes)
+    return value.convert("sext", wide) if value.type.scalar == "i1" else value
+
+
+class Registers:
+    def __init__(self, fn: Function, initial: Values) -> None:
+        self._flags = {i for i, value in initial.items() if value.type.scalar == "i1"}
+        self._cells = {i: Cell(fn, _widened(value)) for i, value in initial.items()}
+
+    def get(self) -> Values:
+        held = {i: cell.get() for i, cell in self._cells.items()}
+        return {i: _is_set(value) if i in self._flags else value for i, value in held.items()}
+
+    def set(self, values: Values) -> None:
+        for i, cell in self._cells.items():
+            cell.set(_widened(values[i]))
+
+
+def _is_set(flags: Val) -> Val:
+    return flags.fn.emit(Type("i1", flags.type.lanes), f"icmp slt {flags}, zeroinitializer")
+
+
+class Record(NamedTuple):
+    """A vector for each part of a state, or, given a `lane`, that lane of each."""
+
+    address: Val
+    parts: Parts
+    lane: Val | int | None = None
+
+    def __call__(self, index: Index, lane: Val | int | None = None) -> "Record":
+        """The record that is `index` further on in an array of them."""
+        return Record(self.address + index * record_bytes(self.parts), self.parts, lane)
+
+    def _places(self) -> dict[int, Val]:
+        places, offset = {}, 0
+        for i, dtype in sorted(self.parts.items(), key=lambda part: -_bytes(part[1])):
+            within = 0 if self.lane is None else self.lane * _bytes(dtype)
+            places[i] = self.address + offset + within
+            offset += LANES * _bytes(dtype)
+        return places
+
+    def get(self) -> Values:
+        lanes = LANES if self.lane is None else 1
+        flags = Type(f"i{8 * _FLAG_BYTES}", lanes)
+        return {
+            i: _is_set(at.load(flags))
+            if self.parts[i] == BOOL
+            else at.load(type_of(self.parts[i], lanes))
+            for i, at in self._places().items()
+        }
+
+    def set(self, values: Values) -> None:
+        """Store those of its parts that `values` has."""
+        for i, place in self._places().items():
+            if i in values:
+                place.store(_widened(values[i]))

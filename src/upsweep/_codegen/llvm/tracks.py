@@ -1,0 +1,133 @@
+"""Moving one scalar of each item between memory and vectors, whatever the strides.
+
+A vector holds one position of several lanes. Where memory is contiguous along a lane instead, a
+block of positions is loaded for each lane and transposed in registers.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from upsweep._codegen.llvm.builder import POINTER, Index, Val
+from upsweep._codegen.llvm.lowering import type_of
+from upsweep._core.expr import DType
+
+LANES = 8
+BLOCK = 4  # positions that are transposed together
+_SHUFFLE_BYTES = 16  # shuffles that stay within this many bytes are the cheap ones everywhere
+
+
+def times(a: Index, b: Index) -> Index:
+    """A product that stays known at compile time if either factor is zero."""
+    return 0 if a == 0 or b == 0 else a * b
+
+
+class Track(NamedTuple):
+    """`step` bytes lead to the next position, and `pitch` bytes to the next lane.
+
+    Where `address` is an integer and not a pointer, it is itself the value.
+    """
+
+    address: Val
+    dtype: DType
+    step: Index
+    pitch: Index
+
+    def at(self, position: Index = 0, lane: Index = 0) -> "Track":
+        address = self.address + times(lane, self.pitch) + times(position, self.step)
+        return self._replace(address=address)
+
+    def is_dense(self, stride: Index) -> bool:
+        in_memory = self.address.type == POINTER
+        return in_memory and isinstance(stride, int) and abs(stride) == self.dtype.itemsize
+
+    def read(self, lanes: int, count: int) -> list[Val]:
+        """A vector for each of the next `count` positions."""
+        if self.step == 0:
+            return [self._read_across(lanes)] * count
+        if not self._transposes(lanes, count):
+            return [self.at(position)._read_across(lanes) for position in range(count)]
+        vectors: list[Val] = []
+        for piece in self._pieces():
+            size = self._piece_size
+            rows = [piece.at(0, i).address.load(type_of(self.dtype, size)) for i in range(lanes)]
+            vectors += _transposed([_joined(rows[i::size]) for i in range(size)])
+        return vectors if self.step > 0 else vectors[::-1]
+
+    def write(self, vectors: Sequence[Val]) -> None:
+        lanes, size = vectors[0].type.lanes, self._piece_size
+        if not self._transposes(lanes, len(vectors)):
+            for position, vector in enumerate(vectors):
+                self.at(position)._write_across(vector)
+            return
+        ascending = vectors if self.step > 0 else vectors[::-1]
+        pieces = self._pieces()
+        joined = [_transposed(ascending[i : i + size]) for i in range(0, BLOCK, size)]
+        for lane in range(lanes):
+            for piece, rows in zip(pieces, joined, strict=True):
+                row, first = rows[lane % size], lane - lane % size
+                piece.at(0, lane).address.store(row.shuffle(row, range(first, first + size)))
+
+    def _transposes(self, lanes: int, count: int) -> bool:
+        across = self.pitch == 0 or self.is_dense(self.pitch)
+        return lanes > 1 and count == BLOCK and self.is_dense(self.step) and not across
+
+    @property
+    def _piece_size(self) -> int:
+        return min(BLOCK, _SHUFFLE_BYTES // self.dtype.itemsize)
+
+    def _pieces(self) -> list["Track"]:
+        """Where each piece of a block starts, in the order of memory."""
+        lowest = self.at(0 if self.step > 0 else BLOCK - 1).address
+        offsets = range(0, BLOCK, self._piece_size)
+        return [self._replace(address=lowest + i * self.dtype.itemsize) for i in offsets]
+
+    def _scalar(self) -> Val:
+        address = self.address
+        return address.load(type_of(self.dtype)) if address.type == POINTER else address
+
+    def _read_across(self, lanes: int) -> Val:
+        fn = self.address.fn
+        if lanes == 1 or self.pitch == 0:
+            return fn.vector([self._scalar()] * lanes)
+        if not self.is_dense(self.pitch):
+            return fn.vector([self.at(0, lane)._scalar() for lane in range(lanes)])
+        if self.pitch > 0:
+            return self.address.load(type_of(self.dtype, lanes))
+        return _reversed(self.at(0, lanes - 1).address.load(type_of(self.dtype, lanes)))
+
+    def _write_across(self, vector: Val) -> None:
+        lanes = vector.type.lanes
+        if lanes == 1 or not self.is_dense(self.pitch):
+            for lane in range(lanes):
+                self.at(0, lane).address.store(vector.lane(lane))
+        elif self.pitch > 0:
+            self.address.store(vector)
+        else:
+            self.at(0, lanes - 1).address.store(_reversed(vector))
+
+
+def _reversed(vector: Val) -> Val:
+    return vector.shuffle(vector, range(vector.type.lanes)[::-1])
+
+
+def _joined(pieces: Sequence[Val]) -> Val:
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [a.shuffle(b, range(2 * a.type.lanes)) for a, b in pairs]
+    return pieces[0]
+
+
+def _transposed(vectors: Sequence[Val]) -> list[Val]:
+    """Transpose each square of n lanes by n vectors, in log2(n) rounds of interleaving."""
+    size, lanes = len(vectors), vectors[0].type.lanes
+    half = size // 2
+    low = [
+        square + i + source
+        for square in range(0, lanes, size)
+        for i in range(half)
+        for source in (0, lanes)
+    ]
+    for _ in range(size.bit_length() - 1):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [a.shuffle(b, [i + skip for i in low]) for a, b in pairs for skip in (0, half)]
+    return list(vectors)
