@@ -1,5 +1,6 @@
 """Checks on what callers pass. Each error names the argument and says what to do."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -49,6 +50,14 @@ def as_integer(value: Any, argument: str, least: int | None = None) -> int:
     return operator.index(value)
 
 
+def as_real(value: Any, argument: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"{argument} must be a number, not {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"{argument} must be finite, not {value}")
+    return float(value)
+
+
 def as_flag(value: Any, argument: str) -> bool:
     if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
         raise TypeError(f"{argument} must be True or False, not {value!r}")
@@ -71,7 +80,7 @@ def as_axis(axis: Any, rank: int, item_ndim: int = 0) -> int:
 
 def common_shape(arrays: Sequence[Array], item_ndim: int, argument: str) -> Shape:
     """The shape that `arrays` broadcast to, without their item axes."""
-    shapes = [x.shape[: x.ndim - item_ndim] for x in arrays]
+    shapes: list[Shape] = [x.shape[: x.ndim - item_ndim] for x in arrays]
     if len(set(shapes)) == 1:
         return shapes[0]
     try:

@@ -57,7 +57,7 @@ def _skipping(bound: Bound, cast: DTypes, features: Features) -> tuple[Bound, Fe
     """An extreme skips NaN by another operator, whose result is NaN until it has seen a value."""
     traits = bound.definition.traits
     if features.skipna and traits and traits.skipping and dtypes.kind(cast[0]) in "fmM":
-        replaced = traits.skipping._define(bound.definition.item)
+        replaced = traits.skipping._define(SCALAR)._replace(identity=bound.definition.identity)
         return bound._replace(definition=replaced), features._replace(skipna=False)
     return bound, features
 
@@ -78,14 +78,16 @@ class Call:
     """A scan that has been checked and compiled, and is ready to `run`."""
 
     def __init__(
-        self, bound: Bound, items: Items, options: Options, out: Any, keep_state: bool = False
+        self, bound: Bound, items: Items, options: Options, out: Any, floor: DTypes | None = None
     ) -> None:
+        """Given `floor`, it keeps each row's last state, and computes in at least those dtypes."""
         backend = _backends.load(options.backend)
         axis = self.axis = as_axis(options.axis, len(items.shape), items.item_ndim)
         reverse = as_flag(options.reverse, "reverse")
-        features = _features(bound, options, keep_state)
+        features = _features(bound, options, keep_state=floor is not None)
         outs = [] if out is None else outputs.as_outputs(out, bound.definition.result)
         cast = operators.cast_dtypes(bound, items, options.dtype, outs)
+        cast = self.cast = tuple(map(np.promote_types, cast, floor)) if floor else cast
         bound, features = _skipping(bound, cast, features)
         definition = bound.definition
         seed_form = definition.state if features.seed == "state" else SCALAR
@@ -108,10 +110,10 @@ class Call:
             aligned = [body_of(x, axis, options) for x in outs if x.ndim > axis]
             arrays = [outputs.protected(x, outs, aligned) for x in arrays]
             masks, seeds = ([outputs.protected(x, outs) for x in xs] for xs in (masks, seeds))
-        layouts = (tuple(map(layout_of, xs)) for xs in (arrays, masks, seeds))
-        geometry = Geometry(
-            items.shape, axis, reverse, *layouts, tuple(map(layout_of, outs)) or None
+        read, masked, seeded, written = (
+            tuple(map(layout_of, x)) for x in (arrays, masks, seeds, outs)
         )
+        geometry = Geometry(items.shape, axis, reverse, read, masked, seeded, written or None)
 
         self.numbers = bound.numbers(specialized.arguments)
         self.settled = not as_flag(options.check, "check") or operators.check_associative(

@@ -17,7 +17,8 @@ _may_share_memory = np.may_share_memory
 _FLATTENING = (builtin.add, builtin.mul)
 
 
-def scan_array(op: Operator | Bound, x: Any, options: Options, out: Any) -> Any:
+def scan_array(op: Operator | Bound, x: Any, options: Options, out: Any) -> Array:
+    result: Array
     key = _key(op, x, options, out)
     try:
         shortcut = shortcuts.find(key)
@@ -26,13 +27,12 @@ def scan_array(op: Operator | Bound, x: Any, options: Options, out: Any) -> Any:
     if shortcut is None:
         return _whole_way(op, x, options, out, key)
     launch, (dtype, shape, strides), arguments = shortcut
-    if out is None:
-        out = _ndarray(shape, dtype, None, 0, strides)
+    result = _ndarray(shape, dtype, None, 0, strides) if out is None else out
     if arguments and type(op) is Bound:
-        launch(x, out, *op.numbers(arguments))
+        launch(x, result, *op.numbers(arguments))
     else:
-        launch(x, out)
-    return out
+        launch(x, result)
+    return result
 
 
 def _key(op: Operator | Bound, x: Any, options: Options, out: Any) -> Any:
@@ -52,10 +52,10 @@ def _key(op: Operator | Bound, x: Any, options: Options, out: Any) -> Any:
     return what, options, type(options.axis), x.dtype, x.shape, x.strides, written
 
 
-def _whole_way(op: Operator | Bound, x: Any, options: Options, out: Any, key: Any) -> Any:
+def _whole_way(op: Operator | Bound, x: Any, options: Options, out: Any, key: Any) -> Array:
     bound = op if isinstance(op, Bound) else operators.bind(op, SCALAR)
     items = operators.single(x)
-    if options.axis is None and len(items.shape) > 1 and op in _FLATTENING:
+    if options.axis is None and len(items.shape) > 1 and any(op is each for each in _FLATTENING):
         call = _flattened(bound, items.arrays[0], options, out)
     else:
         call = Call(bound, items, options, out)
@@ -63,7 +63,8 @@ def _whole_way(op: Operator | Bound, x: Any, options: Options, out: Any, key: An
     if key is not None and direct and call.settled and bound.definition.result == SCALAR:
         (launch,), (result,) = call.plan.launches, call.plan.results
         shortcuts.remember(key, shortcuts.Shortcut(launch, result, call.specialized.arguments))
-    return call.run()
+    scanned: Array = call.run()
+    return scanned
 
 
 def _flattened(bound: Bound, x: Array, options: Options, out: Any) -> Call:

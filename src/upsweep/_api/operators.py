@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from upsweep._api.arguments import Array, as_array, as_dtype, as_integer, common_shape
 from upsweep._core import builtin, dtypes
 from upsweep._core.algebra import DTypes, default_dtypes
-from upsweep._core.expr import DType
+from upsweep._core.expr import BOOL, DType
 from upsweep._core.forms import MAX_SCALARS, SCALAR, Form, Shape
 from upsweep._core.operator import Definition, Operator, define, name_of, with_identity
 from upsweep._core.probe import Probe, distinct_items
 from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.statistics import Recipe
 
 
 class Items(NamedTuple):
@@ -67,16 +68,28 @@ class Bound(NamedTuple):
         return [dtypes.exactly(self.captured[slot], dtype, what) for slot, dtype in arguments]
 
 
+def require_operator(op: Any) -> None:
+    if not callable(op) and not isinstance(op, Operator):
+        raise TypeError(f"op must be an Operator or a function of two states, not {op!r}")
+
+
 def bind(op: Any, item: Form, identity: Any = None) -> Bound:
     captured: list[Any] = []
     known = op if isinstance(op, Operator) else builtin.matching(op)
     if known is not None:
         name, definition = known.name, known._define(item)
-    elif callable(op):
-        name, definition = name_of(op), define(op, item, captured)
     else:
-        raise TypeError(f"op must be an Operator or a function of two states, not {op!r}")
+        require_operator(op)
+        name, definition = name_of(op), define(op, item, captured)
     return Bound(name, with_identity(definition, identity, captured), captured)
+
+
+@functools.lru_cache(CACHE_SIZE, typed=True)
+def bind_recipe(name: str, recipe: Callable[..., Recipe], *numbers: Any) -> Bound:
+    traits, combine, lift, project, identity = recipe(*numbers)
+    captured: list[Any] = []
+    definition = define(combine, SCALAR, captured, lift, project, traits)
+    return Bound(name, with_identity(definition, identity, None), captured)
 
 
 def cast_dtypes(bound: Bound, items: Items, dtype: Any, outs: Sequence[Array] = ()) -> DTypes:
@@ -97,7 +110,7 @@ def cast_dtypes(bound: Bound, items: Items, dtype: Any, outs: Sequence[Array] = 
     for source, target in zip(given, cast, strict=True):
         if not dtypes.castable(source, target):
             raise TypeError(f"{argument} is {target}, which the input's {source} is not cast to")
-        if traits and traits.promote is dtypes.float_dtype and dtypes.kind(target) != "f":
+        if traits and traits.promote is dtypes.float_dtype and dtypes.kind(target) in "biu":
             raise TypeError(f"{argument} is {target}, but {bound.name} gives floats")
         _require_kind(bound, target, argument)
     return cast
@@ -128,7 +141,7 @@ def check_associative(bound: Bound, items: Items, cast: DTypes) -> bool:
         sample = distinct_items(items.arrays, items.shape, items.item_ndim)
         if len(sample[0]):
             probe.check(bound.name, sample, bound.captured)
-        if len(sample[0]) >= (2 if items.dtypes == (bool,) else 3):
+        if len(sample[0]) >= (2 if items.dtypes == (BOOL,) else 3):
             if len(passed) >= CACHE_SIZE:
                 passed.clear()
             passed.add(numbers)

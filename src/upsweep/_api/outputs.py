@@ -27,7 +27,7 @@ def axis_order(inputs: Sequence[Layout], shape: Shape, item_ndim: int) -> list[i
     """The memory order of the first input that is not broadcast, so both are walked alike."""
     for x in inputs:
         if x.shape[: len(x.shape) - item_ndim] == shape and all(x.strides[: len(shape)]):
-            return sorted(range(len(shape)), key=lambda axis: -abs(x.strides[axis]))  # noqa: B023
+            return sorted(range(len(shape)), key=lambda axis: -abs(x.strides[axis]))
     return []
 
 

@@ -17,8 +17,6 @@ _NOT_WRITTEN = ("cuda", "webgpu", "webgl", "wasm")
 class BackendUnavailable(RuntimeError):
     """The back end that was asked for cannot run here. No other is used in its place."""
 
-    __module__ = "upsweep"
-
 
 class Status(NamedTuple):
     """Whether a back end can run, and if not, what to do about it."""
@@ -29,6 +27,8 @@ class Status(NamedTuple):
 
 class Backend(Protocol):
     def prepare(self, problem: Problem, threads: int) -> Launch: ...
+
+    def __hash__(self) -> int: ...
 
 
 def _status(name: str) -> Status:

@@ -7,8 +7,8 @@ import numpy as np
 
 from upsweep._backends import Launch
 from upsweep._core.evaluate import Evaluator
-from upsweep._core.expr import DType
-from upsweep._core.problem import POSITIONS, Field, Problem
+from upsweep._core.expr import DType, used
+from upsweep._core.problem import POSITIONS, Field, Problem, Window
 
 
 class _Memory:
@@ -52,5 +52,45 @@ def _scan(problem: Problem, *operands: np.ndarray) -> None:
         final[0] = value
 
 
+def _windows(problem: Problem, window: Window, *operands: np.ndarray) -> None:
+    """A queue of two stacks: `suffixes` of the older items, and one `prefix` of the newer."""
+    program = problem.program
+    view = functools.partial(_view, problem, operands)
+    inputs = list(map(view, problem.inputs, program.inputs))
+    outputs = list(map(view, problem.outputs, (part.dtype for part in program.project)))
+    lift, combine, project = map(Evaluator, (program.lift, program.combine or (), program.project))
+
+    def item(position: int, indices: list[int]) -> dict[int, Any]:
+        return {i: inputs[i][position] for i in indices}
+
+    lifted, own = used(program.lift, "item"), used(program.project, "item")
+    numbers = item(0, used(program.combine or (), "item"))
+
+    def join(left: Any, right: Any) -> Any:
+        if left is None or right is None:
+            return left or right
+        return combine({"left": left, "right": right, "item": numbers})
+
+    suffixes: dict[int, Any] = {}
+    prefix, taken = None, 0
+    for index in range(window.outputs):
+        end = index + window.lead + 1
+        start, stop = max(end - window.size, 0), min(end, problem.length)
+        if start in suffixes:
+            for position in range(taken, stop):
+                prefix = join(prefix, lift({"item": item(position, lifted)}))
+        else:
+            suffixes, prefix = {}, None
+            for position in reversed(range(start, stop)):
+                state = lift({"item": item(position, lifted)})
+                suffixes[position] = join(state, suffixes.get(position + 1))
+        taken = stop
+        shown = project({"left": join(suffixes[start], prefix), "item": item(index, own)})
+        for output, value in zip(outputs, shown, strict=True):
+            output[index] = value
+
+
 def prepare(problem: Problem, threads: int) -> Launch:
-    return functools.partial(_scan, problem)
+    if problem.window is None:
+        return functools.partial(_scan, problem)
+    return functools.partial(_windows, problem, problem.window)

@@ -96,7 +96,7 @@ def _from_float16(half: Expr) -> Expr:
 
 def _round_away_bits(bits: Expr, count: int) -> Expr:
     """`bits >> count`, to the nearest, with ties to even."""
-    return (bits + (2 ** (count - 1) - 1) + ((bits >> count) & 1)) >> count
+    return (bits + ((1 << count - 1) - 1) + ((bits >> count) & 1)) >> count
 
 
 def _to_float16(x: Expr) -> Expr:

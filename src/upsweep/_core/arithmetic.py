@@ -70,9 +70,9 @@ _EXACT: Rules = {
 BOOLEAN: Rules = {
     **_ORDERED,
     **_EXACT,
-    **dict.fromkeys(("add", "maximum", "fmax"), operator.or_),
-    **dict.fromkeys(("multiply", "minimum", "fmin"), operator.and_),
-    "absolute": lambda x: x,
+    **dict.fromkeys(("add", "maximum", "fmax"), _EXACT["bitwise_or"]),
+    **dict.fromkeys(("multiply", "minimum", "fmin"), _EXACT["bitwise_and"]),
+    "absolute": _ORDERED["positive"],
 }
 
 

@@ -57,7 +57,7 @@ class Block(Symbolic):
         return self._wrap(each(*map(self._unwrap, operands)))
 
     def reduce(self, name: str, axis: Any = 0, keepdims: bool = False) -> Any:
-        # Only an operation with an identity may reduce several axes; `initial` turns it off again.
+        # `identity=None` declares it reorderable, which NumPy asks before it reduces several axes.
         pair = np.frompyfunc(partial(self.recorder.record, name), 2, 1, identity=None)
         return self._wrap(pair.reduce(self.scalars, axis=axis, keepdims=keepdims))
 
@@ -89,10 +89,10 @@ class Block(Symbolic):
         return self._wrap(self.scalars[index])
 
     def __matmul__(self, other: Any) -> Any:
-        return np.matmul(self, other)
+        return self.__array_ufunc__(np.matmul, "__call__", self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
-        return np.matmul(other, self)
+        return self.__array_ufunc__(np.matmul, "__call__", other, self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if ufunc is np.matmul and not options:

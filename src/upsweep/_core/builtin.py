@@ -93,6 +93,7 @@ logical_and = Builtin("logical_and", np.logical_and, Traits("biufc", promote=lam
 logical_or = Builtin("logical_or", np.logical_or, Traits("biufc", promote=lambda _: BOOL), False)
 AFFINE = Traits("biufc", PAIR, promote=dtypes.total_dtype, wide=True, guard=guards.recurrence)
 affine = Builtin("affine", _compose, AFFINE, (1, 0))
+recurrence = Builtin("linear_recurrence", _compose, AFFINE, (1, 0), project=lambda s: s[1])
 mean = Builtin(
     "mean",
     lambda p, q: (p[0] + q[0], p[1] + q[1]),

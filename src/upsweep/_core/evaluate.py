@@ -7,7 +7,7 @@ import numpy as np
 
 from upsweep._core.expr import F32, U16, U32, DType, Expr, Exprs, Role, walk
 
-Bindings = Mapping[Role, Sequence[Any]]
+Bindings = Mapping[Role, Sequence[Any] | Mapping[int, Any]]
 
 # Operations of the C maths library, which the IR calls by their NumPy names.
 LIBRARY_UNARY = (

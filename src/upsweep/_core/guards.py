@@ -53,6 +53,6 @@ def recurrence(prefix: Exprs, total: Exprs) -> Guard:
     """
     half = len(prefix) // 2
     gain, level = prefix[:half], _size(prefix[half:])
-    keeps_prefix = level.eq(0) | (_LOW >= _NEGLIGIBLE * select(level > 1, level, 1))
+    keeps_prefix = level.eq(0) | (select(level > 1, level, 1) * _NEGLIGIBLE <= _LOW)
     safe = _finite(total) & (_HIGH <= _MAX_GROWTH) & (level < _HUGE / _MAX_GROWTH) & keeps_prefix
     return Guard(low=_size(prefix), high=_ceiling(gain), safe=safe | _is_nan(prefix[half:]))

@@ -16,6 +16,8 @@ from upsweep._core.trace import Tape
 
 Function = Callable[..., Any]
 
+_ARGUMENTS = ("combine", "identity", "lift", "project", "name")
+
 
 @dataclass(frozen=True, eq=False)
 class Traits:
@@ -90,7 +92,11 @@ class Operator:
         return f"Operator({self._name!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_definitions": {}}  # tapes are no stable format
+        """The constructor's arguments: tapes are no stable format."""
+        return {key: getattr(self, f"_{key}") for key in _ARGUMENTS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Operator.__init__(self, **state)
 
     def _define(self, item: Form) -> Definition:
         if item not in self._definitions:

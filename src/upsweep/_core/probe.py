@@ -85,7 +85,7 @@ class Probe:
                 finite &= np.isfinite(nodes[left]) & np.isfinite(nodes[right])
         if not (found := np.flatnonzero(failed & finite)).size:
             return
-        worst = max(found, key=lambda i: len(set(triples[i])))
+        worst = max(found.tolist(), key=lambda i: len(set(triples[i])))
         form = algebra.definition.item
         a, b, c = (form.pack([m[i].tolist() for m in items]) for i in triples[worst])
         first, second = (self._show(side, nodes, worst, len(triples)) for side in self._sides)

@@ -37,6 +37,22 @@ class Field(NamedTuple):
         return self.advanced(length - 1)._replace(step=-self.step)
 
 
+class Window(NamedTuple):
+    """Output `i` covers the `size` items that end at `i + lead`, or those that exist.
+
+    The program's `project` reads items at `i`, and no output may overlap an input.
+    """
+
+    size: int
+    lead: int
+    outputs: int
+
+    @property
+    def block(self) -> int:
+        """How many outputs share their partial results. A row cut at multiples keeps its bits."""
+        return max((self.size - 2) // 4 * 4, 1)
+
+
 class Problem(NamedTuple):
     """`batch` rows of `length` items. Neither is empty."""
 
@@ -46,6 +62,7 @@ class Problem(NamedTuple):
     inputs: tuple[Field, ...]
     outputs: tuple[Field, ...]
     finals: tuple[Field, ...] = ()
+    window: Window | None = None
 
     @property
     def fields(self) -> tuple[Field, ...]:

@@ -3,7 +3,8 @@
 import functools
 
 from upsweep._backends import Launch
-from upsweep._backends.cpu import jit, launcher, pool, schedule
+from upsweep._backends.cpu import jit, launcher, pool, scans, windows
+from upsweep._backends.cpu.work import Work
 from upsweep._codegen import llvm
 from upsweep._codegen.llvm.kernel import Spec
 from upsweep._core.problem import Problem
@@ -18,8 +19,13 @@ def _compiled(spec: Spec) -> jit.Library:
     return jit.Library(llvm.render(spec))
 
 
+def _arranged(problem: Problem, threads: int) -> Work:
+    arrange = scans.arrange if problem.window is None else windows.arrange
+    return arrange(problem, min(threads, pool.MAX_WORKERS + 1), jit.target().triple)
+
+
 def prepare(problem: Problem, threads: int) -> Launch:
-    work = schedule.arrange(problem, min(threads, pool.MAX_WORKERS + 1), jit.target().triple)
+    work = _arranged(problem, threads)
     resources = launcher.Resources(
         workers=work.sizes.threads - 1,
         worth_waking=problem.size >= _WORTH_WAKING_FROM,
@@ -30,5 +36,5 @@ def prepare(problem: Problem, threads: int) -> Launch:
 
 
 def source(problem: Problem, assembly: bool = False) -> str:
-    text = llvm.render(schedule.arrange(problem, 1, jit.target().triple).spec)
+    text = llvm.render(_arranged(problem, 1).spec)
     return jit.assembly(text) if assembly else text

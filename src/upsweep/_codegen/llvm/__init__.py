@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from upsweep._codegen.llvm import columns, rows, runs
+from upsweep._codegen.llvm import columns, rows, runs, windows
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Schedule, Sizes, Spec, padded
 
 
@@ -18,6 +18,9 @@ _BUILDERS: dict[Schedule, _Builder] = {
     "columns": columns,
     "runs": runs,
     "interleaved": runs,
+    "blocks": windows,
+    "sliding": windows,
+    "strips": windows,
 }
 
 

@@ -23,26 +23,30 @@ def build(kernel: Kernel) -> None:
         first = piece * sizes.span
         strip, count = origin.at(0, first), (sizes.width - first).at_most(sizes.span)
         ahead = fn.word(_ITEMS_AHEAD) // count + 1
-        for columns, state in _across(kernel, strip, count):
+        for columns, state in _with_states(kernel, strip, count):
             state.set(inorder.opening(program, columns))
         with (
             fn.loop(0, sizes.length) as position,
             traffic.staged(kernel, strip.at(position), count, across=True) as here,
         ):
-            for columns, state in _across(kernel, here, count):
+            for columns, state in _with_states(kernel, here, count):
                 if columns.lanes > 1:
                     traffic.prefetch(columns.at(ahead).flattened().inputs, 0, LANES)
                 inorder.advance(program, columns, state, position)
         if program.closing:
-            for columns, state in _across(kernel, strip, count):
+            for columns, state in _with_states(kernel, strip, count):
                 inorder.close(program, columns, state.get())
 
 
-def _across(kernel: Kernel, strip: Cursor, count: Val) -> Iterator[tuple[Cursor, Record]]:
-    """Loop over whole vectors of columns, and then over the columns that are left."""
-    states = Record(kernel.scratch["states"], inorder.live_parts(kernel.program))
+def across(strip: Cursor, count: Val) -> Iterator[tuple[Cursor, Val, Val | None]]:
+    """Loop over whole vectors of columns, and then over the lanes of the one that is not whole."""
     vectors = count // LANES
-    with kernel.fn.loop(0, vectors) as vector:
-        yield strip.at(0, vector * LANES).with_lanes(LANES), states(vector)
-    with kernel.fn.loop(0, count % LANES) as lane:
-        yield strip.at(0, vectors * LANES + lane), states(vectors, lane)
+    with strip.fn.loop(0, vectors) as vector:
+        yield strip.at(0, vector * LANES).with_lanes(LANES), vector, None
+    with strip.fn.loop(0, count % LANES) as lane:
+        yield strip.at(0, vectors * LANES + lane), vectors, lane
+
+
+def _with_states(kernel: Kernel, strip: Cursor, count: Val) -> Iterator[tuple[Cursor, Record]]:
+    states = Record(kernel.scratch["states"], inorder.live_parts(kernel.program))
+    return ((columns, states(vector, lane)) for columns, vector, lane in across(strip, count))

@@ -1,12 +1,12 @@
 """A place in a problem's arrays, as seen by some number of lanes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from upsweep._codegen.llvm.builder import Function, Index, Val
-from upsweep._codegen.llvm.lowering import Values, lower
+from upsweep._codegen.llvm.lowering import Bindings, Values, lower
 from upsweep._codegen.llvm.tracks import Track, times
-from upsweep._core.expr import Exprs, Role, used
+from upsweep._core.expr import Exprs, used
 
 
 class Cursor(NamedTuple):
@@ -45,11 +45,9 @@ class Cursor(NamedTuple):
         for track, vectors in zip(self.outputs, zip(*outputs, strict=True), strict=True):
             track.write(vectors)
 
-    def compute(self, roots: Exprs, bindings: Mapping[Role, Values]) -> list[Val]:
+    def compute(self, roots: Exprs, bindings: Bindings) -> list[Val]:
         return lower(self.fn, self.lanes, roots, bindings)
 
-    def compute_parts(
-        self, state: Exprs, parts: Iterable[int], bindings: Mapping[Role, Values]
-    ) -> Values:
+    def compute_parts(self, state: Exprs, parts: Iterable[int], bindings: Bindings) -> Values:
         parts = list(parts)
         return dict(zip(parts, self.compute(tuple(state[i] for i in parts), bindings), strict=True))

@@ -21,7 +21,7 @@ TURN = atomics.LINE  # in `shared`, after the next unit to claim: the unit whose
 SHARED_HEADER = 2 * atomics.LINE
 _WORDS_PER_FIELD = 4
 
-Schedule = Literal["walk", "rows", "columns", "runs", "interleaved", "blocks", "sliding"]
+Schedule = Literal["walk", "rows", "columns", "runs", "interleaved", "blocks", "sliding", "strips"]
 
 
 class Access(NamedTuple):
@@ -55,9 +55,12 @@ class Sizes(NamedTuple):
     chained: Any = 0  # whether threads share a row, and so pass prefixes to each other
     threads: Any = 1
     rank: Any = 0  # of the outer axes
-    window: Any = 0
-    lead: Any = 0  # how far a window reaches past its output's position
-    count: Any = 0  # outputs in a row of windows
+    window: Any = 0  # this and the next three are those of a `Window`
+    lead: Any = 0
+    outputs: Any = 0
+    block: Any = 0
+    inner_start: Any = 0  # the range of blocks whose windows are all whole
+    inner_stop: Any = 0
 
 
 Regions = dict[str, Any]  # bytes of scratch memory, by purpose
@@ -84,7 +87,7 @@ class Kernel:
 
     @contextmanager
     def units(self) -> Iterator[tuple[Val, Val, Cursor]]:
-        """Claim units in order. Yields each one's number, its piece, and its outer index's start."""
+        """Claim units in order. Yields each one's number, its piece, and where its rows start."""
         fn, sizes = self.fn, self.sizes
         with fn.repeat() as leave_if:
             first = atomics.update("add", self.shared, sizes.grain)

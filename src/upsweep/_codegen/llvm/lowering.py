@@ -9,6 +9,7 @@ from upsweep._codegen.llvm.builder import WORD, Cell, Function, Module, Type, Va
 from upsweep._core.expr import F32, DType, Expr, Exprs, Role, walk
 
 Values = dict[int, Val]  # the parts of a state, or the inputs of an item, that are needed
+Bindings = Mapping[Role, Values]
 
 # By the kind of the operands: float, signed, and unsigned or bool.
 _INSTRUCTIONS = {
@@ -42,7 +43,7 @@ def type_of(dtype: DType, lanes: int = 1) -> Type:
     return Type("i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}", lanes)
 
 
-def lower(fn: Function, lanes: int, roots: Exprs, bindings: Mapping[Role, Values]) -> list[Val]:
+def lower(fn: Function, lanes: int, roots: Exprs, bindings: Bindings) -> list[Val]:
     roots = expand(roots)
     values: dict[Expr, Val] = {}
     for node in walk(roots):

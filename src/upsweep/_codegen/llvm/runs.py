@@ -21,7 +21,7 @@ from upsweep._codegen.llvm import atomics, inorder, traffic
 from upsweep._codegen.llvm.builder import Cell, Index, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import SHARED_HEADER, TURN, Kernel, Regions, Sizes, Spec
-from upsweep._codegen.llvm.lowering import Values
+from upsweep._codegen.llvm.lowering import Bindings, Values
 from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, record_bytes, zeros
 from upsweep._codegen.llvm.tracks import BLOCK, LANES
 from upsweep._core.expr import BOOL, Expr, Exprs, select, substitute, used, var
@@ -173,7 +173,7 @@ class Runs:
         prefix, total = state.get(), tile.totals(column, lane).get()
         tile.prefixes(column, lane).set(prefix)
         (numbers,) = row.read([program.combine])
-        joined = {"left": prefix, "right": total, "item": numbers}
+        joined: Bindings = {"left": prefix, "right": total, "item": numbers}
         state.set(row.compute_parts(program.combine, prefix, joined))
         if program.guard is None:
             return
@@ -218,7 +218,7 @@ class Runs:
     def _joined(self, runs: Cursor, prefix: Values, local: Values, item: Values) -> Values:
         program = self.program
         assert program.combine is not None
-        bindings = {"left": prefix, "right": local, "item": item}
+        bindings: Bindings = {"left": prefix, "right": local, "item": item}
         joined = runs.compute_parts(program.combine, self.parts.shown, bindings)
         if program.guard is None:
             return joined

@@ -1,17 +1,29 @@
-"""Which kernel suits a problem, and how its work is cut into units.
+"""Which kernel suits a scan, and how its work is cut into units.
 
 Whatever changes the order of combination follows from shape, strides and program alone. The number
 of threads decides only who does what.
 """
 
 import math
-from typing import NamedTuple
 
+from upsweep._backends.cpu.work import (
+    ITEMS_PER_THREAD,
+    UNIT_ITEMS,
+    Work,
+    access,
+    ceil_div,
+    lanes_are_nearer,
+    round_up,
+    shared_out,
+    useful_threads,
+    widest_axis,
+    with_lane_axis,
+)
 from upsweep._codegen.llvm import inorder, runs
-from upsweep._codegen.llvm.kernel import Access, Schedule, Sizes, Spec
+from upsweep._codegen.llvm.kernel import Schedule, Sizes, Spec
 from upsweep._codegen.llvm.states import record_bytes
 from upsweep._codegen.llvm.tracks import BLOCK, LANES
-from upsweep._core.problem import POSITIONS, Field, Problem
+from upsweep._core.problem import Field, Problem
 
 RUN = 128  # items in a run: a tile's local states then fit the first-level cache
 _SHORTEST_RUN = 16
@@ -21,48 +33,7 @@ _NARROW, _INTERLEAVED_UP_TO = 16, 64
 _VECTORISED_FROM = 64  # items; below this a scalar loop is as fast, and compiles sooner
 _STRIP_BYTES = 2**14  # of states, for a strip of columns
 _CHAINED_BYTES = 2**17  # of local states, between one exchange of prefixes and the next
-_UNIT_ITEMS, _CLAIM_ITEMS = 2**10, 2**14
-_ITEMS_PER_THREAD = 2**15
 STREAMING_BYTES = 2**24
-
-
-class Work(NamedTuple):
-    """A problem whose last batch axis is the one that lanes lie across, with its kernel."""
-
-    problem: Problem
-    spec: Spec
-    sizes: Sizes
-
-    def plan(self) -> list[int]:
-        fields, batch = self.problem.fields, self.problem.batch
-        words = list(self.sizes)
-        for field in fields:
-            words += [field.operand, field.offset, field.step, field.strides[-1]]
-        for axis in reversed(range(len(batch) - 1)):
-            words += [batch[axis], *(field.strides[axis] for field in fields)]
-        return words
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, multiple: int) -> int:
-    return ceil_div(a, multiple) * multiple
-
-
-def with_lane_axis(problem: Problem, axis: int | None) -> Problem:
-    """Move a batch axis to the end, or add one of size 1."""
-
-    def moved(values: tuple[int, ...], filler: int) -> tuple[int, ...]:
-        return (
-            (*values, filler)
-            if axis is None
-            else (*values[:axis], *values[axis + 1 :], values[axis])
-        )
-
-    fields = [field._replace(strides=moved(field.strides, 0)) for field in problem.fields]
-    return problem.with_fields(moved(problem.batch, 1), fields)
 
 
 def _flipped_lanes(problem: Problem) -> Problem:
@@ -79,26 +50,19 @@ def _interleaves(problem: Problem) -> bool:
     return all(field.step == field.strides[-1] * problem.batch[-1] for field in swept)
 
 
-def lanes_are_nearer(problem: Problem) -> bool:
-    lead = problem.outputs[0]
-    return bool(problem.batch) and abs(lead.strides[-1]) < abs(lead.step)
-
-
 def _choose(problem: Problem) -> tuple[Schedule, Problem]:
     batch, length = problem.batch, problem.length
     folds = problem.program.combine is not None and length >= _FOLDED_FROM
     if lanes_are_nearer(problem):
         width, lead = batch[-1], problem.outputs[0]
         few_strips = width <= _INTERLEAVED_UP_TO and problem.size < 8 * length * width
-        if folds and (width < _NARROW or (few_strips and problem.size >= 8 * _ITEMS_PER_THREAD)):
+        if folds and (width < _NARROW or (few_strips and problem.size >= 8 * ITEMS_PER_THREAD)):
             oriented = problem if lead.step * lead.strides[-1] > 0 else _flipped_lanes(problem)
             if _interleaves(oriented):
                 return "interleaved", oriented
         if width >= LANES and problem.size >= _VECTORISED_FROM:
             return "columns", problem
-    widest = max(
-        range(len(batch)), key=lambda axis: min(batch[axis], 4 * LANES) + axis / 64, default=None
-    )
+    widest = widest_axis(problem)
     side_by_side = widest is not None and batch[widest] >= LANES
     if folds and not (side_by_side and length < _SIDE_BY_SIDE_BELOW):
         return "runs", with_lane_axis(problem, None)
@@ -107,7 +71,7 @@ def _choose(problem: Problem) -> tuple[Schedule, Problem]:
 
 
 def _cut_rows(problem: Problem, threads: int) -> Sizes:
-    span = min(round_up(ceil_div(_UNIT_ITEMS, problem.length), LANES), problem.batch[-1])
+    span = min(round_up(ceil_div(UNIT_ITEMS, problem.length), LANES), problem.batch[-1])
     return Sizes(problem.length, problem.batch[-1], span, ceil_div(problem.batch[-1], span))
 
 
@@ -142,24 +106,6 @@ _CUTS = {
 }
 
 
-def access(problem: Problem, *, along: bool, across: bool) -> tuple[Access, ...]:
-    """Fix the strides that a kernel gains by knowing: those of dense and of broadcast fields."""
-    program = problem.program
-    sizes = [t.itemsize for t in (*program.inputs, *(part.dtype for part in program.project))]
-    swept = {*program.read_throughout, *range(len(program.inputs), len(sizes))}
-
-    def known(i: int, field: Field) -> Access:
-        if i not in swept or field.operand == POSITIONS:
-            return Access(in_memory=field.operand != POSITIONS)
-        step, pitch = field.step, field.strides[-1]
-        return Access(
-            step if step == 0 or (along and abs(step) == sizes[i]) else None,
-            pitch if pitch == 0 or (across and abs(pitch) == sizes[i]) else None,
-        )
-
-    return tuple(known(i, field) for i, field in enumerate(problem.fields))
-
-
 def _streams(problem: Problem, schedule: Schedule) -> bool:
     sizes = [part.dtype.itemsize for part in problem.program.project]
 
@@ -171,21 +117,6 @@ def _streams(problem: Problem, schedule: Schedule) -> bool:
         return abs(field.step) == size and (schedule == "runs" or short_rows)
 
     return problem.size * sum(sizes) >= STREAMING_BYTES and all(map(dense, problem.outputs, sizes))
-
-
-def useful_threads(problem: Problem, threads: int) -> int:
-    return max(min(threads, problem.size // _ITEMS_PER_THREAD), 1)
-
-
-def shared_out(problem: Problem, sizes: Sizes, threads: int) -> Sizes:
-    """Count the units, and choose how many a thread claims at a time."""
-    units = sizes.pieces * math.prod(problem.batch[:-1])
-    grain = sizes.grain
-    if not sizes.chained:
-        claim = min(max(problem.size // (16 * threads), _CLAIM_ITEMS), 16 * _CLAIM_ITEMS)
-        grain = round_up(max(claim * units // problem.size, 1), grain)
-    threads = min(threads, ceil_div(units, grain))
-    return sizes._replace(units=units, grain=grain, threads=threads, rank=len(problem.batch) - 1)
 
 
 def arrange(problem: Problem, threads: int, triple: str) -> Work:

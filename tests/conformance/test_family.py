@@ -1,0 +1,201 @@
+"""Recurrences, moments and positions, against pandas, SciPy, PyTorch and plain loops."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.signal
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import close, equal, same
+
+import upsweep as us
+
+nan, inf = np.nan, np.inf
+
+
+@st.composite
+def series(draw, specials):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    x = rng.normal(size=draw(st.sampled_from([0, 1, 2, 9, 40, 170, 330]))).round(1)
+    odd = rng.random(len(x)) < draw(st.sampled_from([0, 0.02, 0.5, 0.95]))
+    return np.where(
+        odd, rng.choice(draw(st.lists(st.sampled_from(specials), min_size=1)), len(x)), x
+    )
+
+
+def recurrence_loop(a, b, h=None, reset=None):
+    results = np.empty(np.broadcast(a, b).shape, np.result_type(a, b))
+    with np.errstate(all="ignore"):
+        for t, (gain, item) in enumerate(zip(*np.broadcast_arrays(a, b), strict=True)):
+            results[t] = h = (
+                item if h is None or (reset is not None and reset[t]) else gain * h + item
+            )
+    return results
+
+
+def test_recurrence_keeps_its_operands_in_order(backend):
+    equal(us.linear_recurrence([5, 2, 3, 4], [1, 1, 1, 1], backend=backend), [1, 3, 10, 41])
+
+
+@pytest.mark.parametrize("pole", [0.9, -0.5, 0.6 + 0.7j])
+def test_recurrence_is_a_first_order_filter(backend, rng, pole):
+    x, initial = rng.normal(size=(3, 1500)), rng.normal(size=3)
+    for axis, signal in ((1, x), (0, x.T.copy())):
+        start = np.expand_dims(pole * initial, axis)
+        expected, _ = scipy.signal.lfilter([1], [1, -pole], signal, axis, zi=start)
+        close(
+            us.linear_recurrence(pole, signal, axis, initial=initial, backend=backend),
+            expected,
+            atol=1e-13,
+        )
+
+
+@given(series([nan, inf, 1e18, 0]), st.booleans())
+def test_recurrence_as_a_loop(backend, b, resets):
+    rng = np.random.default_rng(len(b))
+    a, reset = rng.choice([0, 0.5, -1, 1, 1.5], len(b)), (rng.random(len(b)) < 0.1) & resets
+    result = us.linear_recurrence(
+        a[::-1], b[::-1], reverse=True, reset=reset[::-1], backend=backend
+    )
+    largest = abs(recurrence_loop(abs(a), abs(b), reset=reset))
+    expected = recurrence_loop(a, b, reset=reset)
+    finite = np.isfinite(expected)
+    same(result[::-1][~finite], expected[~finite])
+    assert (abs(result[::-1][finite] - expected[finite]) <= 1e-13 * largest[finite]).all()
+
+
+def test_a_growing_recurrence_is_no_worse_than_the_loop(backend):
+    length = 1000 if backend == "reference" else 200_000
+    assert (
+        us.linear_recurrence(2.0, np.full(length, -1.0), initial=1.0, backend=backend) == 1
+    ).all()
+    assert (us.linear_recurrence(1e200, np.zeros(length), backend=backend) == 0).all()
+
+
+def test_a_recurrence_does_not_underflow_early(backend):
+    a = np.ones(400)
+    a[200:202] = 2.0**-600
+    same(
+        us.linear_recurrence(a, 0, initial=2.0**900, backend=backend),
+        recurrence_loop(a, 0, 2.0**900),
+    )
+
+
+def test_recurrence_dtypes_and_out(backend):
+    b = np.ones(3, np.float32)
+    same(us.linear_recurrence(0.5, b, backend=backend), np.float32([1, 1.5, 1.75]))
+    same(us.linear_recurrence(0.5, [1, 1], backend=backend), np.array([1, 1.5]))
+    same(us.linear_recurrence([inf, 1], [2, 1], backend=backend), np.array([2.0, 3]))
+    assert us.linear_recurrence(b, b, out=b, backend=backend) is b
+    equal(b, [1, 2, 3])
+
+
+@pytest.mark.parametrize("adjust", [True, False])
+@given(
+    series([nan, inf, 1e6]),
+    st.sampled_from(
+        [{"alpha": 0.3}, {"alpha": 1}, {"alpha": 1e-3}, {"span": 9}, {"halflife": 2.5}]
+    ),
+)
+def test_ewma_as_pandas(backend, adjust, x, decay):
+    expected = pd.Series(x).ewm(adjust=adjust, **decay).mean().to_numpy()
+    close(us.ewma(x, adjust=adjust, backend=backend, **decay), expected, 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("adjust", [True, False])
+def test_ewma_survives_a_long_gap(backend, adjust):
+    x = np.concatenate([[3.0], np.full(1000, nan), [5.0]])
+    close(us.ewma(x, alpha=0.9, adjust=adjust, backend=backend), [3] * 1001 + [5])
+
+
+@given(series([nan, inf, -inf, -inf, 1e18, -800]))
+def test_logcumsumexp_as_numpy(backend, x):
+    with np.errstate(all="ignore"):
+        close(us.logcumsumexp(x, backend=backend), np.logaddexp.accumulate(x), atol=1e-14)
+
+
+def test_logcumsumexp_as_pytorch(backend, rng):
+    for x in (rng.normal(size=1500), np.arange(1500) * 3.0, -np.arange(1500.0)):
+        expected = torch.logcumsumexp(torch.from_numpy(x.astype("f4")).double(), 0).numpy()
+        close(us.logcumsumexp(x.astype("f4"), backend=backend), expected, 1e-7)
+
+
+def test_logcumsumexp_edges(backend):
+    close(us.logcumsumexp([-inf, -inf, 0, 0], backend=backend), [-inf, -inf, 0, np.log(2)])
+    close(us.logcumsumexp([0, -40], backend=backend), [0, np.exp(-40)])
+    close(us.logcumsumexp([0.0], initial=0, backend=backend), [np.log(2)])
+    close(us.logcumsumexp([nan, 1, nan], skipna=True, backend=backend), [-inf, 1, 1])
+
+
+@given(series([nan, inf, -inf]), st.booleans())
+def test_positions_as_pytorch(backend, x, reverse):
+    for ours, theirs in ((us.cumargmax, torch.cummax), (us.cumargmin, torch.cummin)):
+        expected = theirs(torch.from_numpy(x[::-1].copy() if reverse else x), 0).indices.numpy()
+        expected = len(x) - 1 - expected[::-1] if reverse else expected
+        same(ours(x, reverse=reverse, backend=backend), expected)
+
+
+def test_positions_of_ties_gaps_and_segments(backend):
+    equal(us.cumargmax([2, 2, 1, 5], backend=backend), [0, 1, 1, 3])
+    equal(us.cumargmax([nan, -inf, nan, 0], skipna=True, backend=backend), [-1, 1, 1, 3])
+    equal(us.cumargmin([1, 2, 4, 5], segments=[0, 0, 1, 1], backend=backend), [0, 0, 2, 2])
+    equal(us.cumargmax([True, False, True], skipna=True, backend=backend), [0, 0, 2])
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((300, 3), 0), ((30, 20), 0), ((30, 20), 1)])
+def test_positions_on_any_axis(backend, rng, shape, axis):
+    x = rng.integers(0, 50, shape)
+    same(
+        us.cumargmax(x, axis, backend=backend),
+        torch.cummax(torch.from_numpy(x), axis).indices.numpy(),
+    )
+
+
+@given(series([nan, 1e3]), st.sampled_from([0, 1, 3]))
+def test_moments_as_pandas(backend, x, ddof):
+    expanding, options = pd.Series(x).expanding(), {"skipna": True, "backend": backend}
+    close(us.cummean(x, **options), expanding.mean(), atol=1e-12)
+    close(us.cumvar(x, ddof=ddof, **options), expanding.var(ddof), 1e-9, 1e-12)
+    close(us.cumstd(x, ddof=ddof, **options), expanding.std(ddof), 1e-9, 1e-7)
+
+
+def test_moments_are_stable_and_spread_nan(backend, rng):
+    x = rng.integers(0, 8, 600)
+    close(us.cumvar(x + 1e9, backend=backend), pd.Series(x).expanding().var(), 1e-6)
+    equal(us.cumstd(np.full(600, 0.1), backend=backend)[1:], np.zeros(599))
+    equal(us.cummean([1, inf, 2, nan, 3], backend=backend), [1, inf, inf, nan, nan])
+    equal(us.cumvar([1, 3, inf, 3], backend=backend), [nan, 2, nan, nan])
+    same(us.scan(us.ops.var, np.float32([1, 3]), backend=backend), np.float32([nan, 2]))
+
+
+@given(series([nan, inf]))
+def test_ffill_as_pandas(backend, x):
+    same(us.ffill(x, backend=backend), pd.Series(x).ffill().to_numpy())
+    same(us.ffill(x, reverse=True, backend=backend), pd.Series(x).bfill().to_numpy())
+
+
+def test_ffill_of_other_types(backend):
+    days = np.array(["2020-01-01", "NaT"], "M8[D]")
+    same(us.ffill(days, backend=backend), days[[0, 0]])
+    same(us.ffill([1, 2], backend=backend), np.array([1, 2]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        us.cummean,
+        us.cumvar,
+        us.ffill,
+        us.logcumsumexp,
+        us.cummin,
+        lambda x, **k: us.ewma(x, span=5, **k),
+    ],
+)
+def test_each_segment_is_scanned_alone(backend, rng, function):
+    x, labels = rng.normal(size=600), np.repeat([3, 1, 3, 2], [1, 250, 49, 300])
+    x[[251, 400]] = nan
+    expected = np.concatenate(
+        [function(part, backend=backend) for part in np.split(x, [1, 251, 300])]
+    )
+    close(function(x, segments=labels, backend=backend), expected, atol=1e-13)
