@@ -1,4 +1,4 @@
-"""The back ends, by name. Each is a module with `prepare(problem, threads) -> Launch`."""
+"""The back ends, by name. Each is a module with the functions of `Backend`."""
 
 import importlib
 import importlib.util
@@ -28,7 +28,23 @@ class Status(NamedTuple):
 class Backend(Protocol):
     def prepare(self, problem: Problem, threads: int) -> Launch: ...
 
+    def source(self, problem: Problem, assembly: bool) -> str: ...
+
+    def describe(self) -> str: ...
+
     def __hash__(self) -> int: ...
+
+
+class Printer:
+    """Given as `backend`, it collects the source of a call's kernels, and runs nothing."""
+
+    def __init__(self, backend: Backend, assembly: bool) -> None:
+        self.source, self.describe, self._assembly = backend.source, backend.describe, assembly
+        self.sources: list[str] = []
+
+    def prepare(self, problem: Problem, threads: int) -> Launch:
+        self.sources.append(self.source(problem, self._assembly))
+        return lambda *operands: None
 
 
 def _status(name: str) -> Status:
@@ -50,7 +66,9 @@ def backends() -> dict[str, Status]:
 _loaded: dict[str, Backend] = {}
 
 
-def load(name: str | None) -> Backend:
+def load(name: str | Printer | None) -> Backend:
+    if isinstance(name, Printer):
+        return name
     name = DEFAULT if name is None else name
     if not isinstance(name, str) or name not in (*_PACKAGES, *_NOT_WRITTEN):
         raise ValueError(f"backend must be one of {', '.join(backends())}, not {name!r}")

@@ -94,3 +94,11 @@ def prepare(problem: Problem, threads: int) -> Launch:
     if problem.window is None:
         return functools.partial(_scan, problem)
     return functools.partial(_windows, problem, problem.window)
+
+
+def source(problem: Problem, assembly: bool) -> str:
+    raise ValueError("the reference back end interprets, and has no kernels; name another")
+
+
+def describe() -> str:
+    return "a plain loop that defines the results"

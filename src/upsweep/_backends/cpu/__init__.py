@@ -35,6 +35,10 @@ def prepare(problem: Problem, threads: int) -> Launch:
     return launcher.bind(_compiled(work.spec), resources, work.plan())
 
 
-def source(problem: Problem, assembly: bool = False) -> str:
+def source(problem: Problem, assembly: bool) -> str:
     text = llvm.render(_arranged(problem, 1).spec)
     return jit.assembly(text) if assembly else text
+
+
+def describe() -> str:
+    return f"{jit.target().cpu} on {jit.target().triple}"

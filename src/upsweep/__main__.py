@@ -1,0 +1,3 @@
+from upsweep._cli.main import app
+
+app(prog_name="upsweep")

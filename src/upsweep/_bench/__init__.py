@@ -1,0 +1,1 @@
+"""The race against other libraries, and the measurements that have no rival."""

@@ -1,0 +1,160 @@
+"""Each other library's best way to do each task. A peer gives None for one that it cannot do."""
+
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from upsweep._api.arguments import Array
+from upsweep._bench.workloads import WINDOW, Arrays, Workload
+
+Contender = Callable[[], Any]  # does the work, and returns something that converts to an array
+Peer = Callable[[Workload, Arrays, Array, int], Contender | None]
+
+
+def _numpy(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
+    x, axis = arrays[0], workload.axis
+
+    def suffix_sums() -> Array:
+        out[-1] = 0
+        np.cumsum(x[:0:-1], out=out[-2::-1])
+        return out
+
+    tasks: dict[str, Contender] = {
+        "cumsum": lambda: np.cumsum(x, axis, out=out),
+        "suffix sums": suffix_sums,
+        "cumprod": lambda: np.cumprod(x, axis, out=out),
+        "cummax": lambda: np.maximum.accumulate(x, axis, out=out),
+        "xor": lambda: np.bitwise_xor.accumulate(x, axis, out=out),
+        "logcumsumexp": lambda: np.logaddexp.accumulate(x, axis, out=out),
+    }
+    return tasks.get(workload.task)
+
+
+def _pytorch(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
+    import torch
+
+    torch.set_num_threads(threads)
+    x, y, axis = torch.from_numpy(arrays[0]), torch.from_numpy(out), workload.axis
+    positions = torch.empty(x.shape if workload.task == "cummax" else 0, dtype=torch.int64)
+
+    def suffix_sums() -> Any:
+        y[0] = 0
+        torch.cumsum(x[1:].flip(0), 0, out=y[1:])
+        return y.flip(0)
+
+    return {
+        "cumsum": lambda: torch.cumsum(x, axis, out=y),
+        "suffix sums": suffix_sums,
+        "cumprod": lambda: torch.cumprod(x, axis, out=y),
+        "cummax": lambda: torch.cummax(x, axis, out=(y, positions))[0],
+        "logcumsumexp": lambda: torch.logcumsumexp(x, axis, out=y),
+    }.get(workload.task)
+
+
+def _jax(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
+    import jax
+    from jax import lax
+
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_platforms", "cpu")
+    axis = workload.axis
+
+    def compose(p: Any, q: Any) -> Any:
+        return p[0] * q[0], q[0] * p[1] + q[1]
+
+    tasks: dict[str, Callable[..., Any]] = {
+        "cumsum": lambda x: lax.cumsum(x, axis),
+        "suffix sums": lambda x: lax.cumsum(jax.numpy.pad(x[1:], (0, 1)), reverse=True),
+        "cumprod": lambda x: lax.cumprod(x, axis),
+        "cummax": lambda x: lax.cummax(x, axis),
+        "xor": lambda x: lax.associative_scan(lax.bitwise_xor, x),
+        "logcumsumexp": lambda x: lax.cumlogsumexp(x, axis),
+        "recurrence": lambda a, b: lax.associative_scan(compose, (a, b), axis=axis)[1],
+    }
+    if workload.task not in tasks:
+        return None
+    compiled, operands = jax.jit(tasks[workload.task]), jax.device_put(arrays)
+    return lambda: compiled(*operands).block_until_ready()
+
+
+def _onnx_runtime(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
+    import onnxruntime
+    from onnx import helper, numpy_helper
+
+    nodes = {"cumsum": ("CumSum", 14), "suffix sums": ("CumSum", 14), "cumprod": ("CumProd", 26)}
+    if workload.task not in nodes:
+        return None
+    (name, opset), flag = nodes[workload.task], int(workload.task == "suffix sums")
+    element = helper.np_dtype_to_tensor_dtype(out.dtype)
+    graph = helper.make_graph(
+        [helper.make_node(name, ["x", "axis"], ["y"], exclusive=flag, reverse=flag)],
+        "scan",
+        *([helper.make_tensor_value_info(key, element, out.shape)] for key in "xy"),
+        [numpy_helper.from_array(np.array(workload.axis), "axis")],
+    )
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", arrays[0])
+    binding.bind_output("y", "cpu", 0, out.dtype, out.shape, out.ctypes.data)
+    return lambda: session.run_with_iobinding(binding) or out
+
+
+def _bottleneck(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
+    import bottleneck
+
+    return {
+        "rolling_mean": lambda: bottleneck.move_mean(arrays[0], WINDOW),
+        "rolling_max": lambda: bottleneck.move_max(arrays[0], WINDOW),
+        "rolling_std": lambda: bottleneck.move_std(arrays[0], WINDOW, ddof=1),
+    }.get(workload.task)
+
+
+def _polars(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
+    import polars
+
+    if len(workload.shape) > 1:
+        return None
+    x = polars.Series(arrays[0])
+    tasks: dict[str, Contender] = {
+        "cumsum": x.cum_sum,
+        "cumprod": x.cum_prod,
+        "cummax": x.cum_max,
+        "rolling_mean": lambda: x.rolling_mean(WINDOW),
+        "rolling_max": lambda: x.rolling_max(WINDOW),
+        "rolling_std": lambda: x.rolling_std(WINDOW),
+    }
+    return tasks.get(workload.task)
+
+
+def _numba(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
+    from upsweep._bench import numba_loops
+
+    return numba_loops.contender(workload, arrays, out, threads)
+
+
+_PEERS: dict[str, tuple[Peer, tuple[str, ...]]] = {
+    "NumPy": (_numpy, ("numpy",)),
+    "PyTorch": (_pytorch, ("torch",)),
+    "JAX": (_jax, ("jax",)),
+    "ONNX Runtime": (_onnx_runtime, ("onnxruntime", "onnx")),
+    "Bottleneck": (_bottleneck, ("bottleneck",)),
+    "Polars": (_polars, ("polars",)),
+    "Numba": (_numba, ("numba",)),
+}
+
+
+def missing_packages() -> list[str]:
+    packages = (package for _, needed in _PEERS.values() for package in needed)
+    return [package for package in packages if importlib.util.find_spec(package) is None]
+
+
+def installed() -> dict[str, Peer]:
+    missing = set(missing_packages())
+    return {name: peer for name, (peer, needed) in _PEERS.items() if missing.isdisjoint(needed)}

@@ -1,0 +1,83 @@
+"""Results as tables and as a chart. Losses are shown as plainly as wins."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich import box
+from rich.table import Column, Table
+
+from upsweep._bench.costs import Cost
+from upsweep._bench.race import Result
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 0.9995e-3 else f"{seconds * 1e6:.3g} µs"
+
+
+def _number(header: str) -> Column:
+    return Column(header, justify="right", no_wrap=True)
+
+
+def race_table(results: Sequence[Result]) -> Table:
+    columns = "Workload", _number("upsweep"), _number("Copy"), "Fastest peer", _number("Its time")
+    table = Table(*columns, _number("Ratio"), _number("Floor"), "", box=box.MARKDOWN)
+    for result in results:
+        rival, speedup = result.rival, result.speedup
+        table.add_row(
+            result.workload.name,
+            _duration(result.ours),
+            _duration(result.copy),
+            *((rival, _duration(result.peers[rival]), f"{speedup:.2f}x") if rival else ("",) * 3),
+            f"{result.workload.floor:g}x",
+            result.verdict,
+            style="red" if result.verdict == "MISSED" or (speedup or 1) < 1 else None,
+        )
+    return table
+
+
+def summary(results: Sequence[Result]) -> list[str]:
+    raced = [(result, result.speedup) for result in results if result.speedup is not None]
+    lines = []
+    if raced:
+        mean = statistics.geometric_mean(speedup for _, speedup in raced)
+        lines.append(
+            f"Geometric mean against the fastest peer: {mean:.2f}x over {len(raced)} rows."
+        )
+    lines += [f"Slower than {r.rival}: {r.workload.name}." for r, speedup in raced if speedup < 1]
+    lines += [
+        f"Wrong, so not timed: {peer} on {r.workload.name}." for r in results for peer in r.wrong
+    ]
+    return lines
+
+
+def cost_table(measured: Sequence[tuple[Cost, float]]) -> Table:
+    table = Table("Cost", _number("Measured"), _number("Limit"), "", box=box.MARKDOWN)
+    for cost, value in measured:
+        amounts = f"{value:.3g} {cost.unit}", f"{cost.limit:g} {cost.unit}"
+        met = value <= cost.limit
+        table.add_row(cost.name, *amounts, "met" if met else "MISSED", style=None if met else "red")
+    return table
+
+
+def save_chart(results: Sequence[Result], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    raced = [result for result in results if result.speedup is not None]
+    speedups = [result.speedup or 1 for result in raced]
+    figure = Figure(figsize=(9, 1.2 + 0.3 * len(raced)), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(
+        [result.workload.name for result in raced],
+        [speedup - 1 for speedup in speedups],
+        left=1,
+        color=["tab:blue" if speedup >= 1 else "tab:red" for speedup in speedups],
+    )
+    axes.bar_label(bars, [f"{r.speedup:.1f}x {r.rival}" for r in raced], padding=3)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set(xlabel="upsweep's speed over the fastest peer's")
+    axes.set(xlim=(min(1, *speedups, 1) / 2, 3 * max(1, *speedups, 1)))
+    axes.invert_yaxis()
+    figure.savefig(path)

@@ -1,0 +1,63 @@
+"""`upsweep bench`."""
+
+import importlib.util
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import track
+
+import upsweep as us
+from upsweep import _backends
+from upsweep._bench import costs, peers, race, report, workloads
+from upsweep._cli import errors
+
+_ROUNDS, _QUICK_ROUNDS = 7, 3
+
+
+def _require_plottable(path: Path) -> None:
+    """Refuse now what would otherwise fail after the whole race."""
+    if importlib.util.find_spec("matplotlib") is None:
+        raise ValueError("--plot needs matplotlib: pip install matplotlib")
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    formats = FigureCanvasBase.get_supported_filetypes()
+    if path.suffix[1:].lower() not in formats:
+        raise ValueError(f"--plot must end in one of {', '.join(formats)}")
+    if not path.parent.is_dir():
+        raise ValueError(f"--plot names a file in {path.parent}, which is not a directory")
+
+
+def bench(
+    quick: Annotated[bool, typer.Option("--quick", help="Only the small workloads.")] = False,
+    plot: Annotated[Path | None, typer.Option(help="Also draw a chart.", dir_okay=False)] = None,
+    only: Annotated[str, typer.Option(help="Only the rows whose names contain this.")] = "",
+) -> None:
+    """Race against whichever of the other libraries are installed."""
+    rows = [w for w in (workloads.QUICK if quick else workloads.WORKLOADS) if only in w.name]
+    measures = [] if quick else [cost for cost in costs.COSTS if only in cost.name]
+    console, status = Console(highlight=False, markup=False), Console(stderr=True)
+    if not console.is_terminal:
+        console.width = 160
+    with errors.reported():
+        if not rows and not measures:
+            raise ValueError(f"no row's name contains {only!r}")
+        if plot:
+            _require_plottable(plot)
+        rivals, machine = peers.installed(), _backends.load("cpu").describe()
+        console.print(f"{machine}; {us.get_num_threads()} threads; against {', '.join(rivals)}")
+    if missing := peers.missing_packages():
+        console.print(f"For more peers: pip install {' '.join(missing)}")
+
+    # The bar is drawn only between measurements: a thread that refreshed it would disturb them.
+    rounds = _QUICK_ROUNDS if quick else _ROUNDS
+    racing = track(rows, "Racing", auto_refresh=False, console=status, transient=True)
+    if results := [race.race(workload, rivals, rounds) for workload in racing]:
+        console.print(report.race_table(results), *report.summary(results), sep="\n")
+    measuring = track(measures, "Measuring", auto_refresh=False, console=status, transient=True)
+    if measured := [(cost, cost.measure()) for cost in measuring]:
+        console.print(report.cost_table(measured))
+    if plot:
+        with errors.reported():
+            report.save_chart(results, plot)

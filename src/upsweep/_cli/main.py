@@ -1,0 +1,16 @@
+"""The `upsweep` command."""
+
+import typer
+
+from upsweep._cli.bench import bench
+from upsweep._cli.info import info
+from upsweep._cli.show import show
+
+app = typer.Typer(
+    help="Cumulative operations on tensors.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for command in (info, show, bench):
+    app.command()(command)
