@@ -50,7 +50,6 @@ def _optimized(source: str, context: Any) -> tuple[Any, Any]:
     # The code is already vectorised and unrolled, so the full pipeline would only cost time.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
-    passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module, machine

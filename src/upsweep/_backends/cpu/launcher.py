@@ -57,7 +57,7 @@ def _run(words: Val, resources: Resources, operands: Val, memory: Val, triple: s
     shared = memory + (-memory.convert("ptrtoint", WORD) & (atomics.LINE - 1))
     shared.store(0)
     (shared + kernel.TURN).store(0)
-    scratch = shared + kernel.SHARED_HEADER + resources.scratch_bytes
+    scratch = shared + 2 * atomics.LINE + resources.scratch_bytes
     arguments = [words + 8 * (1 + len(resources)), operands, shared]
     team = pool.Team(fn, resources.workers, resources.worth_waking.ne(0), triple)
     thread = Cell(fn, fn.constant("null", POINTER))
@@ -76,7 +76,7 @@ def _source(triple: str) -> str:
     bound, arrays, count = fn.parameters
     operands, words = _data_pointers(fn, arrays, count), (bound + _DATA).load(POINTER)
     resources = Resources(*((words + 8 * (i + 1)).load() for i in range(len(Resources._fields))))
-    size = resources.scratch_bytes * (resources.workers + 2) + (kernel.SHARED_HEADER + atomics.LINE)
+    size = resources.scratch_bytes * (resources.workers + 2) + 3 * atomics.LINE
     memory, null = call_python(fn, POINTER, "PyMem_RawMalloc", size), fn.constant("null", POINTER)
     none = fn.constant(f"inttoptr (i64 {id(None)} to ptr)", POINTER)
     with fn.when(memory.eq(null)):

@@ -25,6 +25,7 @@ from upsweep._codegen.llvm.states import record_bytes
 from upsweep._codegen.llvm.tracks import BLOCK, LANES
 from upsweep._core.problem import Field, Problem
 
+DIV = 4
 RUN = 128  # items in a run: a tile's local states then fit the first-level cache
 _SHORTEST_RUN = 16
 _FOLDED_FROM = 128  # shorter rows are not worth cutting into runs
@@ -93,7 +94,7 @@ def _cut_runs(problem: Problem, threads: int) -> Sizes:
     if threads == 1 or rows % threads == 0 or rows >= 8 * threads:
         return Sizes(length, width, span, count, grain=count)
     tile_bytes = span * width * max(record_bytes(runs.needs(problem.program).local), LANES)
-    tiles = max(min(_CHAINED_BYTES // tile_bytes, ceil_div(rows * count, 4 * threads)), 1)
+    tiles = max(min(_CHAINED_BYTES // tile_bytes, ceil_div(rows * count, DIV * threads)), 1)
     return Sizes(length, width, span, ceil_div(count, tiles), tiles, chained=1)
 
 

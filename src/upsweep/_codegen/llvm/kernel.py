@@ -18,7 +18,7 @@ from upsweep._core.program import Program
 
 NAME = "scan"
 TURN = atomics.LINE  # in `shared`, after the next unit to claim: the unit whose prefix is ready
-SHARED_HEADER = 2 * atomics.LINE
+CARRY = TURN + 8  # that prefix, in the same cache line
 _WORDS_PER_FIELD = 4
 
 Schedule = Literal["walk", "rows", "columns", "runs", "interleaved", "blocks", "sliding", "strips"]

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from upsweep._codegen.llvm import atomics, inorder, traffic
 from upsweep._codegen.llvm.builder import Cell, Index, Val
 from upsweep._codegen.llvm.cursor import Cursor
-from upsweep._codegen.llvm.kernel import SHARED_HEADER, TURN, Kernel, Regions, Sizes, Spec
+from upsweep._codegen.llvm.kernel import CARRY, TURN, Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Bindings, Values
 from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, record_bytes, zeros
 from upsweep._codegen.llvm.tracks import BLOCK, LANES
@@ -148,7 +148,7 @@ class Runs:
     def chain(self) -> None:
         fn, sizes, kernel, program = self.fn, self.sizes, self.kernel, self.program
         chained = sizes.chained.ne(0)
-        home = chained.choose(kernel.shared + SHARED_HEADER, kernel.scratch["carry"])
+        home = chained.choose(kernel.shared + CARRY, kernel.scratch["carry"])
         with fn.when(chained):
             atomics.wait_until(
                 kernel.shared + TURN, lambda turn: turn.eq(self.unit), kernel.spec.triple
@@ -201,7 +201,8 @@ class Runs:
             traffic.staged(self.kernel, flat, run_items * LANES) as target,
             fn.loop(0, run_items, BLOCK) as block,
         ):
-            self._prefetch_next(flat, block)
+            if not self.kernel.spec.streaming:
+                traffic.prefetch(flat.outputs, self.tile_items + block * LANES, BLOCK * LANES)
             runs, local, outputs = target.folded(LANES, run_items).at(block), tile.locals(block), []
             for i, item in enumerate(runs.read([program.combine, program.project], BLOCK)):
                 waiting: Registers | Record = held
@@ -224,15 +225,6 @@ class Runs:
             return joined
         redone = prefix[len(program.state)]
         return {i: redone.choose(local[i], value) for i, value in joined.items()}
-
-    def _prefetch_next(self, flat: Cursor, block: Val) -> None:
-        """While writing, fetch the items that this thread is likely to claim next."""
-        sizes = self.sizes
-        claims_ahead = sizes.chained.ne(0).choose(sizes.threads * sizes.tiles, 2)
-        first = claims_ahead * self.tile_items + block * LANES
-        traffic.prefetch(flat.inputs, first, BLOCK * LANES, near=False)
-        if not self.kernel.spec.streaming:
-            traffic.prefetch(flat.outputs, self.tile_items + block * LANES, BLOCK * LANES)
 
 
 def build(kernel: Kernel) -> None:

@@ -13,12 +13,12 @@ _CHUNK = Type("i32", 4)  # the widest store that NumPy's alignment of arrays alw
 _CHUNK_BYTES = 16
 
 
-def prefetch(tracks: Iterable[Track], first: Index, count: int, *, near: bool = True) -> None:
+def prefetch(tracks: Iterable[Track], first: Index, count: int) -> None:
     """Ask for `count` positions from `first` on. An address past the end does no harm."""
     for track in tracks:
         if track.is_dense(track.step):
             fn, start = track.address.fn, track.at(first)
-            hints = [fn.constant(hint, INT) for hint in (0, 3 if near else 2, 1)]
+            hints = [fn.constant(hint, INT) for hint in (0, 3, 1)]
             for position in range(0, count, _CACHE_LINE // track.dtype.itemsize):
                 fn.call(VOID, "llvm.prefetch.p0", start.at(position).address, *hints)
 
