@@ -3,60 +3,24 @@
 The names in `__all__` are the whole public interface. Everything else is private.
 """
 
-from upsweep import ops
-from upsweep._api.cumulative import cummax, cummin, cumprod, cumsum, logcumsumexp
-from upsweep._api.generic import reductions, scan
-from upsweep._api.recurrence import ewma, linear_recurrence
-from upsweep._api.rolling import (
-    rolling,
-    rolling_max,
-    rolling_mean,
-    rolling_min,
-    rolling_std,
-    rolling_sum,
-    rolling_var,
-)
-from upsweep._api.running import cumargmax, cumargmin, cummean, cumstd, cumvar, ffill
-from upsweep._api.stream import Stream
-from upsweep._api.threads import get_num_threads, set_num_threads
-from upsweep._backends import BackendUnavailable, Status, backends
-from upsweep._core.operator import Operator
+import importlib
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "BackendUnavailable",
-    "Operator",
-    "Status",
-    "Stream",
-    "backends",
-    "cumargmax",
-    "cumargmin",
-    "cummax",
-    "cummean",
-    "cummin",
-    "cumprod",
-    "cumstd",
-    "cumsum",
-    "cumvar",
-    "ewma",
-    "ffill",
-    "get_num_threads",
-    "linear_recurrence",
-    "logcumsumexp",
-    "ops",
-    "reductions",
-    "rolling",
-    "rolling_max",
-    "rolling_mean",
-    "rolling_min",
-    "rolling_std",
-    "rolling_sum",
-    "rolling_var",
-    "scan",
-    "set_num_threads",
-]
+if TYPE_CHECKING:
+    from upsweep._api.public import *  # noqa: F403
+    from upsweep._api.public import __all__ as __all__
+else:
 
-# Pickles name a class by its module, and private modules may move.
-for _public in (BackendUnavailable, Operator, Status, Stream):
-    _public.__module__ = __name__
+    def __getattr__(name: str) -> Any:
+        """The library loads when it is first used, so that importing it costs next to nothing."""
+        if name == "__all__" or not name.startswith("_"):
+            public = importlib.import_module("upsweep._api.public")
+            globals().update({key: getattr(public, key) for key in ["__all__", *public.__all__]})
+        if name not in globals():
+            raise AttributeError(f"module 'upsweep' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

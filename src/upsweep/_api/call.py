@@ -58,7 +58,7 @@ def _skipping(bound: Bound, cast: DTypes, features: Features) -> tuple[Bound, Fe
     traits = bound.definition.traits
     if features.skipna and traits and traits.skipping and dtypes.kind(cast[0]) in "fmM":
         replaced = traits.skipping._define(SCALAR)._replace(identity=bound.definition.identity)
-        return bound._replace(definition=replaced), features._replace(skipna=False)
+        return Bound(bound.name, replaced, bound.captured), features._replace(skipna=False)
     return bound, features
 
 
@@ -116,11 +116,12 @@ class Call:
         geometry = Geometry(items.shape, axis, reverse, read, masked, seeded, written or None)
 
         self.numbers = bound.numbers(specialized.arguments)
-        self.settled = not as_flag(options.check, "check") or operators.check_associative(
+        settled = not as_flag(options.check, "check") or operators.check_associative(
             bound, items, cast
         )
         self.plan = plan_scan(definition, specialized, geometry, backend, get_num_threads())
-        self.specialized = specialized
+        # Whether a later call on the same layouts may do nothing but launch.
+        self.repeatable = settled and len(self.plan.launches) == 1 and definition.result == SCALAR
         self.inputs = [*arrays, *masks, *seeds]
         self.results = outs or list(map(outputs.allocate, self.plan.results))
         self.finals = list(map(outputs.allocate, self.plan.finals))

@@ -5,7 +5,6 @@ from typing import Any
 from numpy.typing import ArrayLike, DTypeLike
 
 from upsweep._api.arguments import Array
-from upsweep._api.call import Options
 from upsweep._api.dispatch import scan_array
 from upsweep._core import builtin
 
@@ -35,8 +34,17 @@ def cumsum(
     >>> us.cumsum([1, 2, 3, 4], exclusive=True, reverse=True)
     array([9, 7, 4, 0])
     """
-    options = Options(
-        axis, exclusive, reverse, include_initial, initial, reset, segments, skipna, dtype, backend
+    options = (
+        axis,
+        exclusive,
+        reverse,
+        include_initial,
+        initial,
+        reset,
+        segments,
+        skipna,
+        dtype,
+        backend,
     )
     return scan_array(builtin.add, x, options, out)
 
@@ -64,8 +72,17 @@ def cumprod(
     >>> us.cumprod([0, 1, 1e200, 1e200])
     array([0., 0., 0., 0.])
     """
-    options = Options(
-        axis, exclusive, reverse, include_initial, initial, reset, segments, skipna, dtype, backend
+    options = (
+        axis,
+        exclusive,
+        reverse,
+        include_initial,
+        initial,
+        reset,
+        segments,
+        skipna,
+        dtype,
+        backend,
     )
     return scan_array(builtin.mul, x, options, out)
 
@@ -90,8 +107,17 @@ def cummax(
     >>> us.cummax([4, np.nan, 9, 2], skipna=True)
     array([4., 4., 9., 9.])
     """
-    options = Options(
-        axis, exclusive, reverse, include_initial, initial, reset, segments, skipna, dtype, backend
+    options = (
+        axis,
+        exclusive,
+        reverse,
+        include_initial,
+        initial,
+        reset,
+        segments,
+        skipna,
+        dtype,
+        backend,
     )
     return scan_array(builtin.maximum, x, options, out)
 
@@ -116,8 +142,17 @@ def cummin(
     >>> us.cummin([4, 6, 1, 2])
     array([4, 4, 1, 1])
     """
-    options = Options(
-        axis, exclusive, reverse, include_initial, initial, reset, segments, skipna, dtype, backend
+    options = (
+        axis,
+        exclusive,
+        reverse,
+        include_initial,
+        initial,
+        reset,
+        segments,
+        skipna,
+        dtype,
+        backend,
     )
     return scan_array(builtin.minimum, x, options, out)
 
@@ -142,7 +177,16 @@ def logcumsumexp(
     >>> us.logcumsumexp([-np.inf, 1000, 1000])
     array([         -inf, 1000.        , 1000.69314718])
     """
-    options = Options(
-        axis, exclusive, reverse, include_initial, initial, reset, segments, skipna, dtype, backend
+    options = (
+        axis,
+        exclusive,
+        reverse,
+        include_initial,
+        initial,
+        reset,
+        segments,
+        skipna,
+        dtype,
+        backend,
     )
     return scan_array(builtin.logaddexp, x, options, out)

@@ -1,91 +1,98 @@
-"""Scans of one array: the short way if the call was seen before, else the whole way."""
+"""The short way if the call was seen before, else the whole way."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from upsweep._api import operators, shortcuts
+from upsweep._api import operators, outputs, shortcuts
 from upsweep._api.arguments import Array
-from upsweep._api.call import Call, Options, body_of
+from upsweep._api.call import Call, Options
+from upsweep._api.flattening import flattened, flattens
 from upsweep._api.operators import Bound
-from upsweep._core import builtin
 from upsweep._core.forms import SCALAR
 from upsweep._core.operator import Operator
 
 _ndarray = np.ndarray
-_may_share_memory = np.may_share_memory
-_FLATTENING = (builtin.add, builtin.mul)
 
 
-def scan_array(op: Operator | Bound, x: Any, options: Options, out: Any) -> Array:
-    result: Array
-    key = _key(op, x, options, out)
+def scan_array(op: Operator | Bound, x: Any, options: tuple[Any, ...], out: Any) -> Array:
+    """`options` are the leading fields of `Options`, which takes longer to build than a short scan.
+
+    Every line before the launch is in the cost of each small call.
+    """
+    key: Any = None
+    if type(x) is _ndarray:
+        if out is None:
+            key = op, options, type(options[0]), x.dtype, x.shape, x.strides
+        elif type(out) is _ndarray and (
+            out is x or (x.flags.owndata and out.flags.owndata) or not np.may_share_memory(x, out)
+        ):
+            written = out.dtype, out.shape, out.strides, out.flags.writeable
+            key = op, options, type(options[0]), x.dtype, x.shape, x.strides, written
     try:
         shortcut = shortcuts.find(key)
-    except TypeError:  # an option that does not hash, which the whole way will explain
-        key = shortcut = None
+    except TypeError:  # an option that does not hash, such as an array
+        return _scan_with_arrays(op, x, Options(*options), out)
     if shortcut is None:
-        return _whole_way(op, x, options, out, key)
-    launch, (dtype, shape, strides), arguments = shortcut
-    result = _ndarray(shape, dtype, None, 0, strides) if out is None else out
-    if arguments and type(op) is Bound:
-        launch(x, result, *op.numbers(arguments))
-    else:
-        launch(x, result)
+        return _whole_way(_call(op, x, Options(*options), out), key, [x])
+    launch, (dtype, shape, strides), numbers = shortcut
+    result: Array = _ndarray(shape, dtype, None, 0, strides) if out is None else out
+    launch(x, result, *numbers)
     return result
 
 
-def _key(op: Operator | Bound, x: Any, options: Options, out: Any) -> Any:
-    """All that the whole way depends on, or None if that is more than layouts and plain options."""
-    plain = options.initial is None and options.reset is None and options.segments is None
-    if not plain or type(x) is not _ndarray:
-        return None
-    # Captured numbers can make an operator associative or not, so they count while it is checked.
-    what = (op.definition, *(op.captured if options.check else ())) if type(op) is Bound else op
-    if out is None:
-        return what, options, type(options.axis), x.dtype, x.shape, x.strides
-    if type(out) is not _ndarray or not out.flags.writeable:
-        return None
-    if out is not x and _may_share_memory(x, out):
-        return None
-    written = out.dtype, out.shape, out.strides
-    return what, options, type(options.axis), x.dtype, x.shape, x.strides, written
-
-
-def _whole_way(op: Operator | Bound, x: Any, options: Options, out: Any, key: Any) -> Array:
+def _call(op: Operator | Bound, x: Any, options: Options, out: Any) -> Call:
     bound = op if isinstance(op, Bound) else operators.bind(op, SCALAR)
     items = operators.single(x)
-    if options.axis is None and len(items.shape) > 1 and any(op is each for each in _FLATTENING):
-        call = _flattened(bound, items.arrays[0], options, out)
-    else:
-        call = Call(bound, items, options, out)
-    direct = call.inputs[0] is x and len(call.plan.launches) == 1 and x.size
-    if key is not None and direct and call.settled and bound.definition.result == SCALAR:
+    if options.axis is None and len(items.shape) > 1 and flattens(op):
+        return flattened(bound, items.arrays[0], options, out)
+    return Call(bound, items, options, out)
+
+
+def _scan_with_arrays(op: Operator | Bound, x: Any, options: Options, out: Any) -> Array:
+    return scan_arrays(op, [x], options, out, lambda: _call(op, x, options, out))
+
+
+def scan_arrays(
+    op: Operator | Bound, arrays: list[Any], options: Options, out: Any, call: Callable[[], Call]
+) -> Array:
+    """The same for several inputs, or with resets, and one output. `call` is the whole way."""
+    inputs = arrays if options.reset is None else [*arrays, options.reset]
+    operands = inputs if out is None else [*inputs, out]
+    key: Any = None
+    if options.initial is None and options.segments is None and _plain(operands, inputs, out):
+        layouts = tuple([(x.dtype, x.shape, x.strides) for x in operands])
+        key = op, options._replace(reset=options.reset is None), type(options.axis), layouts
+    try:
+        shortcut = shortcuts.find(key)
+    except TypeError:  # an option that the whole way will refuse
+        key = shortcut = None
+    if shortcut is None:
+        return _whole_way(call(), key, inputs)
+    result: Array = outputs.allocate(shortcut.result) if out is None else out
+    shortcut.launch(*inputs, result, *shortcut.numbers)
+    return result
+
+
+def _plain(operands: list[Any], inputs: list[Any], out: Any) -> bool:
+    if {*map(type, operands)} != {_ndarray}:
+        return False
+    return out is None or (
+        out.flags.writeable and not any(np.may_share_memory(x, out) for x in inputs)
+    )
+
+
+def _is_read_directly(passed: Array, given: Array) -> bool:
+    """It may be a view of `given`, but not a copy, nor `given` gathered into the output."""
+    start = passed.__array_interface__["data"][0] == given.__array_interface__["data"][0]
+    return bool(start and passed.size == given.size > 0)
+
+
+def _whole_way(call: Call, key: Any, given: list[Any]) -> Array:
+    simple = call.repeatable and len(call.inputs) == len(given)
+    if key is not None and simple and all(map(_is_read_directly, call.inputs, given)):
         (launch,), (result,) = call.plan.launches, call.plan.results
-        shortcuts.remember(key, shortcuts.Shortcut(launch, result, call.specialized.arguments))
+        shortcuts.remember(key, shortcuts.Shortcut(launch, result, tuple(call.numbers)))
     scanned: Array = call.run()
     return scanned
-
-
-def _flattened(bound: Bound, x: Array, options: Options, out: Any) -> Call:
-    if np.ndim(options.reset) == x.ndim:
-        options = options._replace(reset=np.broadcast_to(options.reset, x.shape).reshape(-1))
-    try:
-        flat = x.reshape(-1, copy=False)
-    except ValueError:
-        return _flattened_in_output(bound, x, options, out)
-    return Call(bound, operators.single(flat), options, out)
-
-
-def _flattened_in_output(bound: Bound, x: Array, options: Options, out: Any) -> Call:
-    """No view of `x` is flat, so its items are gathered into the output and scanned there."""
-    stand_in = operators.single(np.broadcast_to(x.flat[:1], x.size))
-    checked = Call(bound, stand_in, options, out)
-    (result,) = checked.results
-    (cast,) = operators.cast_dtypes(bound, stand_in, options.dtype, checked.results)
-    if cast != result.dtype or (options.skipna and cast != x.dtype):
-        return Call(bound, operators.single(x.flatten()), options, out)
-    body = body_of(result, 0, options)
-    call = Call(bound, operators.single(body), options, result if out is None else out)
-    np.copyto(body.reshape(x.shape), x, casting="unsafe")
-    return call

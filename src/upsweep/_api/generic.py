@@ -59,14 +59,12 @@ def scan(
         out: Where to write the result. It may be the input, or overlap it.
         backend: The back end to run on, or None for where the data is.
     """
-    options = Options(
-        *(axis, exclusive, reverse, include_initial, initial, reset, segments, skipna, dtype),
-        *(backend, check),
-    )
+    common = axis, exclusive, reverse, include_initial, initial, reset, segments, skipna, dtype
+    options = (*common, backend, check)
     if type(item_ndim) is int and not item_ndim and not isinstance(xs, tuple):
         return scan_array(operators.bind(op, SCALAR, identity), xs, options, out)
     items = operators.as_items(xs, item_ndim)
-    return Call(operators.bind(op, items.form, identity), items, options, out).run()
+    return Call(operators.bind(op, items.form, identity), items, Options(*options), out).run()
 
 
 def reductions(
@@ -98,6 +96,8 @@ def reductions(
         state = Form(((),) * len(members), isinstance(initial, tuple))
         initial = state.pack([m if np.isscalar(m) else np.asarray(m) for m in members])
     captured: list[Any] = []
-    bound = operators.Bound(name_of(step), define_step(step, state, items.form, captured), captured)
+    bound = operators.bound_to(
+        name_of(step), define_step(step, state, items.form, captured), captured
+    )
     options = Options(axis, False, reverse, include_initial, initial, reset, segments)
     return Call(bound, items, options._replace(backend=backend), None).run()

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,16 +57,24 @@ def as_items(xs: Any, item_ndim: int = 0, argument: str = "xs") -> Items:
     return Items(arrays, SCALAR if form == SCALAR else form, shape)
 
 
-class Bound(NamedTuple):
-    """An operator as traced for one call."""
+class Bound:
+    """An operator as traced for one call. Equal ones are one object, which is quick to look up."""
 
-    name: str
-    definition: Definition
-    captured: Sequence[Any] = ()
+    def __init__(self, name: str, definition: Definition, captured: Sequence[Any] = ()) -> None:
+        self.name, self.definition, self.captured = name, definition, captured
 
     def numbers(self, arguments: Sequence[tuple[int, DType]]) -> list[Array]:
         what = "a number in the operator or its identity"
         return [dtypes.exactly(self.captured[slot], dtype, what) for slot, dtype in arguments]
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _interned(name: str, definition: Definition, spelt: str, *captured: Any) -> Bound:
+    return Bound(name, definition, captured)
+
+
+def bound_to(name: str, definition: Definition, captured: list[Any]) -> Bound:
+    return _interned(name, definition, repr(captured), *captured)  # repr tells -0.0 from 0.0
 
 
 def require_operator(op: Any) -> None:
@@ -73,15 +82,37 @@ def require_operator(op: Any) -> None:
         raise TypeError(f"op must be an Operator or a function of two states, not {op!r}")
 
 
-def bind(op: Any, item: Form, identity: Any = None) -> Bound:
+@functools.lru_cache(CACHE_SIZE)
+def _bind_unchanging(op: Operator | CodeType, item: Form) -> Bound:
+    if isinstance(op, Operator):
+        return Bound(op.name, op._define(item))
     captured: list[Any] = []
-    known = op if isinstance(op, Operator) else builtin.matching(op)
-    if known is not None:
-        name, definition = known.name, known._define(item)
+    return bound_to(op.co_name, define(FunctionType(op, {}), item, captured), captured)
+
+
+def _sees_only_its_arguments(function: FunctionType) -> bool:
+    """Then its code decides its tape, and tracing it again would tell nothing new."""
+    code = function.__code__
+    outside = code.co_names or code.co_freevars or function.__defaults__ or function.__kwdefaults__
+    return not outside and CodeType not in map(type, code.co_consts)
+
+
+def bind(op: Any, item: Form, identity: Any = None) -> Bound:
+    known: Operator | CodeType | None
+    if type(op) is FunctionType:
+        known = op.__code__ if _sees_only_its_arguments(op) else None
     else:
         require_operator(op)
+        known = op if isinstance(op, Operator) else builtin.matching(op)
+    if known is None:
+        captured: list[Any] = []
         name, definition = name_of(op), define(op, item, captured)
-    return Bound(name, with_identity(definition, identity, captured), captured)
+    else:
+        bound = _bind_unchanging(known, item)
+        if identity is None:
+            return bound
+        name, definition, captured = bound.name, bound.definition, list(bound.captured)
+    return bound_to(name, with_identity(definition, identity, captured), captured)
 
 
 @functools.lru_cache(CACHE_SIZE, typed=True)

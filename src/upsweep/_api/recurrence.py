@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from upsweep._api import operators
 from upsweep._api.arguments import Array, as_array, as_flag, as_real
 from upsweep._api.call import Call, Options
-from upsweep._api.dispatch import scan_array
+from upsweep._api.dispatch import scan_array, scan_arrays
 from upsweep._core import builtin, dtypes, statistics
 
 
@@ -43,11 +43,15 @@ def linear_recurrence(
     >>> us.linear_recurrence([5, 2, 3, 4], [1, 1, 1, 1])
     array([ 1,  3, 10, 41])
     """
-    items = operators.as_items((_typed_by(a, b, "a"), _typed_by(b, a, "b")), argument="a and b")
+    arrays = _typed_by(a, b, "a"), _typed_by(b, a, "b")
     state = None if initial is None else (1, initial)
     options = Options(axis, False, reverse, False, state, reset, segments, backend=backend)
-    result: Array = Call(operators.bind(builtin.recurrence, items.form), items, options, out).run()
-    return result
+
+    def call() -> Call:
+        items = operators.as_items(arrays, argument="a and b")
+        return Call(operators.bind(builtin.recurrence, items.form), items, options, out)
+
+    return scan_arrays(builtin.recurrence, list(arrays), options, out, call)
 
 
 def _smoothing(alpha: float | None, span: float | None, halflife: float | None) -> float:

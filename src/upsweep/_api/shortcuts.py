@@ -3,19 +3,19 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from upsweep._api.arguments import Array
 from upsweep._backends import Launch
-from upsweep._core.expr import DType
 from upsweep._core.problem import Layout
 
 _CAPACITY = 512
 
 
 class Shortcut(NamedTuple):
-    """`launch` takes the input, the output and the captured numbers listed in `arguments`."""
+    """`launch` takes the input, the output and the captured `numbers`."""
 
     launch: Launch
     result: Layout
-    arguments: tuple[tuple[int, DType], ...]
+    numbers: tuple[Array, ...]
 
 
 _known: dict[Hashable, Shortcut] = {}

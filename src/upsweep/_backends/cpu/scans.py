@@ -25,7 +25,6 @@ from upsweep._codegen.llvm.states import record_bytes
 from upsweep._codegen.llvm.tracks import BLOCK, LANES
 from upsweep._core.problem import Field, Problem
 
-DIV = 4
 RUN = 128  # items in a run: a tile's local states then fit the first-level cache
 _SHORTEST_RUN = 16
 _FOLDED_FROM = 128  # shorter rows are not worth cutting into runs
@@ -33,7 +32,7 @@ _SIDE_BY_SIDE_BELOW = 400  # shorter rows do better with a lane each, where ther
 _NARROW, _INTERLEAVED_UP_TO = 16, 64
 _VECTORISED_FROM = 64  # items; below this a scalar loop is as fast, and compiles sooner
 _STRIP_BYTES = 2**14  # of states, for a strip of columns
-_CHAINED_BYTES = 2**17  # of local states, between one exchange of prefixes and the next
+_CHAINED_BYTES = 3 * 2**16  # of local states, between one exchange of prefixes and the next
 STREAMING_BYTES = 2**24
 
 
@@ -94,7 +93,7 @@ def _cut_runs(problem: Problem, threads: int) -> Sizes:
     if threads == 1 or rows % threads == 0 or rows >= 8 * threads:
         return Sizes(length, width, span, count, grain=count)
     tile_bytes = span * width * max(record_bytes(runs.needs(problem.program).local), LANES)
-    tiles = max(min(_CHAINED_BYTES // tile_bytes, ceil_div(rows * count, DIV * threads)), 1)
+    tiles = max(min(_CHAINED_BYTES // tile_bytes, ceil_div(rows * count, 2 * threads)), 1)
     return Sizes(length, width, span, ceil_div(count, tiles), tiles, chained=1)
 
 

@@ -10,7 +10,7 @@ from upsweep._core.expr import BOOL, DType
 
 Parts = dict[int, DType]
 
-_FLAG_BYTES = 4  # a mask as wide as the values that it selects needs the fewest shuffles
+_FLAG_BYTES = 8  # most states are this wide, and a mask that matches them needs no shuffles
 
 
 def parts_of(state: Sequence[DType], indices: Iterable[int]) -> Parts:

@@ -1,0 +1,39 @@
+"""`cumsum` and `cumprod` with no axis run over the whole array, in C order, as NumPy's do."""
+
+from typing import Any
+
+import numpy as np
+
+from upsweep._api import operators
+from upsweep._api.arguments import Array
+from upsweep._api.call import Call, Options, body_of
+from upsweep._api.operators import Bound
+from upsweep._core import builtin
+
+
+def flattens(op: object) -> bool:
+    return op is builtin.add or op is builtin.mul
+
+
+def flattened(bound: Bound, x: Array, options: Options, out: Any) -> Call:
+    if np.ndim(options.reset) == x.ndim:
+        options = options._replace(reset=np.broadcast_to(options.reset, x.shape).reshape(-1))
+    try:
+        flat = x.reshape(-1, copy=False)
+    except ValueError:
+        return _flattened_in_output(bound, x, options, out)
+    return Call(bound, operators.single(flat), options, out)
+
+
+def _flattened_in_output(bound: Bound, x: Array, options: Options, out: Any) -> Call:
+    """No view of `x` is flat, so its items are gathered into the output and scanned there."""
+    stand_in = operators.single(np.broadcast_to(x.flat[:1], x.size))
+    checked = Call(bound, stand_in, options, out)
+    (result,) = checked.results
+    (cast,) = operators.cast_dtypes(bound, stand_in, options.dtype, checked.results)
+    if cast != result.dtype or (options.skipna and cast != x.dtype):
+        return Call(bound, operators.single(x.flatten()), options, out)
+    body = body_of(result, 0, options)
+    call = Call(bound, operators.single(body), options, result if out is None else out)
+    np.copyto(body.reshape(x.shape), x, casting="unsafe")
+    return call
