@@ -50,7 +50,8 @@ class Window(NamedTuple):
     @property
     def block(self) -> int:
         """How many outputs share their partial results. A row cut at multiples keeps its bits."""
-        return max((self.size - 2) // 4 * 4, 1)
+        block = (self.size - 2) // 4 * 4
+        return max(block if block % 64 else block - 4, 1)  # powers of two collide in the cache
 
 
 class Problem(NamedTuple):

@@ -5,10 +5,10 @@ from upsweep._backends.cpu.work import UNIT_ITEMS, Work, ceil_div
 from upsweep._codegen.llvm.kernel import Schedule, Sizes, Spec
 from upsweep._codegen.llvm.states import record_bytes
 from upsweep._codegen.llvm.tracks import LANES
-from upsweep._codegen.llvm.windows import state_parts
+from upsweep._codegen.llvm.windows import SECTION, state_parts
 from upsweep._core.problem import Problem
 
-_SUFFIX_BYTES = 2**18  # for a strip, so that they stay in the second-level cache
+_SUFFIX_BYTES = 2**18  # so that they stay in the second-level cache
 _WIDEST_STRIP = 512
 
 
@@ -39,7 +39,11 @@ def arrange(problem: Problem, threads: int, triple: str) -> Work:
     elif window.size > 1 and high - low >= (2 * LANES if fills_lanes else LANES):
         schedule, problem = "blocks" if block > 1 else "sliding", work.with_lane_axis(problem, None)
         tiles = ceil_div(UNIT_ITEMS, LANES * block)
-        sizes = sizes._replace(tiles=tiles, pieces=ceil_div(high - low, LANES * tiles))
+        fits = block * record_bytes(state_parts(problem.program)) <= _SUFFIX_BYTES
+        section = block if fits else SECTION
+        sizes = sizes._replace(
+            span=section, tiles=tiles, pieces=ceil_div(high - low, LANES * tiles) + 1
+        )
     else:
         problem = work.with_lane_axis(problem, widest)
         sizes = _cut_strips(problem, sizes)

@@ -12,14 +12,17 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from upsweep._codegen.llvm import columns, inorder, traffic
-from upsweep._codegen.llvm.builder import Index, Val
+from upsweep._codegen.llvm.builder import Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Values
 from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, record_bytes, zeros
-from upsweep._codegen.llvm.tracks import BLOCK, LANES
+from upsweep._codegen.llvm.tracks import BLOCK, LANES, Track
 from upsweep._core.expr import substitute
 from upsweep._core.program import Program
+
+SECTION = 128
+_ITEMS_AHEAD = 1024
 
 
 def state_parts(program: Program) -> Parts:
@@ -28,9 +31,11 @@ def state_parts(program: Program) -> Parts:
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
     record = record_bytes(state_parts(spec.program))
-    lanes = sizes.span if spec.schedule == "strips" else LANES
-    states = (lanes // LANES + 1) * record
-    return {"states": states, "suffixes": (sizes.block + 1) * lanes // LANES * record + record}
+    if spec.schedule == "strips":
+        suffixes = (sizes.block + 1) * sizes.span // LANES + 1
+        return {"states": (sizes.span // LANES + 1) * record, "suffixes": suffixes * record}
+    suffixes = sizes.span + sizes.block // LANES + 1  # the ends of a row keep single states
+    return {"checkpoints": (sizes.block // sizes.span + 1) * record, "suffixes": suffixes * record}
 
 
 class Lanes(NamedTuple):
@@ -64,6 +69,11 @@ def _items(program: Program, cursor: Cursor, count: int = 1) -> list[Values]:
     return cursor.read([program.lift, program.step], count)
 
 
+def _own_items(program: Program, cursor: Cursor, count: int = 1) -> list[Values]:
+    """What is read at an output's own position."""
+    return cursor.read([program.combine or (), program.project], count)
+
+
 def _choose(condition: Val, chosen: Values, otherwise: Values) -> Values:
     return {i: condition.choose(value, otherwise[i]) for i, value in chosen.items()}
 
@@ -89,7 +99,7 @@ def _clipped_block(kernel: Kernel, block: Val, across: Callable[[], Iterable[Lan
                 (item,) = _items(program, cursor.at(pivot + index))
                 state.set(inorder.stepped(program, cursor, state.get(), item, index.eq(0)))
             output = cursor.at(first + index)
-            (own,) = output.read([program.combine or (), program.project])
+            (own,) = _own_items(program, output)
             before, after = suffix(opening - low).get(), state.get()
             whole = _choose(
                 pivot < sizes.length, _joined(program, cursor, before, after, own), before
@@ -98,46 +108,95 @@ def _clipped_block(kernel: Kernel, block: Val, across: Callable[[], Iterable[Lan
             output.write([cursor.compute(program.project, {"left": whole, "item": own})])
 
 
-def _inner_blocks(kernel: Kernel, row: Cursor, first: Val) -> None:
-    """A block for each lane, from output `first` on, with every window inside the row."""
-    fn, sizes, program = kernel.fn, kernel.sizes, kernel.program
-    sliding = kernel.spec.schedule == "sliding"
-    block: Index = 1 if sliding else sizes.block
-    outputs = row.at(first).folded(LANES, block)
-    items = outputs.at(sizes.lead - sizes.window + 1)
-    pivot = items.at(sizes.window - 1)
-    suffixes = Record(kernel.scratch["suffixes"], state_parts(program))
+class _InnerBlocks:
+    """A block for each lane, from output `first` on, with every window inside the row.
 
-    state = Registers(fn, _lifted(program, items, *_items(program, pivot.at(-1))))
-    with fn.loop(2, sizes.window - (0 if sliding else block)) as back:
-        (item,) = _items(program, pivot.at(-back))
-        state.set(_prepended(program, items, item, state.get()))
-    if sliding:
-        (own,) = outputs.read([program.combine or (), program.project])
-        last = _lifted(program, items, *_items(program, pivot))
-        whole = _joined(program, items, state.get(), last, own)
-        outputs.write([outputs.compute(program.project, {"left": whole, "item": own})])
-        return
+    The suffixes of a long block would not stay in the cache. It is cut into sections, a first pass
+    keeps one suffix for each, and the others are found again just before they are used.
+    """
 
-    next_tile = (sizes.block * LANES).at_least(1024)
-    with fn.loop(0, block, BLOCK) as done:
-        traffic.prefetch(row.at(first).outputs, next_tile + done * LANES, BLOCK * LANES)
-        index = sizes.block - done - BLOCK
-        for i, item in reversed(list(enumerate(_items(program, items.at(index), BLOCK)))):
-            state.set(_prepended(program, items, item, state.get()))
-            suffixes(index)(i).set(state.get())
-    with fn.loop(0, block, BLOCK) as index:
-        traffic.prefetch(
-            row.at(first + sizes.lead).inputs, next_tile + index * LANES, BLOCK * LANES
+    def __init__(self, kernel: Kernel, row: Cursor, first: Val) -> None:
+        fn, sizes, program = self.fn, self.sizes, self.program = (
+            kernel.fn,
+            kernel.sizes,
+            kernel.program,
         )
-        owns, results = outputs.at(index).read([program.combine or (), program.project], BLOCK), []
-        for i, item in enumerate(_items(program, pivot.at(index), BLOCK)):
-            state.set(
-                inorder.stepped(program, items, state.get(), item, None if i else index.eq(0))
-            )
-            whole = _joined(program, items, suffixes(index)(i).get(), state.get(), owns[i])
-            results.append(outputs.compute(program.project, {"left": whole, "item": owns[i]}))
-        outputs.at(index).write(results)
+        self.sliding = kernel.spec.schedule == "sliding"
+        self.row = row.at(first)
+        self.outputs = self.row.folded(LANES, 1 if self.sliding else sizes.block)
+        self.pivots = self.outputs.at(sizes.lead)
+        self.starts = self.pivots.at(-sizes.window + 1)
+        parts = state_parts(program)
+        self.suffixes = Record(kernel.scratch["suffixes"], parts)
+        self.checkpoints = Record(kernel.scratch["checkpoints"], parts)
+        self.prefix = Registers(fn, zeros(fn, parts, LANES))
+        self.suffix = Registers(fn, self._lifted(self.pivots.at(-1)))
+        with fn.loop(2, sizes.window - (0 if self.sliding else sizes.block)) as back:
+            self._prepend(*_items(program, self.pivots.at(-back)))
+
+    def _lifted(self, cursor: Cursor) -> Values:
+        return _lifted(self.program, cursor, *_items(self.program, cursor))
+
+    def _prepend(self, item: Values) -> None:
+        self.suffix.set(_prepended(self.program, self.starts, item, self.suffix.get()))
+
+    def _shown(self, suffix: Values, prefix: Values, own: Values) -> list[Val]:
+        whole = _joined(self.program, self.outputs, suffix, prefix, own)
+        return self.outputs.compute(self.program.project, {"left": whole, "item": own})
+
+    def run(self) -> None:
+        fn, block, section = self.fn, self.sizes.block, self.sizes.span
+        if self.sliding:
+            (own,) = _own_items(self.program, self.outputs)
+            self.outputs.write([self._shown(self.suffix.get(), self._lifted(self.pivots), own)])
+            return
+        last = (block - 1) // section
+        with fn.loop(0, last) as done:
+            index, start = last - done, (last - done) * section
+            self.checkpoints(index).set(self.suffix.get())
+            for position in self._backward(start, (block - start).at_most(section), keep=False):
+                self._prefetch(
+                    self.row.inputs,
+                    self.sizes.lead - self.sizes.window + start - 2 * SECTION,
+                    position,
+                )
+        self.checkpoints.set(self.suffix.get())
+        with fn.loop(0, last + 1) as index:
+            start, count = index * section, (block - index * section).at_most(section)
+            ahead = last.eq(0).choose((block * LANES).at_least(_ITEMS_AHEAD), start + SECTION)
+            self.suffix.set(self.checkpoints(index).get())
+            for position in self._backward(start, count, keep=True):
+                self._prefetch(self.row.outputs, ahead, position)
+            for position in self._forward(start, count):
+                self._prefetch(self.row.inputs, self.sizes.lead + ahead, position)
+
+    def _prefetch(self, tracks: Iterable[Track], first: Val, done: Val) -> None:
+        """Over a section, fetch as much for each lane, or a whole tile if blocks are not cut."""
+        distance = (self.sizes.span < self.sizes.block).choose(self.sizes.block, SECTION)
+        lane, within = done // (SECTION // LANES), done % (SECTION // LANES)
+        traffic.prefetch(tracks, first + lane * distance + within * LANES, BLOCK * LANES)
+
+    def _backward(self, start: Val, count: Val, keep: bool) -> Iterator[Val]:
+        with self.fn.loop(0, count, BLOCK) as done:
+            yield done
+            index = count - done - BLOCK
+            items = _items(self.program, self.starts.at(start).at(index), BLOCK)
+            for i in reversed(range(BLOCK)):
+                self._prepend(items[i])
+                if keep:
+                    self.suffixes(index)(i).set(self.suffix.get())
+
+    def _forward(self, start: Val, count: Val) -> Iterator[Val]:
+        program, prefix = self.program, self.prefix
+        with self.fn.loop(0, count, BLOCK) as index:
+            yield index
+            outputs, pivots = (cursor.at(start).at(index) for cursor in (self.outputs, self.pivots))
+            owns, results = _own_items(program, outputs, BLOCK), []
+            for i, item in enumerate(_items(program, pivots, BLOCK)):
+                first = None if i else (start + index).eq(0)
+                prefix.set(inorder.stepped(program, pivots, prefix.get(), item, first))
+                results.append(self._shown(self.suffixes(index)(i).get(), prefix.get(), owns[i]))
+            outputs.write(results)
 
 
 def _packed(kernel: Kernel, index: Val) -> Record:
@@ -152,8 +211,8 @@ def _along_row(kernel: Kernel, piece: Val, row: Cursor) -> None:
     first = low + piece * sizes.tiles * LANES
     with fn.loop(first, (first + sizes.tiles * LANES).at_most(high), LANES) as block:
         # The last tile overlaps the one before, and writes the same values there again.
-        _inner_blocks(kernel, row, block.at_most(high - LANES) * sizes.block)
-    with fn.when(piece.eq(0)):
+        _InnerBlocks(kernel, row, block.at_most(high - LANES) * sizes.block).run()
+    with fn.when(piece.eq(sizes.pieces - 1)):  # a piece of its own, for the ends of the row
         state = Registers(fn, zeros(fn, state_parts(kernel.program), 1))
         alone = [Lanes(row, state, lambda index: _packed(kernel, index))]
         with fn.loop(0, (sizes.outputs - 1) // sizes.block + 1 - (high - low)) as edge:
