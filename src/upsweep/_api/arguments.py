@@ -16,17 +16,22 @@ from upsweep._core.problem import Layout
 Array: TypeAlias = np.ndarray[Any, Any]
 
 # Converting one of these would drop its mask, index, device or gradient in silence.
-_OTHER_CONTAINERS = frozenset(
-    {"torch", "jax", "jaxlib", "cupy", "dask", "pandas", "polars", "xarray"}
+_OTHER_CONTAINERS = (
+    "numpy.ma.",
+    "torch.",
+    "jax.",
+    "jaxlib.",
+    "cupy.",
+    "dask.",
+    "pandas.",
+    "polars.",
+    "xarray.",
 )
 
 
 def as_array(value: Any, argument: str) -> Array:
     if type(value) is not np.ndarray:
-        modules = [base.__module__ for base in type(value).__mro__]
-        if any(
-            m.partition(".")[0] in _OTHER_CONTAINERS or m.startswith("numpy.ma.") for m in modules
-        ):
+        if any(f"{base.__module__}.".startswith(_OTHER_CONTAINERS) for base in type(value).__mro__):
             raise TypeError(
                 f"{argument} is a {type(value).__name__}, and this version takes only plain NumPy "
                 f"arrays, lists and numbers; pass np.asarray({argument}) if its values are enough"

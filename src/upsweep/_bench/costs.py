@@ -63,7 +63,9 @@ def _growth_with_window() -> float:
 _READY = "import upsweep as us; x = np.ones(2**16, 'f4')"
 COSTS = (
     Cost("import, beyond NumPy's", "ms", 50, _milliseconds("pass", "import upsweep")),
-    Cost("first call, loading LLVM included", "ms", 400, _milliseconds(_READY, "us.cumsum(x)")),
+    Cost(
+        "first call, loading the library and LLVM", "ms", 400, _milliseconds(_READY, "us.cumsum(x)")
+    ),
     Cost(
         "first call of a further kernel",
         "ms",

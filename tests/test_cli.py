@@ -1,0 +1,74 @@
+import llvmlite.binding as llvm
+import matplotlib.image
+import pytest
+from typer.testing import CliRunner
+
+from upsweep._bench import peers, race, report, workloads
+from upsweep._cli.main import app
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(arguments))
+
+
+def test_info():
+    lines = run("info").stdout.splitlines()
+    assert "threads: 3" in lines
+    assert any(line.startswith("cpu: available") for line in lines)
+
+
+@pytest.mark.parametrize("function", ["cumsum", "rolling_std", "linear_recurrence", "ewma"])
+def test_show_prints_a_kernel_and_nothing_else(function):
+    source = run("show", function, "--dtype", "float64").stdout
+    llvm.parse_assembly(source).verify()
+    assert "<8 x double>" in source
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["show", "cumsun"], "must be one of"),
+        (["show", "cumsum", "--dtype", "text"], "text"),
+        (["show", "cumsum", "--backend", "reference"], "no kernels"),
+        (["bench", "--only", "nothing"], "no row"),
+        (["bench", "--plot", "chart.docx"], "must end in"),
+        (["bench", "--plot", "missing/chart.png"], "not a directory"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    result = run(*arguments)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert message in result.stderr
+
+
+def test_bench_prints_a_table_and_draws_a_chart(tmp_path):
+    result = run("bench", "--quick", "--only", "16 items", "--plot", str(tmp_path / "chart.png"))
+    assert "| cumsum, 16 items" in result.stdout
+    assert "Geometric mean" in result.stdout
+    assert matplotlib.image.imread(tmp_path / "chart.png").std() > 0
+
+
+@pytest.mark.parametrize(
+    "workload",
+    {(w.task, len(w.shape)): w for w in workloads.WORKLOADS}.values(),
+    ids=lambda w: w.name,
+)
+def test_every_peer_does_the_same_task(workload):
+    small = workload._replace(
+        shape=(3000,) if len(workload.shape) == 1 else (9,) * len(workload.shape)
+    )
+    assert not peers.missing_packages()
+    result = race.race(small, peers.installed(), rounds=0)
+    assert result.peers
+    assert not result.wrong
+
+
+def test_a_wrong_peer_is_not_timed():
+    result = race.race(workloads.WORKLOADS[0], {"Idle": lambda w, xs, out, threads: lambda: out}, 0)
+    assert (result.wrong, result.peers) == (["Idle"], {})
+
+
+def test_losses_are_reported():
+    result = race.Result(workloads.WORKLOADS[1], ours=2.0, copy=1.0, peers={"NumPy": 1.0}, wrong=[])
+    assert result.verdict == "MISSED"
+    assert "Slower than NumPy: cumsum, 2^16." in report.summary([result])

@@ -1,0 +1,197 @@
+"""The CPU back end inside a process: threads, forks, instruction sets and memory."""
+
+import subprocess
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import python, same
+
+import upsweep as us
+from upsweep._backends.cpu import jit
+
+
+@pytest.mark.parametrize("name", [name for name in jit.instruction_sets() if name != "native"])
+def test_each_instruction_set_that_this_machine_has(name, monkeypatch):
+    monkeypatch.setenv("UPSWEEP_CPU", name)
+    assert jit.instruction_sets()[name].cpu in python("import upsweep._cli.info as i; i.info()")
+    chosen = (
+        "cpu and (shapes or dtypes or exp_and_log or regrouping or recurrence or every_schedule)"
+    )
+    suite = Path(__file__).parent / "conformance"
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-x",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        chosen,
+        suite,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "register"),
+    [("x86_64-linux-gnu", "x86-64-v4", "%zmm"), ("arm64-apple-darwin", "apple-m1", ".2d")],
+)
+def test_kernels_compile_to_the_vectors_of_other_machines(triple, cpu, register):
+    code = f"""
+        import llvmlite.binding as llvm
+        from upsweep._backends.cpu import jit, launcher
+        from upsweep._cli.show import show
+        llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+        jit.target = lambda: jit.Target({triple!r}, {cpu!r})
+        jit.assembly(launcher._source({triple!r}))
+        for name in ("cumprod", "logcumsumexp", "rolling_std"):
+            show(name, assembly=True)
+    """
+    assert python(code).count(register) > 100
+
+
+def test_an_unknown_instruction_set_is_refused():
+    code = """
+        import upsweep as us
+        try: us.cumsum([1])
+        except ValueError as error: print(error)
+    """
+    assert "UPSWEEP_CPU is 'mmx'" in python(code, UPSWEEP_CPU="mmx")
+
+
+def test_many_python_threads_compile_and_scan_at_once():
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np, upsweep as us
+
+        def work(seed):
+            x = np.random.default_rng(seed).integers(0, 9, 300_000 + seed, f"i{2 ** (seed % 4)}")
+            return all((us.cumsum(x) == np.cumsum(x)).all() for _ in range(10))
+
+        print(all(ThreadPoolExecutor(8).map(work, range(32))))
+    """
+    assert python(code, UPSWEEP_NUM_THREADS="4") == "True"
+
+
+def test_the_gil_is_released():
+    x, progress, done = np.ones(2**22), [0], threading.Event()
+    us.logcumsumexp(x, out=x.copy())
+
+    def count():
+        while not done.wait(1e-4):
+            progress[0] += 1
+
+    def progress_during_a_scan(out):
+        before = progress[0]
+        us.logcumsumexp(x, out=out)
+        return progress[0] - before
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # so that only a release lets the other thread run
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(count)
+        try:
+            assert any(progress_during_a_scan(x.copy()) for _ in range(100))
+        finally:
+            done.set()
+            sys.setswitchinterval(interval)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_a_fork_during_scans_gives_a_child_with_workers_of_its_own():
+    code = """
+        import os, threading, numpy as np, upsweep as us
+        x, stop = np.ones(2**20), False
+        us.cumsum(x)
+
+        def busy():
+            for power in range(2, 10**6):
+                us.scan(us.Operator(lambda a, b: (a + b) % power), np.arange(2**19))
+                if stop: return
+
+        us.scan(lambda a, b: a + b, x)
+        threading.Thread(target=busy).start()
+        codes = []
+        for _ in range(10):
+            if (child := os.fork()) == 0:
+                right = us.cumsum(x)[-1] == 2**20 and us.cummin(x)[-1] == 1
+                os._exit(len(os.listdir("/proc/self/task")) if right else 0)
+            codes.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        stop = True
+        print(set(codes))
+    """
+    assert python(code, UPSWEEP_NUM_THREADS="3") == "{3}"
+
+
+def test_threads_follow_and_keep_the_callers_floating_point_flags():
+    import torch
+
+    x = np.full(2**21, 1e-315)
+    assert us.cumsum(x)[0] > 0
+    torch.set_flush_denormal(True)
+    try:
+        flushed = [us.cumsum(x)[1:] for _ in range(3)]
+        still_flushing = x[0] * 2 == 0
+    finally:
+        torch.set_flush_denormal(False)
+    assert still_flushing
+    assert not np.any(flushed)
+    assert (np.diff(us.cumsum(x)) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({"UPSWEEP_NUM_THREADS": "5", "OMP_NUM_THREADS": "2"}, "5"),
+        ({"OMP_NUM_THREADS": "4,2"}, "4"),
+        ({}, "1"),
+    ],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the process's affinity")
+def test_the_default_number_of_threads(environment, expected):
+    code = """
+        import os, upsweep as us
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        print(us.get_num_threads())
+    """
+    assert python(code, **environment) == expected
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, out: us.cumsum(x[::-1].T, 1, reverse=True, out=out),
+        lambda x, out: us.cumsum(x.T, out=out.reshape(-1)),
+        lambda x, out: us.cumsum(x, 0, dtype="f4", exclusive=True, out=x),
+        lambda x, out: us.rolling_mean(x, 50, 0, out=x),
+        lambda x, out: us.rolling_max(
+            x, 9, 1, center=True, segments=np.arange(4096) // 99, out=out
+        ),
+    ],
+)
+def test_no_copy_is_made(call):
+    x, out = np.ones((2, 4096, 4096))
+    call(x, out)
+    tracemalloc.start()
+    call(x, out)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 0.05 * out.nbytes
+
+
+def test_kernels_do_not_depend_on_size_or_on_the_function_object(monkeypatch):
+    def run(length, modulus):
+        x = np.arange(length)
+        same(us.scan(lambda a, b: (a + b) % modulus, x), np.cumsum(x) % modulus)
+
+    run(1000, 5)
+    monkeypatch.delattr(jit, "Library")
+    run(1001, 7)
+    run(300_000, 11)

@@ -1,0 +1,39 @@
+"""Every example in the manual, the docstrings and examples/ runs."""
+
+import doctest
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import upsweep as us
+
+ROOT = Path(__file__).parent.parent
+PAGES = [
+    path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if ">>>" in path.read_text()
+]
+DOCUMENTED = [name for name in us.__all__ if ">>>" in (getattr(us, name).__doc__ or "")]
+
+
+def check(text, name, names):
+    examples = doctest.DocTestParser().get_doctest(text.replace("```", ""), names, name, name, 0)
+    assert doctest.DocTestRunner(verbose=False).run(examples).failed == 0
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+def test_manual(page):
+    check(page.read_text(), page.name, {})
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_docstring(name):
+    check(getattr(us, name).__doc__, name, {"us": us, "np": np})
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example(script, tmp_path, monkeypatch, capsys):
+    """Each checks its own result."""
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out

@@ -1,0 +1,162 @@
+"""Bad input is refused with the cause named, and before anything is written."""
+
+import math
+
+import numpy as np
+import pytest
+from support import equal, same
+
+import upsweep as us
+
+X, GRID = np.arange(1.0, 7), np.ones((2, 3))
+AxisError = np.exceptions.AxisError
+READ_ONLY = np.broadcast_to(0.0, 6)
+
+
+def add(a, b):
+    return a + b
+
+
+REFUSED = [
+    (AxisError, "axis 1", lambda out: us.cumsum(X, 1, out=out)),
+    (AxisError, "axis -3", lambda out: us.cumsum(GRID, -3)),
+    (
+        AxisError,
+        "within the item",
+        lambda out: us.scan(np.matmul, np.ones((3, 2, 2)), 1, item_ndim=2),
+    ),
+    (TypeError, "axis must be an integer", lambda out: us.cumsum(X, 0.0, out=out)),
+    (ValueError, "axis=", lambda out: us.cummax(GRID)),
+    (ValueError, "axis=", lambda out: us.scan(np.add, GRID)),
+    (TypeError, "x has dtype <U1", lambda out: us.cumsum(["a", "b"])),
+    (TypeError, "x has dtype object", lambda out: us.cumsum([None, 1])),
+    (TypeError, "complex128.*max takes only", lambda out: us.cummax(X + 1j)),
+    (TypeError, "datetime64.*add takes only", lambda out: us.cumsum(X.astype("M8[s]"))),
+    (TypeError, "bitwise_xor takes only", lambda out: us.scan(np.bitwise_xor, X, out=out)),
+    (TypeError, "MaskedArray", lambda out: us.cumsum(np.ma.array(X), out=out)),
+    (TypeError, "dtype has dtype", lambda out: us.cumsum(X, dtype=str, out=out)),
+    (TypeError, "out is float64", lambda out: us.cumsum(X + 1j, out=out)),
+    (ValueError, r"out has shape \(6,\)", lambda out: us.cumsum(X[1:], out=out)),
+    (ValueError, "out is read-only", lambda out: us.cumsum(X, out=READ_ONLY)),
+    (TypeError, "out must be", lambda out: us.cumsum(X, out=[0] * 6)),
+    (
+        ValueError,
+        "out overlaps itself",
+        lambda out: us.cumsum(X, out=np.ndarray(6, float, out, 0, 0)),
+    ),
+    (ValueError, "overlap each other", lambda out: us.scan(us.ops.affine, (X, X), out=(out, out))),
+    (TypeError, "exclusive must be", lambda out: us.cumsum(X, exclusive="no", out=out)),
+    (
+        ValueError,
+        "include_initial does not go",
+        lambda out: us.cumsum(X, include_initial=True, exclusive=True),
+    ),
+    (ValueError, "initial holds 0.5", lambda out: us.cumsum([1, 2], initial=0.5)),
+    (ValueError, "initial has shape", lambda out: us.cumsum(X, initial=[1, 2], out=out)),
+    (
+        ValueError,
+        "initial must be a tuple of 2",
+        lambda out: us.scan(us.ops.affine, (X, X), initial=1),
+    ),
+    (ValueError, "reset has shape", lambda out: us.cumsum(X, reset=[True, False], out=out)),
+    (TypeError, "reset must hold booleans", lambda out: us.cumsum(X, reset=X, out=out)),
+    (ValueError, "segments has shape", lambda out: us.cumsum(X, segments=[1, 2], out=out)),
+    (ValueError, "backend must be one of", lambda out: us.cumsum(X, backend="gpu", out=out)),
+    (us.BackendUnavailable, "webgl", lambda out: us.cumsum(X, backend="webgl", out=out)),
+    (TypeError, "op must be", lambda out: us.scan("add", X, out=out)),
+    (ValueError, "identity=", lambda out: us.scan(add, X, exclusive=True, out=out)),
+    (ValueError, "broadcast together", lambda out: us.scan(us.ops.affine, (X, X[1:]))),
+    (
+        ValueError,
+        "1 to 64 scalars",
+        lambda out: us.scan(np.matmul, np.ones((2, 9, 9)), 0, item_ndim=2),
+    ),
+    (TypeError, "np.where", lambda out: us.scan(lambda a, b: a if a > b else b, X, out=out)),
+    (TypeError, "np.maximum", lambda out: us.scan(max, X, out=out)),
+    (TypeError, "np.exp", lambda out: us.scan(lambda a, b: math.exp(a), X, out=out)),
+    (TypeError, "belongs in xs", lambda out: us.scan(lambda a, b: a + b * X, X, out=out)),
+    (TypeError, "belongs in xs", lambda out: us.scan(lambda a, b: X[a], [1, 2])),
+    (TypeError, "must return a state", lambda out: us.scan(lambda a, b: (a, b), X, out=out)),
+    (TypeError, "returned None", lambda out: us.scan(lambda a, b: None, X, out=out)),
+    (
+        ValueError,
+        r"a = .*, b = .* and c = .*reductions",
+        lambda out: us.scan(np.subtract, X, out=out),
+    ),
+    (ValueError, "not associative", lambda out: us.scan(lambda a, b: (a + b) / 2, X, out=out)),
+    (ValueError, "not associative", lambda out: us.rolling(np.subtract, X, 2)),
+    (ValueError, "window must be at least 1", lambda out: us.rolling_sum(X, 0, out=out)),
+    (TypeError, "window must be an integer", lambda out: us.rolling_sum(X, 2.5, out=out)),
+    (ValueError, "min_periods is 3", lambda out: us.rolling_sum(X, 2, min_periods=3, out=out)),
+    (
+        ValueError,
+        "valid=True does not go",
+        lambda out: us.rolling_sum(X, 1, valid=True, reset=X > 2, out=out),
+    ),
+    (ValueError, "out has shape", lambda out: us.rolling_sum(X, 2, valid=True, out=out)),
+    (TypeError, "gives floats", lambda out: us.rolling_max([1] * 6, 2, out=out.view(int))),
+    (TypeError, "ddof must be a number", lambda out: us.rolling_var(X, 2, ddof="1", out=out)),
+    (ValueError, "exactly one of", lambda out: us.ewma(X, alpha=0.5, span=3)),
+    (ValueError, "exactly one of", lambda out: us.ewma(X)),
+    (ValueError, "alpha must be", lambda out: us.ewma(X, alpha=0)),
+    (ValueError, "span must be", lambda out: us.ewma(X, span=0.5)),
+    (ValueError, "halflife must be", lambda out: us.ewma(X, halflife=np.nan)),
+    (ValueError, "a and b must broadcast", lambda out: us.linear_recurrence(X[1:], X, out=out)),
+    (ValueError, "number of threads", lambda out: us.set_num_threads(0)),
+]
+
+
+@pytest.mark.parametrize(("error", "message", "call"), REFUSED, ids=[row[1] for row in REFUSED])
+def test_refused(error, message, call):
+    out = np.full(6, 9.0)
+    us.cumsum(X, 0, out=out.copy())  # a short way exists, and must not be taken
+    with pytest.raises(error, match=message):
+        call(out)
+    assert (out == 9).all()
+
+
+def test_the_short_way_notices_a_read_only_out():
+    out = np.empty(6)
+    us.cumsum(X, out=out)
+    us.linear_recurrence(X, X, out=out)
+    out.flags.writeable = False
+    for call in (lambda: us.cumsum(X, out=out), lambda: us.linear_recurrence(X, X, out=out)):
+        with pytest.raises(ValueError, match="read-only"):
+            call()
+
+
+def test_the_probe_keeps_trying_until_it_has_seen_three_items():
+    def difference(a, b):
+        return a - b
+
+    equal(us.scan(difference, np.zeros(4, "i2")), np.zeros(4))
+    with pytest.raises(ValueError, match="not associative"):
+        us.scan(difference, np.arange(4, dtype="i2"))
+
+
+def test_the_probe_can_be_skipped():
+    equal(us.scan(np.subtract, [5, 1], check=False), [5, 4])
+
+
+def test_the_probe_sees_a_changed_number():
+    def weighted(weight):
+        return lambda a, b: weight * a + b
+
+    same(us.scan(weighted(1.0), X), np.cumsum(X))
+    with pytest.raises(ValueError, match="not associative"):
+        us.scan(weighted(0.5), X)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_the_probe_forgives_rounding_and_overflow(dtype):
+    x = np.array([6e4, 0.1, -6e4, 1e-3, np.inf, np.nan], dtype)
+    for op in (add, lambda a, b: a * b, lambda a, b: np.logaddexp(a, b)):
+        assert us.scan(op, x)[0] == x[0]
+
+
+def test_a_changed_global_or_default_is_not_stale():
+    namespace = {"cap": 3, "np": np}
+    capped = eval("lambda a, b, floor=0: np.clip(np.maximum(a, b), floor, cap)", namespace)
+    equal(us.scan(capped, X), [1, 2, 3, 3, 3, 3])
+    namespace["cap"], capped.__defaults__ = 5, (4,)
+    equal(us.scan(capped, X), [1, 4, 4, 4, 5, 5])
