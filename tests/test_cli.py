@@ -58,13 +58,13 @@ def test_every_peer_does_the_same_task(workload):
         shape=(3000,) if len(workload.shape) == 1 else (9,) * len(workload.shape)
     )
     assert not peers.missing_packages()
-    result = race.race(small, peers.installed(), rounds=0)
+    result = race.race(small, peers.installed(), rounds=1)
     assert result.peers
     assert not result.wrong
 
 
 def test_a_wrong_peer_is_not_timed():
-    result = race.race(workloads.WORKLOADS[0], {"Idle": lambda w, xs, out, threads: lambda: out}, 0)
+    result = race.race(workloads.WORKLOADS[0], {"Idle": lambda w, xs, out, threads: lambda: out}, 1)
     assert (result.wrong, result.peers) == (["Idle"], {})
 
 

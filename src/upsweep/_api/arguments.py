@@ -31,7 +31,8 @@ _OTHER_CONTAINERS = (
 
 def as_array(value: Any, argument: str) -> Array:
     if type(value) is not np.ndarray:
-        if any(f"{base.__module__}.".startswith(_OTHER_CONTAINERS) for base in type(value).__mro__):
+        modules = (f"{base.__module__}." for base in type(value).__mro__)
+        if any(module.startswith(_OTHER_CONTAINERS) for module in modules):
             raise TypeError(
                 f"{argument} is a {type(value).__name__}, and this version takes only plain NumPy "
                 f"arrays, lists and numbers; pass np.asarray({argument}) if its values are enough"

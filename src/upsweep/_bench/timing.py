@@ -6,7 +6,8 @@ import timeit
 from collections.abc import Callable, Mapping
 from typing import Any
 
-_ROUND_SECONDS = 0.01
+_ROUND_SECONDS = 0.02
+_SAMPLE_SECONDS = 2e-4  # shorter calls are timed in batches of about this long
 _NAP_SECONDS = 0.005
 
 
@@ -19,15 +20,18 @@ def _let_threads_sleep() -> None:
             return
 
 
-def best_seconds(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
-    """The time of one call of each. Each has been called before, so nothing is left to compile."""
-    calls = dict.fromkeys(contenders, 1)
-    best = dict.fromkeys(contenders, math.inf)
-    for done in range(rounds + 1):
-        for name, call in contenders.items():
-            _let_threads_sleep()
-            seconds = timeit.timeit(call, number=calls[name]) / calls[name]
-            calls[name] = math.ceil(_ROUND_SECONDS / seconds)
-            if done:  # the first round only finds how many calls fill one
-                best[name] = min(best[name], seconds)
+def _round(call: Callable[[], Any]) -> float:
+    _let_threads_sleep()
+    timer, best = timeit.Timer(call), math.inf
+    seconds, end = timer.timeit(1), time.perf_counter() + _ROUND_SECONDS  # a warm-up
+    while best == math.inf or time.perf_counter() < end:
+        calls = math.ceil(_SAMPLE_SECONDS / seconds)
+        seconds = timer.timeit(calls) / calls
+        best = min(best, seconds)
     return best
+
+
+def best_seconds(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
+    """The time of one call of each."""
+    times = [{name: _round(call) for name, call in contenders.items()} for _ in range(rounds)]
+    return {name: min(each[name] for each in times) for name in contenders}

@@ -28,7 +28,7 @@ class Cursor(NamedTuple):
 
     def folded(self, lanes: int, distance: Index) -> "Cursor":
         """Lanes that lie along this one row, `distance` positions apart."""
-        return self._map(lambda t: t._replace(pitch=times(distance, t.step))).with_lanes(lanes)
+        return self._map(lambda t: t.with_pitch(times(distance, t.step))).with_lanes(lanes)
 
     def flattened(self) -> "Cursor":
         """One row that visits every lane at each position. The strides must allow that."""

@@ -197,24 +197,23 @@ class Runs:
         if self.interleaved and program.exclusive:
             with fn.loop(0, self.width) as each:
                 delayed(each).set(tile.prefixes(each).get())
-        with (
-            traffic.staged(self.kernel, flat, run_items * LANES) as target,
-            fn.loop(0, run_items, BLOCK) as block,
-        ):
-            if not self.kernel.spec.streaming:
-                traffic.prefetch(flat.outputs, self.tile_items + block * LANES, BLOCK * LANES)
-            runs, local, outputs = target.folded(LANES, run_items).at(block), tile.locals(block), []
-            for i, item in enumerate(runs.read([program.combine, program.project], BLOCK)):
-                waiting: Registers | Record = held
-                if self.interleaved:
-                    index = self._next_column(column)
-                    prefix, waiting = tile.prefixes(index).get(), delayed(index)
-                shown = self._joined(runs, prefix, local(i).get(), item)
-                if program.exclusive:
-                    shown, after = waiting.get(), shown
-                    waiting.set(after)
-                outputs.append(runs.compute(program.project, {"left": shown, "item": item}))
-            runs.write(outputs)
+        with traffic.staged(self.kernel, flat, run_items * LANES) as target:
+            lanes = target.folded(LANES, run_items)
+            with fn.loop(0, run_items, BLOCK) as block:
+                if not self.kernel.spec.streaming:
+                    traffic.prefetch(flat.outputs, self.tile_items + block * LANES, BLOCK * LANES)
+                runs, local, outputs = lanes.at(block), tile.locals(block), []
+                for i, item in enumerate(runs.read([program.combine, program.project], BLOCK)):
+                    waiting: Registers | Record = held
+                    if self.interleaved:
+                        index = self._next_column(column)
+                        prefix, waiting = tile.prefixes(index).get(), delayed(index)
+                    shown = self._joined(runs, prefix, local(i).get(), item)
+                    if program.exclusive:
+                        shown, after = waiting.get(), shown
+                        waiting.set(after)
+                    outputs.append(runs.compute(program.project, {"left": shown, "item": item}))
+                runs.write(outputs)
 
     def _joined(self, runs: Cursor, prefix: Values, local: Values, item: Values) -> Values:
         program = self.program

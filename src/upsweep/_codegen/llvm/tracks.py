@@ -31,10 +31,16 @@ class Track(NamedTuple):
     dtype: DType
     step: Index
     pitch: Index
+    lane_offsets: tuple[Index, ...] = ()
 
     def at(self, position: Index = 0, lane: Index = 0) -> "Track":
-        address = self.address + times(lane, self.pitch) + times(position, self.step)
-        return self._replace(address=address)
+        offsets = self.lane_offsets
+        across = offsets[lane] if offsets and isinstance(lane, int) else times(lane, self.pitch)
+        return self._replace(address=self.address + times(position, self.step) + across)
+
+    def with_pitch(self, pitch: Index) -> "Track":
+        """The multiples are worked out here, outside the loops that use them."""
+        return self._replace(pitch=pitch, lane_offsets=tuple(times(i, pitch) for i in range(LANES)))
 
     def is_dense(self, stride: Index) -> bool:
         in_memory = self.address.type == POINTER
