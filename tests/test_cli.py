@@ -3,7 +3,7 @@ import matplotlib.image
 import pytest
 from typer.testing import CliRunner
 
-from upsweep._bench import peers, race, report, workloads
+from upsweep._bench import frameworks, peers, race, report, workloads
 from upsweep._cli.main import app
 
 
@@ -72,3 +72,9 @@ def test_losses_are_reported():
     result = race.Result(workloads.WORKLOADS[1], ours=2.0, copy=1.0, peers={"NumPy": 1.0}, wrong=[])
     assert result.verdict == "MISSED"
     assert "Slower than NumPy: cumsum, 2^16." in report.summary([result])
+
+
+@pytest.mark.parametrize("duel", frameworks.DUELS, ids=lambda duel: duel.name)
+def test_the_peers_in_frameworks_do_the_same_task(duel):
+    seconds = frameworks.run(duel._replace(shape=(8,) * len(duel.shape)), rounds=1)
+    assert report.duel_table([(duel, seconds)]).row_count == 1

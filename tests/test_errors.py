@@ -160,3 +160,27 @@ def test_a_changed_global_or_default_is_not_stale():
     equal(us.scan(capped, X), [1, 2, 3, 3, 3, 3])
     namespace["cap"], capped.__defaults__ = 5, (4,)
     equal(us.scan(capped, X), [1, 4, 4, 4, 5, 5])
+
+
+@pytest.mark.parametrize(
+    ("op", "x"),
+    [
+        (lambda a, b: 0.9999 * a + b, np.float32([1, 2, 3])),
+        (lambda a, b: 0.99 * a + b, np.float16([1, 2, 3])),
+        (lambda a, b: a / 2 + b / 2, np.float32([1000.1, 1000.5, 1000.2])),
+        (lambda a, b: b - a, np.pad([1.0, 2, 3], (100, 50_000))),
+    ],
+)
+def test_the_probe_sees_small_and_sparse_differences(op, x):
+    with pytest.raises(ValueError, match="not associative"):
+        us.scan(op, x)
+
+
+def test_the_probe_forgives_a_tie_that_rounding_decides():
+    def best_prefix(p, q):
+        keep = p[1] >= p[0] + q[1]
+        return p[0] + q[0], np.where(keep, p[1], p[0] + q[1]), np.where(keep, p[2], q[2])
+
+    x = np.array([-0.3, -0.6, 0.6])
+    assert us.scan(best_prefix, (x, x, np.arange(3)))[2][1] == 0
+    assert us.scan(lambda a, b: (a + b) % 1, [0.1, 0.2, 0.7])[0] == 0.1

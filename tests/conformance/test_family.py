@@ -199,3 +199,32 @@ def test_each_segment_is_scanned_alone(backend, rng, function):
         [function(part, backend=backend) for part in np.split(x, [1, 251, 300])]
     )
     close(function(x, segments=labels, backend=backend), expected, atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "h"), [(1.01, -1, 100), (1.03125, -0.03125, 1), (1 + 0.25j, -0.25j, 1)]
+)
+def test_a_slowly_growing_recurrence_keeps_the_loops_fixed_point(compiled, a, b, h):
+    assert (
+        us.linear_recurrence(a, np.full(100_000, b + 0.0), initial=h, backend=compiled) == h
+    ).all()
+
+
+def test_a_python_coefficient_keeps_its_digits_and_has_no_say_in_the_dtype(backend):
+    for dtype in ("f2", "f4"):
+        expected = (
+            us.linear_recurrence(0.999, np.ones(900), backend=backend).astype("f4").astype(dtype)
+        )
+        same(us.linear_recurrence(0.999, np.ones(900, dtype), backend=backend), expected)
+    same(
+        us.linear_recurrence(2, np.uint64([2**60 + 1, 1]), backend=backend),
+        np.uint64([2**60 + 1, 2**61 + 3]),
+    )
+    same(us.linear_recurrence(np.float64(1), np.ones(2, "f4"), backend=backend), np.array([1.0, 2]))
+    same(us.linear_recurrence(1.0, np.ones(2, "f4"), backend=backend), np.float32([1, 2]))
+    same(us.linear_recurrence(1j, np.ones(2, "f4"), backend=backend), np.complex64([1, 1 + 1j]))
+
+
+def test_a_tuple_initial_of_logcumsumexp_holds_values(backend):
+    result = us.logcumsumexp(np.zeros((1, 2)), 0, initial=(1.0, 2.0), backend=backend)
+    close(result[0], np.logaddexp(0, [1, 2]))

@@ -81,7 +81,7 @@ def test_float_arithmetic_follows_numpy(backend, dtype, rtol):
 def test_complex_arithmetic_follows_numpy(backend):
     functions = {
         **binary("add sub mul truediv eq ne", operator),
-        **unary("exp absolute conj real imag"),
+        **unary("exp log reciprocal isinf absolute conj real imag"),
     }
     values = np.array([1 + 2j, -3j, 0.5, 2 - 1e-9j])
     agree(functions, *pairs(values), backend, np.testing.assert_allclose)
@@ -206,3 +206,13 @@ def test_reductions_across_threads(compiled, rng):
         same(
             us.reductions(operator.sub, x, axis, backend=compiled), np.subtract.accumulate(x, axis)
         )
+
+
+def test_a_ufunc_on_items_with_axes(backend):
+    x = np.arange(6).reshape(3, 2)
+    same(us.scan(np.add, x, 0, item_ndim=1, backend=backend), np.cumsum(x, 0))
+
+
+def test_reductions_from_a_date(backend):
+    start, steps = np.datetime64("2020-01-01"), np.array([1, 2], "m8[D]")
+    same(us.reductions(operator.add, steps, initial=start, backend=backend), start + steps.cumsum())

@@ -52,7 +52,7 @@ def test_a_reset_on_the_first_item_discards_initial(backend):
         list("aaabb"),
         np.array(list("aaabb")),
         [nan, nan, nan, 1, 1],
-        [1, 1, 1, "1", "1"],
+        (1, 1, 1, "1", "1"),
     ],
 )
 def test_segments_in_either_direction(backend, labels):
@@ -133,3 +133,8 @@ def test_flattening_with_options(backend):
     same(us.cumsum(x, reset=reset, backend=backend), loop(np.add, x.ravel(), reset=reset.ravel()))
     expected = np.cumulative_sum(x.ravel(), include_initial=True)
     same(us.cumsum(x, include_initial=True, backend=backend), expected)
+
+
+def test_flattening_casts_alike_in_any_layout(backend):
+    x = np.array([[nan, 1e30], [1, 2]]).T
+    same(*(us.cumsum(each, dtype="i4", backend=backend) for each in (x, x.copy())))

@@ -145,3 +145,9 @@ def test_lists_and_memory_maps(backend, tmp_path):
 def test_a_kernel_is_not_stale_at_another_length(backend):
     for length in (300, 500, 300, 7):
         equal(us.cumsum(np.ones(length), reverse=True, backend=backend), np.arange(length, 0, -1))
+
+
+def test_ranks_above_32(backend):
+    x = np.arange(4).reshape(2, 2, *[1] * 40).T
+    same(us.cumsum(x, backend=backend), np.array([0, 2, 3, 6]))
+    equal(us.linear_recurrence(1, x, -1, backend=backend).ravel(), [0, 2, 1, 4])

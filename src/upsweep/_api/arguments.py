@@ -1,5 +1,6 @@
 """Checks on what callers pass. Each error names the argument and says what to do."""
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -18,9 +19,6 @@ Array: TypeAlias = np.ndarray[Any, Any]
 # Converting one of these would drop its mask, index, device or gradient in silence.
 _OTHER_CONTAINERS = (
     "numpy.ma.",
-    "torch.",
-    "jax.",
-    "jaxlib.",
     "cupy.",
     "dask.",
     "pandas.",
@@ -34,8 +32,8 @@ def as_array(value: Any, argument: str) -> Array:
         modules = (f"{base.__module__}." for base in type(value).__mro__)
         if any(module.startswith(_OTHER_CONTAINERS) for module in modules):
             raise TypeError(
-                f"{argument} is a {type(value).__name__}, and this version takes only plain NumPy "
-                f"arrays, lists and numbers; pass np.asarray({argument}) if its values are enough"
+                f"{argument} is a {type(value).__name__}, and this version takes only plain NumPy, "
+                f"PyTorch and JAX arrays; pass np.asarray({argument}) if its values are enough"
             )
     array = np.asarray(value)
     dtypes.require_supported(array.dtype, argument)
@@ -65,7 +63,7 @@ def as_real(value: Any, argument: str) -> float:
 
 
 def as_flag(value: Any, argument: str) -> bool:
-    if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
+    if not isinstance(value, int | float | np.bool_ | np.number) or value not in (0, 1):
         raise TypeError(f"{argument} must be True or False, not {value!r}")
     return bool(value)
 
@@ -89,11 +87,14 @@ def common_shape(arrays: Sequence[Array], item_ndim: int, argument: str) -> Shap
     shapes: list[Shape] = [x.shape[: x.ndim - item_ndim] for x in arrays]
     if len(set(shapes)) == 1:
         return shapes[0]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
+    # np.broadcast_shapes stops at rank 32.
+    axes = [
+        set(sizes) - {1} for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    ]
+    if any(len(sizes) > 1 for sizes in axes):
         listed = " and ".join(str(x.shape) for x in arrays)
-        raise ValueError(f"{argument} must broadcast together, but have shapes {listed}") from None
+        raise ValueError(f"{argument} must broadcast together, but have shapes {listed}")
+    return tuple(max(sizes, default=1) for sizes in reversed(axes))
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:

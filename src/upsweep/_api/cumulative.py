@@ -6,9 +6,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from upsweep._api.arguments import Array
 from upsweep._api.dispatch import scan_array
+from upsweep._containers import accepts_containers
 from upsweep._core import builtin
 
 
+@accepts_containers
 def cumsum(
     x: ArrayLike,
     axis: int | None = None,
@@ -21,7 +23,7 @@ def cumsum(
     segments: Any = None,
     skipna: bool | None = None,
     dtype: DTypeLike | None = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """The running total: `y[i] = x[0] + ... + x[i]`. The options are those of `scan`.
@@ -49,6 +51,7 @@ def cumsum(
     return scan_array(builtin.add, x, options, out)
 
 
+@accepts_containers
 def cumprod(
     x: ArrayLike,
     axis: int | None = None,
@@ -61,7 +64,7 @@ def cumprod(
     segments: Any = None,
     skipna: bool | None = None,
     dtype: DTypeLike | None = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """The running product: `y[i] = x[0] * ... * x[i]`. The options are those of `scan`.
@@ -87,6 +90,7 @@ def cumprod(
     return scan_array(builtin.mul, x, options, out)
 
 
+@accepts_containers
 def cummax(
     x: ArrayLike,
     axis: int | None = None,
@@ -99,7 +103,7 @@ def cummax(
     segments: Any = None,
     skipna: bool | None = None,
     dtype: DTypeLike | None = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """The greatest item so far. NaN spreads unless it is skipped. The options are those of `scan`.
@@ -122,6 +126,7 @@ def cummax(
     return scan_array(builtin.maximum, x, options, out)
 
 
+@accepts_containers
 def cummin(
     x: ArrayLike,
     axis: int | None = None,
@@ -134,7 +139,7 @@ def cummin(
     segments: Any = None,
     skipna: bool | None = None,
     dtype: DTypeLike | None = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """The least item so far. NaN spreads unless it is skipped. The options are those of `scan`.
@@ -157,6 +162,7 @@ def cummin(
     return scan_array(builtin.minimum, x, options, out)
 
 
+@accepts_containers
 def logcumsumexp(
     x: ArrayLike,
     axis: int | None = None,
@@ -169,7 +175,7 @@ def logcumsumexp(
     segments: Any = None,
     skipna: bool | None = None,
     dtype: DTypeLike | None = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """`y[i] = log(exp(x[0]) + ... + exp(x[i]))`, without overflow. The options are those of `scan`.
@@ -177,6 +183,8 @@ def logcumsumexp(
     >>> us.logcumsumexp([-np.inf, 1000, 1000])
     array([         -inf, 1000.        , 1000.69314718])
     """
+    if isinstance(initial, tuple):  # values for the rows, and not the operator's own state
+        initial = list(initial)
     options = (
         axis,
         exclusive,

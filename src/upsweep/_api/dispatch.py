@@ -1,15 +1,17 @@
 """The short way if the call was seen before, else the whole way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from upsweep._api import operators, outputs, shortcuts
 from upsweep._api.arguments import Array
-from upsweep._api.call import Call, Options
+from upsweep._api.call import Call
 from upsweep._api.flattening import flattened, flattens
 from upsweep._api.operators import Bound
+from upsweep._api.request import Options
+from upsweep._api.routes import AnyCall, scan_call
 from upsweep._core.forms import SCALAR
 from upsweep._core.operator import Operator
 
@@ -42,12 +44,12 @@ def scan_array(op: Operator | Bound, x: Any, options: tuple[Any, ...], out: Any)
     return result
 
 
-def _call(op: Operator | Bound, x: Any, options: Options, out: Any) -> Call:
+def _call(op: Operator | Bound, x: Any, options: Options, out: Any) -> AnyCall:
     bound = op if isinstance(op, Bound) else operators.bind(op, SCALAR)
     items = operators.single(x)
     if options.axis is None and len(items.shape) > 1 and flattens(op):
         return flattened(bound, items.arrays[0], options, out)
-    return Call(bound, items, options, out)
+    return scan_call(bound, items, options, out)
 
 
 def _scan_with_arrays(op: Operator | Bound, x: Any, options: Options, out: Any) -> Array:
@@ -55,7 +57,7 @@ def _scan_with_arrays(op: Operator | Bound, x: Any, options: Options, out: Any) 
 
 
 def scan_arrays(
-    op: Operator | Bound, arrays: list[Any], options: Options, out: Any, call: Callable[[], Call]
+    op: Hashable, arrays: list[Any], options: Options, out: Any, call: Callable[[], AnyCall]
 ) -> Array:
     """The same for several inputs, or with resets, and one output. `call` is the whole way."""
     inputs = arrays if options.reset is None else [*arrays, options.reset]
@@ -89,9 +91,13 @@ def _is_read_directly(passed: Array, given: Array) -> bool:
     return bool(start and passed.size == given.size > 0)
 
 
-def _whole_way(call: Call, key: Any, given: list[Any]) -> Array:
+def _is_only_a_launch(call: Call, given: list[Any]) -> bool:
     simple = call.repeatable and len(call.inputs) == len(given)
-    if key is not None and simple and all(map(_is_read_directly, call.inputs, given)):
+    return simple and all(map(_is_read_directly, call.inputs, given))
+
+
+def _whole_way(call: AnyCall, key: Any, given: list[Any]) -> Array:
+    if key is not None and isinstance(call, Call) and _is_only_a_launch(call, given):
         (launch,), (result,) = call.plan.launches, call.plan.results
         shortcuts.remember(key, shortcuts.Shortcut(launch, result, tuple(call.numbers)))
     scanned: Array = call.run()

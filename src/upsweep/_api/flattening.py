@@ -6,8 +6,11 @@ import numpy as np
 
 from upsweep._api import operators
 from upsweep._api.arguments import Array
-from upsweep._api.call import Call, Options, body_of
+from upsweep._api.call import Call, body_of
 from upsweep._api.operators import Bound
+from upsweep._api.request import Options
+from upsweep._api.routes import AnyCall, scan_call
+from upsweep._api.tracing import Tracing
 from upsweep._core import builtin
 
 
@@ -15,7 +18,13 @@ def flattens(op: object) -> bool:
     return op is builtin.add or op is builtin.mul
 
 
-def flattened(bound: Bound, x: Array, options: Options, out: Any) -> Call:
+def flattened(bound: Bound, x: Array, options: Options, out: Any) -> AnyCall:
+    if isinstance(tracing := options.backend, Tracing):
+        if np.ndim(options.reset) == x.ndim:
+            whole = tracing.framework.broadcast(tracing.original(options.reset), x.shape)
+            options = options._replace(reset=tracing.stand_in(whole.reshape(-1)))
+        items = operators.single(tracing.stand_in(tracing.original(x).reshape(-1)))
+        return scan_call(bound, items, options, out)
     if np.ndim(options.reset) == x.ndim:
         options = options._replace(reset=np.broadcast_to(options.reset, x.shape).reshape(-1))
     try:
@@ -27,11 +36,11 @@ def flattened(bound: Bound, x: Array, options: Options, out: Any) -> Call:
 
 def _flattened_in_output(bound: Bound, x: Array, options: Options, out: Any) -> Call:
     """No view of `x` is flat, so its items are gathered into the output and scanned there."""
-    stand_in = operators.single(np.broadcast_to(x.flat[:1], x.size))
+    stand_in = operators.single(np.broadcast_to(x[(0,) * x.ndim + (None,)], x.size))
     checked = Call(bound, stand_in, options, out)
     (result,) = checked.results
     (cast,) = operators.cast_dtypes(bound, stand_in, options.dtype, checked.results)
-    if cast != result.dtype or (options.skipna and cast != x.dtype):
+    if cast != result.dtype or not np.can_cast(x.dtype, cast, "same_kind"):
         return Call(bound, operators.single(x.flatten()), options, out)
     body = body_of(result, 0, options)
     call = Call(bound, operators.single(body), options, result if out is None else out)

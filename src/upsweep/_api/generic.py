@@ -6,12 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from upsweep._api import operators
-from upsweep._api.call import Call, Options
 from upsweep._api.dispatch import scan_array
+from upsweep._api.request import Options
+from upsweep._api.routes import scan_call
+from upsweep._containers import accepts_containers
 from upsweep._core.forms import SCALAR, Form
 from upsweep._core.operator import Function, Operator, define_step, name_of
 
 
+@accepts_containers
 def scan(
     op: Operator | Function,
     xs: Any,
@@ -64,9 +67,10 @@ def scan(
     if type(item_ndim) is int and not item_ndim and not isinstance(xs, tuple):
         return scan_array(operators.bind(op, SCALAR, identity), xs, options, out)
     items = operators.as_items(xs, item_ndim)
-    return Call(operators.bind(op, items.form, identity), items, Options(*options), out).run()
+    return scan_call(operators.bind(op, items.form, identity), items, Options(*options), out).run()
 
 
+@accepts_containers
 def reductions(
     step: Function,
     xs: Any,
@@ -100,4 +104,4 @@ def reductions(
         name_of(step), define_step(step, state, items.form, captured), captured
     )
     options = Options(axis, False, reverse, include_initial, initial, reset, segments)
-    return Call(bound, items, options._replace(backend=backend), None).run()
+    return scan_call(bound, items, options._replace(backend=backend), None).run()

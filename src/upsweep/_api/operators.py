@@ -25,6 +25,7 @@ class Items(NamedTuple):
     arrays: tuple[Array, ...]
     form: Form
     shape: Shape
+    weak: int | None = None  # a member that was a Python number, and has no say in the dtype
 
     @property
     def dtypes(self) -> DTypes:
@@ -103,7 +104,9 @@ def bind(op: Any, item: Form, identity: Any = None) -> Bound:
         known = op.__code__ if _sees_only_its_arguments(op) else None
     else:
         require_operator(op)
-        known = op if isinstance(op, Operator) else builtin.matching(op)
+        known = (
+            op if isinstance(op, Operator) else None if any(item.shapes) else builtin.matching(op)
+        )
     if known is None:
         captured: list[Any] = []
         name, definition = name_of(op), define(op, item, captured)
@@ -125,7 +128,18 @@ def bind_recipe(name: str, recipe: Callable[..., Recipe], *numbers: Any) -> Boun
 
 def cast_dtypes(bound: Bound, items: Items, dtype: Any, outs: Sequence[Array] = ()) -> DTypes:
     """The dtype that each member of an item is cast to first."""
-    definition, given = bound.definition, items.dtypes
+    if items.weak is None:
+        return _cast_dtypes(bound, items.dtypes, dtype, outs)
+    number, other = items.arrays[items.weak], items.dtypes[1 - items.weak]
+    typed = (
+        other if dtypes.kind(other) == number.dtype.kind else np.result_type(other, number.item())
+    )
+    cast = _cast_dtypes(bound, (typed, typed), dtype, outs)
+    return tuple(dtypes.wide_dtype(t) if i == items.weak else t for i, t in enumerate(cast))
+
+
+def _cast_dtypes(bound: Bound, given: DTypes, dtype: Any, outs: Sequence[Array]) -> DTypes:
+    definition = bound.definition
     traits = definition.traits
     for source in given if traits else ():
         _require_kind(bound, source, "the input")

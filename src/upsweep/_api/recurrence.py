@@ -3,26 +3,18 @@
 import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from upsweep._api import operators
 from upsweep._api.arguments import Array, as_array, as_flag, as_real
-from upsweep._api.call import Call, Options
 from upsweep._api.dispatch import scan_array, scan_arrays
-from upsweep._core import builtin, dtypes, statistics
+from upsweep._api.request import Options
+from upsweep._api.routes import AnyCall, scan_call
+from upsweep._containers import accepts_containers
+from upsweep._core import builtin, statistics
 
 
-def _typed_by(value: ArrayLike, other: ArrayLike, argument: str) -> Array:
-    """A Python number takes the dtype of the array that it meets, as in NumPy's arithmetic."""
-    if type(value) not in (int, float, complex) or not isinstance(other, np.ndarray):
-        return as_array(value, argument)
-    if dtypes.kind(other.dtype) not in "fc":
-        return as_array(value, argument)
-    dtype = np.result_type(other, value) if type(value) is complex else other.dtype
-    return dtypes.exactly(value, dtype, argument)
-
-
+@accepts_containers
 def linear_recurrence(
     a: ArrayLike,
     b: ArrayLike,
@@ -32,7 +24,7 @@ def linear_recurrence(
     reverse: bool = False,
     reset: ArrayLike | None = None,
     segments: Any = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """`h[t] = a[t] * h[t - 1] + b[t]`, where `h[-1]` is `initial`. `a` and `b` broadcast.
@@ -43,15 +35,17 @@ def linear_recurrence(
     >>> us.linear_recurrence([5, 2, 3, 4], [1, 1, 1, 1])
     array([ 1,  3, 10, 41])
     """
-    arrays = _typed_by(a, b, "a"), _typed_by(b, a, "b")
+    arrays = as_array(a, "a"), as_array(b, "b")
+    numbers = [i for i, value in enumerate((a, b)) if type(value) in (int, float, complex)]
+    weak = numbers[0] if len(numbers) == 1 else None
     state = None if initial is None else (1, initial)
     options = Options(axis, False, reverse, False, state, reset, segments, backend=backend)
 
-    def call() -> Call:
-        items = operators.as_items(arrays, argument="a and b")
-        return Call(operators.bind(builtin.recurrence, items.form), items, options, out)
+    def call() -> AnyCall:
+        items = operators.as_items(arrays, argument="a and b")._replace(weak=weak)
+        return scan_call(operators.bind(builtin.recurrence, items.form), items, options, out)
 
-    return scan_arrays(builtin.recurrence, list(arrays), options, out, call)
+    return scan_arrays((builtin.recurrence, weak), list(arrays), options, out, call)
 
 
 def _smoothing(alpha: float | None, span: float | None, halflife: float | None) -> float:
@@ -70,6 +64,7 @@ def _smoothing(alpha: float | None, span: float | None, halflife: float | None) 
     return given
 
 
+@accepts_containers
 def ewma(
     x: ArrayLike,
     axis: int | None = None,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from upsweep._api.arguments import Array, broadcasts_to
+from upsweep._core import dtypes
 from upsweep._core.forms import Shape
 
 
@@ -27,20 +28,31 @@ def _given_mask(reset: Any, shape: Shape, axis: int) -> Array:
     return mask
 
 
+def label_changes(labels: Any, kind: str) -> Any:
+    """Between each label and the next, in any array library. Missing labels equal each other."""
+    changes = labels[1:] != labels[:-1]
+    if kind not in "fcmMOT":
+        return changes
+    present = labels == labels
+    return changes & (present[1:] | present[:-1])
+
+
 def _segment_starts(segments: Any, shape: Shape, axis: int, reverse: bool) -> Array:
     # A list may mix types, which NumPy would make equal by turning them all into text.
-    labels = np.fromiter(segments, object) if isinstance(segments, list) else np.asarray(segments)
+    labels = (
+        np.fromiter(segments, object)
+        if isinstance(segments, list | tuple)
+        else np.asarray(segments)
+    )
     if labels.shape != (shape[axis],):
         raise ValueError(
             f"segments has shape {labels.shape}; it needs one label for each item along the "
             f"axis, shape ({shape[axis]},)"
         )
     starts = np.zeros(len(labels), bool)
-    changes = starts[:-1] if reverse else starts[1:]
-    changes[:] = labels[1:] != labels[:-1]
-    if labels.dtype.kind in "fcmMOT":  # a run of missing labels is one segment
-        present = labels == labels
-        changes &= present[1:] | present[:-1]
+    starts[slice(-1) if reverse else slice(1, None)] = label_changes(
+        labels, dtypes.kind(labels.dtype)
+    )
     return _along(starts, len(shape), axis)
 
 

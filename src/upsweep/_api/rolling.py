@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from upsweep._api import operators
 from upsweep._api.arguments import Array, as_flag, as_integer, as_real
-from upsweep._api.call import Options
-from upsweep._api.window_call import Reach, roll
+from upsweep._api.request import Options
+from upsweep._api.routes import roll
+from upsweep._api.window_call import Reach
+from upsweep._containers import accepts_containers
 from upsweep._core import builtin, statistics
 from upsweep._core.expr import F64
 from upsweep._core.forms import SCALAR
@@ -63,6 +65,7 @@ class _Request(NamedTuple):
         return result
 
 
+@accepts_containers
 def rolling_sum(
     x: ArrayLike,
     window: int,
@@ -73,7 +76,7 @@ def rolling_sum(
     valid: bool = False,
     reset: ArrayLike | None = None,
     segments: Any = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """The sum of each window. NaN is skipped, and inf affects only the windows that hold it.
@@ -97,6 +100,7 @@ def rolling_sum(
     return request.run("rolling_sum", statistics.window_sum, exact=builtin.add)
 
 
+@accepts_containers
 def rolling_mean(
     x: ArrayLike,
     window: int,
@@ -107,7 +111,7 @@ def rolling_mean(
     valid: bool = False,
     reset: ArrayLike | None = None,
     segments: Any = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """The mean of each window. The options are those of `rolling_sum`.
@@ -119,6 +123,7 @@ def rolling_mean(
     return request.run("rolling_mean", statistics.window_mean)
 
 
+@accepts_containers
 def rolling_min(
     x: ArrayLike,
     window: int,
@@ -129,7 +134,7 @@ def rolling_min(
     valid: bool = False,
     reset: ArrayLike | None = None,
     segments: Any = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """The least value in each window. The options are those of `rolling_sum`.
@@ -141,6 +146,7 @@ def rolling_min(
     return request.run("rolling_min", statistics.window_min, exact=builtin.minimum)
 
 
+@accepts_containers
 def rolling_max(
     x: ArrayLike,
     window: int,
@@ -151,7 +157,7 @@ def rolling_max(
     valid: bool = False,
     reset: ArrayLike | None = None,
     segments: Any = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """The greatest value in each window. The options are those of `rolling_sum`.
@@ -163,6 +169,7 @@ def rolling_max(
     return request.run("rolling_max", statistics.window_max, exact=builtin.maximum)
 
 
+@accepts_containers
 def rolling_var(
     x: ArrayLike,
     window: int,
@@ -174,7 +181,7 @@ def rolling_var(
     ddof: float = 1,
     reset: ArrayLike | None = None,
     segments: Any = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """The variance of each window, NaN unless it has more than `ddof` values.
@@ -188,6 +195,7 @@ def rolling_var(
     return request.run("rolling_var", statistics.window_spread, as_real(ddof, "ddof"), False)
 
 
+@accepts_containers
 def rolling_std(
     x: ArrayLike,
     window: int,
@@ -199,7 +207,7 @@ def rolling_std(
     ddof: float = 1,
     reset: ArrayLike | None = None,
     segments: Any = None,
-    out: Array | None = None,
+    out: Any = None,
     backend: str | None = None,
 ) -> Array:
     """The square root of `rolling_var`.
@@ -211,6 +219,7 @@ def rolling_std(
     return request.run("rolling_std", statistics.window_spread, as_real(ddof, "ddof"), True)
 
 
+@accepts_containers
 def rolling(
     op: Operator | Function,
     xs: Any,

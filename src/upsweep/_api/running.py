@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from upsweep._api.arguments import Array, as_flag, as_real
-from upsweep._api.call import Options
 from upsweep._api.dispatch import scan_array
 from upsweep._api.operators import Bound, bind_recipe
+from upsweep._api.request import Options
+from upsweep._containers import accepts_containers
 from upsweep._core import builtin, statistics
 
 
@@ -21,6 +22,7 @@ def _spread(name: str, ddof: float, root: bool) -> Bound:
     return bind_recipe(name, statistics.spread, as_real(ddof, "ddof"), root)
 
 
+@accepts_containers
 def cumargmax(
     x: ArrayLike,
     axis: int | None = None,
@@ -43,6 +45,7 @@ def cumargmax(
     return scan_array(_position("cumargmax", np.greater, skipna), x, options, None)
 
 
+@accepts_containers
 def cumargmin(
     x: ArrayLike,
     axis: int | None = None,
@@ -62,6 +65,7 @@ def cumargmin(
     return scan_array(_position("cumargmin", np.less, skipna), x, options, None)
 
 
+@accepts_containers
 def cummean(
     x: ArrayLike,
     axis: int | None = None,
@@ -83,6 +87,7 @@ def cummean(
     return scan_array(builtin.mean, x, options, None)
 
 
+@accepts_containers
 def cumvar(
     x: ArrayLike,
     axis: int | None = None,
@@ -105,6 +110,7 @@ def cumvar(
     return scan_array(_spread("cumvar", ddof, root=False), x, options, None)
 
 
+@accepts_containers
 def cumstd(
     x: ArrayLike,
     axis: int | None = None,
@@ -127,6 +133,7 @@ def cumstd(
     return scan_array(_spread("cumstd", ddof, root=True), x, options, None)
 
 
+@accepts_containers
 def ffill(
     x: ArrayLike,
     axis: int | None = None,

@@ -1,15 +1,17 @@
 """A scan that goes on from chunk to chunk."""
 
 import copy
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from upsweep import _backends
 from upsweep._api import operators
 from upsweep._api.arguments import as_axis, as_dtype, as_flag, as_integer
-from upsweep._api.call import Call, Options
+from upsweep._api.request import Options
+from upsweep._api.routes import scan_call
+from upsweep._containers import accepts_containers
 from upsweep._core.algebra import DTypes
 from upsweep._core.forms import Shape
 from upsweep._core.operator import Function, Operator
@@ -18,6 +20,44 @@ from upsweep._core.operator import Function, Operator
 _FORMAT = 1
 _OPTIONS = ("axis", "exclusive", "skipna", "dtype", "check", "backend")
 _FIELDS = ("op", "identity", "state", "dtypes", "other_axes")
+
+
+def _copied(state: Any) -> Any:
+    if isinstance(state, tuple):
+        return tuple(map(_copied, state))
+    # A tensor's `clone` keeps its gradient, and a JAX array never changes.
+    return state.clone() if hasattr(state, "clone") else copy.deepcopy(state)
+
+
+@dataclass
+class _Carry:
+    state: Any  # None if the chunk was empty
+    dtypes: DTypes
+    other_axes: Shape
+
+
+@accepts_containers
+def _advance(
+    stream: "Stream", chunk: Any, state: Any, reset: Any, *, out: Any, backend: Any
+) -> tuple[Any, _Carry]:
+    items = operators.as_items(chunk, argument="chunk")
+    axis = as_axis(stream._options.axis, len(items.shape))
+    other_axes = items.shape[:axis] + items.shape[axis + 1 :]
+    if stream._other_axes not in (None, other_axes):
+        raise ValueError(
+            f"chunk has shape {items.shape}, but apart from the axis of the scan the earlier "
+            f"chunks had shape {stream._other_axes}"
+        )
+    if stream._dtypes and len(stream._dtypes) != len(items.arrays):
+        raise ValueError(
+            f"chunk has {len(items.arrays)} arrays, not {len(stream._dtypes)} as before"
+        )
+    bound = operators.bind(stream._op, items.form, stream._identity)
+    options = stream._options._replace(initial=state, reset=reset, backend=backend)
+    call = scan_call(bound, items, options, out, stream._dtypes)
+    result = call.run()
+    state = bound.definition.state.pack(call.carries()) if items.shape[axis] else None
+    return result, _Carry(state, call.cast, other_axes)
 
 
 class Stream:
@@ -57,37 +97,22 @@ class Stream:
             check=as_flag(check, "check"),
             backend=backend,
         )
-        self._state = copy.deepcopy(initial)
+        self._state = _copied(initial)
         self._dtypes: DTypes = ()
         self._other_axes: Shape | None = None
 
     @property
     def state(self) -> Any:
         """A copy of the carry, as wide as it is computed. Before any item it is `initial`."""
-        return copy.deepcopy(self._state)
+        return _copied(self._state)
 
     def push(self, chunk: Any, *, reset: ArrayLike | None = None, out: Any = None) -> Any:
         """Scan `chunk`, going on from the chunks before it."""
-        items = operators.as_items(chunk, argument="chunk")
-        axis = as_axis(self._options.axis, len(items.shape))
-        other_axes = items.shape[:axis] + items.shape[axis + 1 :]
-        if self._other_axes not in (None, other_axes):
-            raise ValueError(
-                f"chunk has shape {items.shape}, but apart from the axis of the scan the earlier "
-                f"chunks had shape {self._other_axes}"
-            )
-        if self._dtypes and len(self._dtypes) != len(items.arrays):
-            raise ValueError(
-                f"chunk has {len(items.arrays)} arrays, not {len(self._dtypes)} as before"
-            )
-        bound = operators.bind(self._op, items.form, self._identity)
-        options = self._options._replace(initial=self._state, reset=reset)
-        call = Call(bound, items, options, out, self._dtypes)
-        result = call.run()
-        self._other_axes = other_axes
-        if items.shape[axis]:
-            carries = [np.squeeze(final, axis)[()] for final in call.finals]
-            self._state, self._dtypes = bound.definition.state.pack(carries), call.cast
+        options = self._options
+        result, carry = _advance(self, chunk, self._state, reset, out=out, backend=options.backend)
+        self._other_axes = carry.other_axes
+        if carry.state is not None:
+            self._state, self._dtypes = carry.state, carry.dtypes
         return result
 
     def __getstate__(self) -> dict[str, Any]:

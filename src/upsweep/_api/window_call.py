@@ -10,9 +10,9 @@ import numpy as np
 from upsweep import _backends
 from upsweep._api import operators, outputs
 from upsweep._api.arguments import Array, as_axis, as_flag, layout_of
-from upsweep._api.call import Options
 from upsweep._api.operators import Bound, Items
 from upsweep._api.planning import Layouts, Operands, with_length
+from upsweep._api.request import Options
 from upsweep._api.resets import reset_mask
 from upsweep._api.threads import get_num_threads
 from upsweep._core import centred
@@ -134,14 +134,19 @@ def _row_groups(shape: Shape, axis: int, rows: int) -> Iterator[Selection]:
         yield tuple(slice(i * step, (i + 1) * step) for i, step in zip(index, steps, strict=True))
 
 
+def window_axis(bound: Bound, items: Items, reach: Reach, options: Options) -> int:
+    """The axis, once the request is known to make sense."""
+    if reach.valid and (options.reset is not None or options.segments is not None):
+        raise ValueError("valid=True does not go with reset or segments")
+    if any(bound.definition.result.shapes):
+        raise TypeError(f"rolling gives scalars, but {bound.name} gives {bound.definition.result}")
+    return as_axis(options.axis, len(items.shape))
+
+
 def roll(bound: Bound, items: Items, reach: Reach, options: Options, out: Any) -> Any:
     backend, definition = _backends.load(options.backend), bound.definition
-    axis, shape = as_axis(options.axis, len(items.shape)), items.shape
+    axis, shape = window_axis(bound, items, reach, options), items.shape
     mask = reset_mask(options.reset, options.segments, shape, axis, reverse=False)
-    if reach.valid and mask is not None:
-        raise ValueError("valid=True does not go with reset or segments")
-    if any(definition.result.shapes):
-        raise TypeError(f"rolling gives scalars, but {bound.name} gives {definition.result}")
     window = reach.over(shape[axis])
     outs = [] if out is None else outputs.as_outputs(out, definition.result)
     cast = operators.cast_dtypes(bound, items, options.dtype, outs)

@@ -29,6 +29,7 @@ class Cost(NamedTuple):
     unit: str
     limit: float
     measure: Callable[[], float]
+    package: str = "numpy"
 
 
 def _in_new_process(code: str, tries: int = 5) -> float:
@@ -60,6 +61,16 @@ def _growth_with_window() -> float:
     return seconds["long"] / seconds["short"]
 
 
+def _tensor_overhead() -> float:
+    import torch
+
+    array, tensor = np.ones(16, "f4"), torch.ones(16)
+    seconds = best_seconds(
+        {"array": lambda: us.cumsum(array), "tensor": lambda: us.cumsum(tensor)}, 9
+    )
+    return 1e6 * (seconds["tensor"] - seconds["array"])
+
+
 _READY = "import upsweep as us; x = np.ones(2**16, 'f4')"
 COSTS = (
     Cost("import, beyond NumPy's", "ms", 50, _milliseconds("pass", "import upsweep")),
@@ -75,4 +86,5 @@ COSTS = (
     Cost("extra memory on 2^26 items", "%", 5, lambda: 100 * _in_new_process(_PEAK_GROWTH, 1)),
     Cost("time per item, 10 x 2^24 items against 2^24", "x", 1.5, _growth_with_length),
     Cost("time per item, window 10,000 against 10", "x", 1.5, _growth_with_window),
+    Cost("a PyTorch tensor against an array, per call", "µs", 10, _tensor_overhead, "torch"),
 )

@@ -8,11 +8,13 @@ from rich import box
 from rich.table import Column, Table
 
 from upsweep._bench.costs import Cost
+from upsweep._bench.frameworks import Duel
 from upsweep._bench.race import Result
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds >= 0.9995e-3 else f"{seconds * 1e6:.3g} µs"
+    scale, unit = (1, "s") if seconds > 0.999 else (1e3, "ms") if seconds > 999e-6 else (1e6, "µs")
+    return f"{seconds * scale:.3g} {unit}"
 
 
 def _number(header: str) -> Column:
@@ -32,6 +34,26 @@ def race_table(results: Sequence[Result]) -> Table:
             f"{result.workload.floor:g}x",
             result.verdict,
             style="red" if result.verdict == "MISSED" or (speedup or 1) < 1 else None,
+        )
+    return table
+
+
+def duel_table(outcomes: Sequence[tuple[Duel, dict[str, float]]]) -> Table:
+    columns = "In a framework", _number("upsweep"), "Fastest peer", _number("Its time")
+    table = Table(*columns, _number("Ratio"), _number("Floor"), "", box=box.MARKDOWN)
+    for duel, seconds in outcomes:
+        rival = min(set(seconds) - {"upsweep"}, key=seconds.__getitem__)
+        speedup = seconds[rival] / seconds["upsweep"]
+        missed = duel.floor is not None and speedup < duel.floor
+        table.add_row(
+            *(duel.name, _duration(seconds["upsweep"]), rival, _duration(seconds[rival])),
+            f"{speedup:.2f}x",
+            *(
+                ("", "")
+                if duel.floor is None
+                else (f"{duel.floor:g}x", "MISSED" if missed else "met")
+            ),
+            style="red" if missed or speedup < 1 else None,
         )
     return table
 

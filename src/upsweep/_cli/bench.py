@@ -10,7 +10,7 @@ from rich.progress import track
 
 import upsweep as us
 from upsweep import _backends
-from upsweep._bench import costs, peers, race, report, workloads
+from upsweep._bench import costs, frameworks, peers, race, report, workloads
 from upsweep._cli import errors
 
 _ROUNDS, _QUICK_ROUNDS = 7, 3
@@ -36,18 +36,26 @@ def bench(
 ) -> None:
     """Race against whichever of the other libraries are installed."""
     rows = [w for w in (workloads.QUICK if quick else workloads.WORKLOADS) if only in w.name]
-    measures = [] if quick else [cost for cost in costs.COSTS if only in cost.name]
+    missing = peers.missing_packages()
+    duels = (
+        []
+        if quick
+        else [d for d in frameworks.DUELS if only in d.name and d.package not in missing]
+    )
+    measures = (
+        [] if quick else [c for c in costs.COSTS if only in c.name and c.package not in missing]
+    )
     console, status = Console(highlight=False, markup=False), Console(stderr=True)
     if not console.is_terminal:
         console.width = 160
     with errors.reported():
-        if not rows and not measures:
+        if not (rows or duels or measures):
             raise ValueError(f"no row's name contains {only!r}")
         if plot:
             _require_plottable(plot)
         rivals, machine = peers.installed(), _backends.load("cpu").describe()
         console.print(f"{machine}; {us.get_num_threads()} threads; against {', '.join(rivals)}")
-    if missing := peers.missing_packages():
+    if missing:
         console.print(f"For more peers: pip install {' '.join(missing)}")
 
     # The bar is drawn only between measurements: a thread that refreshed it would disturb them.
@@ -55,6 +63,9 @@ def bench(
     racing = track(rows, "Racing", auto_refresh=False, console=status, transient=True)
     if results := [race.race(workload, rivals, rounds) for workload in racing]:
         console.print(report.race_table(results), *report.summary(results), sep="\n")
+    duelling = track(duels, "In frameworks", auto_refresh=False, console=status, transient=True)
+    if outcomes := [(duel, frameworks.run(duel, rounds)) for duel in duelling]:
+        console.print(report.duel_table(outcomes))
     measuring = track(measures, "Measuring", auto_refresh=False, console=status, transient=True)
     if measured := [(cost, cost.measure()) for cost in measuring]:
         console.print(report.cost_table(measured))

@@ -112,7 +112,8 @@ def _in_float64(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
     return lambda x: function(x.cast(F64)).cast(x.dtype)
 
 
-_EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {
+_EXPANSIONS: dict[str, Callable[..., Expr]] = {
+    "scale": lambda a, b: select(a.eq(0) | b.eq(0), 0, a * b),
     "exp": _in_float64(_exp),
     "log": _in_float64(_log),
     "log1p": _in_float64(_log1p),

@@ -131,5 +131,6 @@ class Algebra:
         terms = self.replay(project, state) if project else state
         found = _common_dtypes(form, terms)
         if self._wide:
-            found = tuple(self._cast[0] if dtype.kind in "fc" else dtype for dtype in found)
+            narrowest = min(self._cast, key=lambda dtype: dtype.itemsize)
+            found = tuple(narrowest if dtype.kind in "fc" else dtype for dtype in found)
         return found, list(map(self.replay.convert, terms, form.spread(found)))

@@ -148,8 +148,10 @@ def _float_power(base: Expr, exponent: Expr) -> Expr:
 
 
 def _logaddexp(a: Expr, b: Expr) -> Expr:
-    gap = select(a.eq(b), 0, -abs(a - b))  # equal infinities have no difference
-    return _larger(a, b) + apply("log1p", apply("exp", gap))
+    lead, trail = select_all(a > b, (a, b), (b, a))
+    gap = trail - lead
+    gap = select(a.eq(b) & gap.ne(gap), 0, gap)  # equal infinities; other ties keep their slope
+    return lead + apply("log1p", apply("exp", gap))
 
 
 FLOAT: Rules = {
@@ -174,8 +176,8 @@ FLOAT: Rules = {
     "logaddexp": _logaddexp,
     "logaddexp2": lambda a, b: _logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
     "heaviside": lambda x, at_zero: select(x.eq(0), at_zero, select(x < 0, 0, _sign(x))),
-    "deg2rad": lambda x: x * (math.pi / 180),
-    "rad2deg": lambda x: x * (180 / math.pi),
+    **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
     "isnan": lambda x: x.ne(x),
     "isinf": lambda x: abs(x).eq(math.inf),
     "isfinite": lambda x: abs(x) < math.inf,
@@ -227,7 +229,10 @@ COMPLEX: Rules = {
     "multiply": _complex_multiply,
     "divide": _complex_divide,
     "square": lambda z: _complex_multiply(z, z),
+    "reciprocal": lambda z: _complex_divide((const(1, z[0].dtype), const(0, z[0].dtype)), z),
     "exp": _complex_exp,
+    "log": lambda z: (apply("log", apply("hypot", *z)), apply("arctan2", z[1], z[0])),
+    "isinf": lambda z: (FLOAT["isinf"](z[0]) | FLOAT["isinf"](z[1]),),
     "positive": lambda z: z,
     "negative": lambda z: (-z[0], -z[1]),
     "conjugate": lambda z: (z[0], -z[1]),

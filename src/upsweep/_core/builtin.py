@@ -42,10 +42,12 @@ def _compose(p: Any, q: Any) -> Any:
 
 def _merge_exponentials(p: Any, q: Any) -> Any:
     """A state (m, r) stands for exp(m) * (1 + r), where m is the greatest item."""
-    ratio = np.exp(np.where(p[0] == q[0], 0, -abs(p[0] - q[0])))  # inf - inf would be NaN
     keeps_lead = p[0] > q[0]
-    leading, trailing = np.where(keeps_lead, p[1], q[1]), np.where(keeps_lead, q[1], p[1])
-    return np.where(keeps_lead, p[0], q[0]), leading + (1 + trailing) * ratio
+    lead = [np.where(keeps_lead, a, b) for a, b in zip(p, q, strict=True)]
+    trail = [np.where(keeps_lead, b, a) for a, b in zip(p, q, strict=True)]
+    gap = trail[0] - lead[0]
+    gap = np.where((p[0] == q[0]) & np.isnan(gap), 0, gap)  # only infinities: a tie has a slope
+    return lead[0], lead[1] + (1 + trail[1]) * np.exp(gap)
 
 
 def merge_moments(p: Any, q: Any) -> Any:

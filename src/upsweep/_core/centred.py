@@ -7,17 +7,14 @@ The second is an ordinary segmented window that ends at each item, joined to the
 import functools
 from dataclasses import replace
 
-from upsweep._core.expr import BOOL, U8, Exprs, select_all, substitute, var, variables
+from upsweep._core import handover
+from upsweep._core.expr import BOOL, U8, select_all, substitute, var, variables
 from upsweep._core.program import Program, segmented
 from upsweep._core.specialize import CACHE_SIZE
 
 
-def _stored(parts: Exprs) -> Exprs:
-    return tuple(part.cast(U8) if part.dtype == BOOL else part for part in parts)
-
-
 @functools.lru_cache(CACHE_SIZE)
-def passes(program: Program) -> tuple[Program, Program]:
+def passes(program: Program, has_64_bits: bool = True) -> tuple[Program, Program]:
     """Both take the resets after `program`'s inputs. The second then takes the first's outputs."""
     assert program.combine is not None
     count, inputs = len(program.state), (*program.inputs, U8)
@@ -30,13 +27,17 @@ def passes(program: Program) -> tuple[Program, Program]:
     combine = (*select_all(ends, left, program.combine), starts, ends | next_stopped)
     lift = (*program.lift, reset, reset & ~reset)
     ahead = Program(
-        inputs, lift, substitute(combine, {"right": lift}), combine, _stored((*left, ~starts))
+        inputs,
+        lift,
+        substitute(combine, {"right": lift}),
+        combine,
+        handover.sent((*left, ~starts), has_64_bits),
     )
 
     handed = [part.dtype for part in ahead.project]
-    *parts, continues = (var("item", i, dtype) for i, dtype in enumerate(handed, len(inputs)))
-    right = tuple(part.cast(dtype) for part, dtype in zip(parts, program.state, strict=True))
-    whole = select_all(continues.ne(0), substitute(program.combine, {"right": right}), left)
+    stored = (var("item", i, dtype) for i, dtype in enumerate(handed, len(inputs)))
+    *right, continues = (handover.received(t, has_64_bits, stored) for t in (*program.state, BOOL))
+    whole = select_all(continues, substitute(program.combine, {"right": tuple(right)}), left)
     project = substitute(program.project, {"left": whole})
     return ahead, segmented(
         replace(program, inputs=(*inputs, *handed), project=project), reset, None

@@ -74,10 +74,6 @@ def wide_dtype(dtype: DType) -> DType:
     return {"f": F64, "c": np.dtype(np.complex128)}.get(kind(dtype), dtype)
 
 
-def epsilon(dtype: DType) -> float:
-    return 2.0**-7 if dtype.name == "bfloat16" else float(np.finfo(dtype).eps)
-
-
 def bounds(dtype: DType) -> tuple[Any, Any]:
     """The least and the greatest value."""
     if dtype.kind == "b":
@@ -96,6 +92,8 @@ def exactly(value: Any, dtype: DType, argument: str) -> np.ndarray[Any, Any]:
     if given.dtype == dtype:
         return given
     if given.dtype == object and isinstance(value, int):  # wider than any NumPy integer
+        if value.bit_length() > 1023:
+            raise ValueError(f"{argument} is too large for any dtype")
         given = np.asarray(float(value))
     require_supported(given.dtype, argument)
     if given.dtype.kind != dtype.kind and not castable(given.dtype, dtype):

@@ -31,6 +31,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "mul": np.multiply,
     "div": np.divide,
     "muladd": lambda a, b, c: a * b + c,  # a target may round once
+    "scale": lambda a, b: np.where((a == 0) | (b == 0), 0, a * b),
     "neg": np.negative,
     "abs": np.absolute,
     # The divisor is never 0 or -1, and a shift is by less than the width.

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from upsweep._core.arithmetic import COMPLEX
 from upsweep._core.expr import F64, Expr, Exprs, select, var
 from upsweep._core.program import Guard
 
@@ -12,6 +13,7 @@ from upsweep._core.program import Guard
 _TINY = float(np.finfo(np.float64).tiny) * 4
 _HUGE = float(np.finfo(np.float64).max) / 4
 _MAX_GROWTH = 2.0**10
+_HARMLESS_GROWTH = 2.0**-23  # in a run; over 2**31 items it compounds to a few ulps
 _NEGLIGIBLE = _TINY * 2.0**60
 
 _LOW, _HIGH = var("extreme", 0, F64), var("extreme", 1, F64)
@@ -45,14 +47,30 @@ def product(prefix: Exprs, total: Exprs) -> Guard:
     return Guard(low=size, high=_ceiling(prefix), safe=safe | _is_nan(prefix))
 
 
-def recurrence(prefix: Exprs, total: Exprs) -> Guard:
+def affine(gain: Exprs, offset: Exprs, total: Exprs) -> Guard:
     """For states (A, B) that map h to A * h + B.
 
     Where A grows, A * h and B cancel and lose what the loop keeps. Where A underflows, the term
     A * h is lost, which matters only if B is as small.
     """
-    half = len(prefix) // 2
-    gain, level = prefix[:half], _size(prefix[half:])
+    level = _size(offset)
     keeps_prefix = level.eq(0) | (select(level > 1, level, 1) * _NEGLIGIBLE <= _LOW)
     safe = _finite(total) & (_HIGH <= _MAX_GROWTH) & (level < _HUGE / _MAX_GROWTH) & keeps_prefix
-    return Guard(low=_size(prefix), high=_ceiling(gain), safe=safe | _is_nan(prefix[half:]))
+    return Guard(low=_size(gain + offset), high=_ceiling(gain), safe=safe | _is_nan(offset))
+
+
+def _dot(a: Exprs, b: Exprs) -> Expr:
+    return functools.reduce(Expr.__add__, map(Expr.__mul__, a, b))
+
+
+def recurrence(prefix: Exprs, total: Exprs) -> Guard:
+    """As `affine`, for one real or complex number, whose growth may also be slow.
+
+    Slow growth magnifies a rounding from run to run, unless the state itself grows as fast.
+    """
+    half = len(prefix) // 2
+    guard, level, gain = affine(prefix[:half], prefix[half:], total), prefix[half:], total[:half]
+    unit = tuple(part / _size(level) for part in level)
+    carried = (gain[0] * unit[0],) if half == 1 else COMPLEX["multiply"](gain, unit)
+    cancels = (_dot(gain, gain) > 1 + _HARMLESS_GROWTH) & (_dot(carried, total[half:]) < 0)
+    return guard._replace(safe=guard.safe & ~cancels)

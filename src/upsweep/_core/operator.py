@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from upsweep._core.trace import Tape
 Function = Callable[..., Any]
 
 _ARGUMENTS = ("combine", "identity", "lift", "project", "name")
+
+# A compiler's graph holds only plain values, so it names an operator by a key.
+BY_KEY: WeakValueDictionary[str, Operator] = WeakValueDictionary()
+_keys = itertools.count()
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +88,8 @@ class Operator:
             raise TypeError(f"name must be a string, not {type(name).__name__}")
         self._combine, self._identity, self._lift, self._project = combine, identity, lift, project
         self._name = name_of(combine) if name is None else name
+        self._key = str(next(_keys))
+        BY_KEY[self._key] = self
         self._definitions: dict[Form, Definition] = {}
 
     @property

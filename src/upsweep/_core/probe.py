@@ -11,12 +11,14 @@ import numpy as np
 from upsweep._core import dtypes, values
 from upsweep._core.algebra import Algebra, DTypes
 from upsweep._core.evaluate import Evaluator
-from upsweep._core.expr import Expr, Exprs, substitute, var, walk
+from upsweep._core.expr import F32, F64, Expr, Exprs, substitute, var, walk
+from upsweep._core.forms import Shape
 from upsweep._core.operator import Definition
 
 _SAMPLED = 64
 _KEPT = 6
 _ROUNDINGS_FORGIVEN = 16
+_JITTER = 1e-5
 
 
 def _stored_scalars(members: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -28,24 +30,43 @@ def _stored_scalars(members: Sequence[np.ndarray]) -> list[np.ndarray]:
     return scalars
 
 
-def distinct_items(arrays: Sequence[np.ndarray], shape: tuple[int, ...], rank: int) -> list[Any]:
-    """A few different finite items, from the start of the input and from all over it."""
+def _sampled(arrays: Sequence[np.ndarray], shape: Shape, rank: int, count: int) -> list[Any]:
     size = math.prod(shape)
-    spread = np.arange(_SAMPLED) * (size - 1) // (_SAMPLED - 1)
-    index = np.unravel_index(np.concatenate([np.arange(min(size, _KEPT)), spread]), shape)
+    spread = np.arange(count) * (size - 1) // (count - 1)
+    index = np.unravel_index(np.concatenate([np.arange(min(size, count)), spread]), shape)
     members = [np.broadcast_to(x, shape + x.shape[x.ndim - rank :])[index] for x in arrays]
-    finite = np.logical_and.reduce([np.isfinite(m).reshape(len(m), -1).all(1) for m in members])
-    first_seen: dict[bytes, int] = {}
-    for i in np.flatnonzero(finite):
-        first_seen.setdefault(b"".join(m[i : i + 1].tobytes() for m in members), int(i))
-    kept = list(first_seen.values())[:_KEPT]
+    rows = [member.reshape(len(member), -1) for member in members]
+    unseen = np.logical_and.reduce([np.isfinite(x).all(1) for x in rows])
+    kept: list[int] = []
+    while len(kept) < _KEPT and unseen.any():
+        kept.append(i := unseen.argmax())
+        unseen &= np.logical_or.reduce([(x != x[i]).any(1) for x in rows])
     return [member[kept] for member in members]
 
 
+def distinct_items(arrays: Sequence[np.ndarray], shape: Shape, rank: int) -> list[Any]:
+    """A few different finite items, from the start of the input and from all over it."""
+    few = _sampled(arrays, shape, rank, _SAMPLED)
+    exhausted = len(few[0]) >= 3 or math.prod(shape) <= _SAMPLED
+    return few if exhausted else _sampled(arrays, shape, rank, _SAMPLED**2)
+
+
+def _jittered(member: np.ndarray, number: int) -> np.ndarray:
+    if member.dtype.kind not in "fc":
+        return member
+    noise = np.sin(np.arange(member.size) + 0.1 * number + 1).reshape(member.shape)
+    return np.asarray(member * (1 + _JITTER * noise))
+
+
 class Probe:
-    """Compares (a op b) op c with a op (b op c) over every triple of some items."""
+    """Compares (a op b) op c with a op (b op c) over every triple of some items.
+
+    It computes in float64, where rounding is far smaller than any true difference. A triple must
+    also fail with its floats moved a little, or it may only have fallen on a tie.
+    """
 
     def __init__(self, definition: Definition, stored: DTypes, cast: DTypes) -> None:
+        stored, cast = (tuple(map(dtypes.wide_dtype, group)) for group in (stored, cast))
         algebra = self._algebra = Algebra(definition, stored, cast)
         assert algebra.combine is not None
         combine, count = algebra.combine, len(algebra.inputs)
@@ -61,29 +82,21 @@ class Probe:
         a, b, c = map(lifted, range(3))
         self._sides = join(join(a, b), c), join(a, join(b, c))
         self._evaluate = Evaluator(self._sides[0] + self._sides[1])
-        floats = [t for t in (*cast, *algebra.state_dtypes) if dtypes.kind(t) in "fc"]
-        self._epsilon = max(map(dtypes.epsilon, floats), default=dtypes.epsilon(np.dtype("f4")))
+        narrowed = {node.dtype for node in walk(combine) if node.args} & {F32}
+        halves = [node.op for node in walk(combine) if node.op.startswith("to_")]
+        self._epsilon = 2.0**-7 if halves else float(np.finfo(F32 if narrowed else F64).eps)
 
     def check(self, name: str, items: Sequence[np.ndarray], captured: Sequence[Any]) -> None:
-        algebra = self._algebra
+        algebra, items = self._algebra, [x.astype(dtypes.wide_dtype(x.dtype)) for x in items]
         triples = np.array(list(itertools.product(range(len(items[0])), repeat=3)))
         numbers = [
             dtypes.exactly(captured[slot], dtype, "a number in the operator")[None]
             for slot, dtype in algebra.replay.arguments
         ]
-        scalars = _stored_scalars(items)
-        nodes = self._evaluate.every_node(
-            {
-                "item": [scalar[pick] for pick in triples.T for scalar in scalars],
-                "param": _stored_scalars(numbers),
-            }
-        )
-        failed, finite = np.zeros(len(triples), bool), np.ones(len(triples), bool)
-        with np.errstate(all="ignore"):
-            for left, right in zip(*self._sides, strict=True):
-                failed |= self._differ(left, right, nodes)
-                finite &= np.isfinite(nodes[left]) & np.isfinite(nodes[right])
-        if not (found := np.flatnonzero(failed & finite)).size:
+        nodes, failed = self._try(items, triples, numbers)
+        if failed.any():
+            failed &= self._try(list(map(_jittered, items, itertools.count())), triples, numbers)[1]
+        if not (found := np.flatnonzero(failed)).size:
             return
         worst = max(found.tolist(), key=lambda i: len(set(triples[i])))
         form = algebra.definition.item
@@ -94,6 +107,20 @@ class Probe:
             f"{first} but op(a, op(b, c)) is {second}. Use upsweep.reductions, which runs a step "
             "in order, or pass check=False if it is associative on your data"
         )
+
+    def _try(
+        self, items: Sequence[np.ndarray], triples: np.ndarray, numbers: Sequence[np.ndarray]
+    ) -> tuple[dict[Expr, Any], Any]:
+        """Every value on the way, and which triples fail."""
+        scalars = _stored_scalars(items)
+        picked = [scalar[pick] for pick in triples.T for scalar in scalars]
+        nodes = self._evaluate.every_node({"item": picked, "param": _stored_scalars(numbers)})
+        failed, finite = np.zeros(len(triples), bool), np.ones(len(triples), bool)
+        with np.errstate(all="ignore"):
+            for left, right in zip(*self._sides, strict=True):
+                failed |= self._differ(left, right, nodes)
+                finite &= np.isfinite(nodes[left]) & np.isfinite(nodes[right])
+        return nodes, failed & finite
 
     def _differ(self, left: Expr, right: Expr, nodes: dict[Expr, Any]) -> Any:
         a, b = nodes[left], nodes[right]

@@ -25,7 +25,8 @@ Term = Value | Number
 
 def stand_in(number: Any) -> Number:
     """Any number of the same type, where only dtypes matter."""
-    return Number(number_type(number), 1)
+    kind = number_type(number)
+    return Number(kind, 1 if isinstance(kind, type) else np.ones((), kind)[()])
 
 
 def default_dtype(term: Term) -> DType:

@@ -46,11 +46,14 @@ def specialize(
     outs: DTypes | None,
     features: Features,
     initial: tuple[Number, ...] = (),
+    seeds: DTypes = (),
+    finals: DTypes = (),
 ) -> Specialized:
+    """`outs`, `seeds` and `finals` are dtypes in memory, where they differ from those computed."""
     algebra = Algebra(definition, stored, cast, initial)
     outs = outs or algebra.result_dtypes
     reset = algebra.read(SCALAR, [BOOL])[0].parts[0] if features.reset else None
-    seed_dtypes, seed = _read_seed(algebra, features)
+    seed_dtypes, seed = _read_seed(algebra, features, seeds)
     identity = _identity(algebra, features)
     program = Program(
         inputs=(),
@@ -63,7 +66,9 @@ def specialize(
         exclusive=features.exclusive,
     )
     if features.keep_state:
-        closing = stored_parts(algebra.state("left"), definition.state, algebra.state_dtypes)
+        closing = stored_parts(
+            algebra.state("left"), definition.state, finals or algebra.state_dtypes
+        )
         program = replace(program, closing=closing)
     if features.skipna and identity is not None:
         program = skipping(program, algebra, identity)
@@ -81,13 +86,14 @@ def stored_parts(scalars: list[values.Value], form: Form, member_dtypes: DTypes)
     return tuple(part for parts in encoded for part in parts)
 
 
-def _read_seed(algebra: Algebra, features: Features) -> tuple[DTypes, Exprs | None]:
+def _read_seed(algebra: Algebra, features: Features, stored: DTypes) -> tuple[DTypes, Exprs | None]:
     if features.seed == "state":
-        seed = algebra.read(algebra.definition.state, algebra.state_dtypes)
-        return algebra.state_dtypes, values.parts_of(seed)
+        seed = algebra.read(algebra.definition.state, stored or algebra.state_dtypes)
+        return algebra.state_dtypes, algebra.as_state(seed)
     if features.seed == "item":
-        seed_dtypes = (algebra.operands[0].dtype,)
-        return seed_dtypes, algebra.lift_of(algebra.read(SCALAR, seed_dtypes))
+        dtype = algebra.operands[0].dtype
+        (item,) = algebra.read(SCALAR, stored or [dtype])
+        return (dtype,), algebra.lift_of([values.convert(item, dtype)])
     return (), None
 
 

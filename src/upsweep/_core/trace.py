@@ -127,6 +127,9 @@ class Symbolic:
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
+    def __round__(self) -> Any:
+        return self.call("rint", self)
+
     def __bool__(self) -> NoReturn:
         raise TypeError(_BRANCHED)
 

@@ -7,7 +7,7 @@ import ctypes
 import functools
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from upsweep._backends import Launch
 from upsweep._backends.cpu import jit, pool
 from upsweep._backends.cpu.pool import call_python
 from upsweep._codegen.llvm import atomics, kernel
-from upsweep._codegen.llvm.builder import POINTER, VOID, WORD, Cell, Function, Module, Val
+from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Cell, Function, Module, Val
+
+T = TypeVar("T")
 
 _METH_FASTCALL = 0x80
 _DATA = object.__basicsize__  # NumPy's C interface puts an array's data pointer first
@@ -52,52 +54,74 @@ def _data_pointers(fn: Function, arrays: Val, count: Val) -> Val:
     return pointers
 
 
-def _run(words: Val, resources: Resources, operands: Val, memory: Val, triple: str) -> None:
-    fn = words.fn
+def _resources(words: Val) -> Resources:
+    return Resources(*((words + 8 * (i + 1)).load() for i in range(len(Resources._fields))))
+
+
+def _define_execute(module: Module, triple: str) -> None:
+    """Run a kernel on its threads, and return whether there was memory for it. Needs no GIL."""
+    fn = module.function("execute", INT, words=POINTER, operands=POINTER)
+    words, operands = fn.parameters
+    resources = _resources(words)
+    size = resources.scratch_bytes * (resources.workers + 2) + 3 * atomics.LINE
+    memory = call_python(fn, POINTER, "PyMem_RawMalloc", size)
+    with fn.when(memory.eq(fn.constant("null", POINTER))):
+        fn.finish(fn.constant(0, INT))
     shared = memory + (-memory.convert("ptrtoint", WORD) & (atomics.LINE - 1))
     shared.store(0)
     (shared + kernel.TURN).store(0)
     scratch = shared + 2 * atomics.LINE + resources.scratch_bytes
     arguments = [words + 8 * (1 + len(resources)), operands, shared]
     team = pool.Team(fn, resources.workers, resources.worth_waking.ne(0), triple)
-    thread = Cell(fn, fn.constant("null", POINTER))
-    with fn.when(resources.releases_gil.ne(0)):
-        thread.set(call_python(fn, POINTER, "PyEval_SaveThread"))
     with team.helping(words.load(POINTER), arguments, scratch, resources.scratch_bytes):
         fn.call(VOID, words.load(POINTER), *arguments, scratch)
+    call_python(fn, VOID, "PyMem_RawFree", memory)
+    fn.finish(fn.constant(1, INT))
+
+
+def _define_launch(module: Module) -> None:
+    fn = module.function("launch", POINTER, bound=POINTER, arrays=POINTER, count=WORD)
+    bound, arrays, count = fn.parameters
+    operands, words = _data_pointers(fn, arrays, count), (bound + _DATA).load(POINTER)
+    resources, thread = _resources(words), Cell(fn, fn.constant("null", POINTER))
+    fn.call(VOID, pool.HIRE, resources.workers)
+    with fn.when(resources.releases_gil.ne(0)):
+        thread.set(call_python(fn, POINTER, "PyEval_SaveThread"))
+    ran = fn.call(INT, "execute", words, operands)
     with fn.when(resources.releases_gil.ne(0)):
         call_python(fn, VOID, "PyEval_RestoreThread", thread.get())
+    with fn.when(ran.eq(0)):
+        fn.finish(call_python(fn, POINTER, "PyErr_NoMemory"))
+    none = fn.constant(f"inttoptr (i64 {id(None)} to ptr)", POINTER)
+    call_python(fn, VOID, "Py_IncRef", none)
+    fn.finish(none)
 
 
 def _source(triple: str) -> str:
     module = Module()
     pool.define(module, triple)
-    fn = module.function("launch", POINTER, bound=POINTER, arrays=POINTER, count=WORD)
-    bound, arrays, count = fn.parameters
-    operands, words = _data_pointers(fn, arrays, count), (bound + _DATA).load(POINTER)
-    resources = Resources(*((words + 8 * (i + 1)).load() for i in range(len(Resources._fields))))
-    size = resources.scratch_bytes * (resources.workers + 2) + 3 * atomics.LINE
-    memory, null = call_python(fn, POINTER, "PyMem_RawMalloc", size), fn.constant("null", POINTER)
-    none = fn.constant(f"inttoptr (i64 {id(None)} to ptr)", POINTER)
-    with fn.when(memory.eq(null)):
-        call_python(fn, POINTER, "PyErr_NoMemory")
-    with fn.when(memory.ne(null)):
-        _run(words, resources, operands, memory, triple)
-        call_python(fn, VOID, "PyMem_RawFree", memory)
-        call_python(fn, VOID, "Py_IncRef", none)
-    fn.finish(memory.eq(null).choose(null, none))
+    _define_execute(module, triple)
+    _define_launch(module)
     return str(module)
+
+
+def _immortal(thing: T) -> T:
+    """Sleeping workers and built-in functions may outlive this module."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    return thing
+
+
+@functools.cache
+def runtime() -> jit.Library:
+    library = _immortal(jit.Library(_source(jit.target().triple)))
+    forget = functools.partial(pool.forget_workers, library.address(pool.NAME))
+    os.register_at_fork(after_in_child=forget)
+    return library
 
 
 @functools.cache
 def _method() -> _MethodDef:
-    library = jit.Library(_source(jit.target().triple))
-    method = _MethodDef(b"launch", library.address("launch"), _METH_FASTCALL, None)
-    # Never freed: sleeping workers and built-in functions may outlive this module.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, method)))
-    forget = functools.partial(pool.forget_workers, library.address(pool.NAME))
-    os.register_at_fork(after_in_child=forget)
-    return method
+    return _immortal(_MethodDef(b"launch", runtime().address("launch"), _METH_FASTCALL, None))
 
 
 _new_function = ctypes.PYFUNCTYPE(
@@ -111,3 +135,11 @@ def bind(library: jit.Library, resources: Resources, plan: Sequence[int]) -> Lau
     with jit.LOCK:
         launch: Launch = _new_function(_method(), words, None)
     return launch
+
+
+def words_for_native_call(launch: Any) -> int:
+    """What `execute` takes to do as `launch` does. Workers start now, while the GIL is held."""
+    words: _Words = launch.__self__
+    hire = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(runtime().address(pool.HIRE))
+    hire(int(Resources(*words[1 : 1 + len(Resources._fields)]).workers))
+    return words.ctypes.data

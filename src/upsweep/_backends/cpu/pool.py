@@ -23,7 +23,7 @@ from upsweep._codegen.llvm.builder import (
     Val,
 )
 
-NAME = "pool"
+NAME, HIRE = "pool", "hire"
 MAX_WORKERS = 255
 _SPIN_NANOSECONDS = 50_000  # about what it costs to be put to sleep and woken
 
@@ -58,6 +58,11 @@ def _sleep_until_rung(mailbox: Val) -> None:
 def define(module: Module, triple: str) -> None:
     size = (MAX_WORKERS + 1) * atomics.LINE
     module.parts[NAME] = f"@{NAME} = global [{size} x i8] zeroinitializer, align {atomics.LINE}"
+    _define_worker(module, triple)
+    _define_hire(module)
+
+
+def _define_worker(module: Module, triple: str) -> None:
     fn = module.function("worker", VOID, mailbox=POINTER)
     (mailbox,) = fn.parameters
     with fn.repeat():
@@ -76,34 +81,19 @@ def define(module: Module, triple: str) -> None:
     fn.finish()
 
 
-class Team:
-    """The workers of one call, as its caller's code sees them."""
+def _mailbox(worker: Val) -> Val:
+    return worker.fn.constant(f"@{NAME}", POINTER) + (worker + 1) * atomics.LINE
 
-    def __init__(self, fn: Function, wanted: Val, worth_waking: Val, triple: str) -> None:
-        """Take the pool if it is free, and start the workers that it lacks. Needs the GIL."""
-        self._fn, self._triple, self._pool = fn, triple, fn.constant(f"@{NAME}", POINTER)
-        self._size = Cell(fn, 0)
-        with fn.when(wanted > 0):
-            # A short job is worth sharing only in a run of calls, which keeps workers awake.
-            in_a_run = _now(fn) - (self._pool + _LAST_USE).load() < _SPIN_NANOSECONDS
-            with (
-                fn.when(worth_waking | in_a_run),
-                fn.when(atomics.replace(self._pool + _TAKEN, 0, 1)),
-            ):
-                self._start(wanted)
-                self._size.set((self._pool + _STARTED).load().at_most(wanted))
-                with fn.when(self._size.get().eq(0)):
-                    atomics.store(self._pool + _TAKEN, 0)
-        self._wanted = wanted
 
-    def _mailbox(self, worker: Val) -> Val:
-        return self._pool + (worker + 1) * atomics.LINE
-
-    def _start(self, wanted: Val) -> None:
-        fn, started = self._fn, self._pool + _STARTED
+def _define_hire(module: Module) -> None:
+    """Start the workers that the pool lacks, unless it is in use. Needs the GIL."""
+    fn = module.function(HIRE, VOID, wanted=WORD)
+    (wanted,), pool = fn.parameters, fn.constant(f"@{NAME}", POINTER)
+    started = pool + _STARTED
+    with fn.when(started.load() < wanted), fn.when(atomics.replace(pool + _TAKEN, 0, 1)):
         with fn.repeat() as leave_if:
             leave_if(started.load() >= wanted)
-            mailbox = self._mailbox(started.load())
+            mailbox = _mailbox(started.load())
             alarm = call_python(fn, POINTER, "PyThread_allocate_lock")
             leave_if(alarm.eq(fn.constant("null", POINTER)))
             (mailbox + _STATE).store(_IDLE)
@@ -115,6 +105,22 @@ class Team:
                 call_python(fn, VOID, "PyThread_free_lock", alarm)
             leave_if(failed)
             started.store(started.load() + 1)
+        atomics.store(pool + _TAKEN, 0)
+    fn.finish()
+
+
+class Team:
+    """The workers of one call, as its caller's code sees them. It takes the pool if it is free."""
+
+    def __init__(self, fn: Function, wanted: Val, worth_waking: Val, triple: str) -> None:
+        pool = fn.constant(f"@{NAME}", POINTER)
+        self._fn, self._triple, self._pool, self._wanted = fn, triple, pool, wanted
+        self._size = Cell(fn, 0)
+        with fn.when((wanted > 0) & ((pool + _STARTED).load() > 0)):
+            # A short job is worth sharing only in a run of calls, which keeps workers awake.
+            in_a_run = _now(fn) - (pool + _LAST_USE).load() < _SPIN_NANOSECONDS
+            with fn.when(worth_waking | in_a_run), fn.when(atomics.replace(pool + _TAKEN, 0, 1)):
+                self._size.set((pool + _STARTED).load().at_most(wanted))
 
     @contextmanager
     def helping(
@@ -128,14 +134,14 @@ class Team:
                 (job + 8 * i).store(pointer)
             fn.call(INT, "fegetenv", job + _FLOAT_ENVIRONMENT)  # so every thread rounds alike
         with fn.loop(0, size) as worker:
-            mailbox = self._mailbox(worker)
+            mailbox = _mailbox(worker)
             (mailbox + _JOB).store(job)
             (mailbox + _SCRATCH).store(scratch + (worker + 1) * stride)
             with fn.when(atomics.update("xchg", mailbox + _STATE, _POSTED).eq(_ASLEEP)):
                 call_python(fn, VOID, "PyThread_release_lock", (mailbox + _ALARM).load(POINTER))
         yield
         with fn.loop(0, size) as worker:
-            state = self._mailbox(worker) + _STATE
+            state = _mailbox(worker) + _STATE
             atomics.replace(state, _POSTED, _IDLE)
             atomics.wait_until(state, lambda now: now.ne(_RUNNING), self._triple)
         with fn.when(self._wanted > 0):

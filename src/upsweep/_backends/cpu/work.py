@@ -63,8 +63,10 @@ def access(problem: Problem, *, along: bool, across: bool) -> tuple[Access, ...]
     swept = {*program.read_throughout, *range(len(program.inputs), len(sizes))}
 
     def known(i: int, field: Field) -> Access:
-        if i not in swept or field.operand == POSITIONS:
-            return Access(in_memory=field.operand != POSITIONS)
+        if field.operand == POSITIONS:
+            return Access(field.step, 0, in_memory=False)
+        if i not in swept:
+            return Access()
         step, pitch = field.step, field.strides[-1]
         return Access(
             step if step == 0 or (along and abs(step) == sizes[i]) else None,

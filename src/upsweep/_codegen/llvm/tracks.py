@@ -95,6 +95,12 @@ class Track(NamedTuple):
         fn = self.address.fn
         if lanes == 1 or self.pitch == 0:
             return fn.vector([self._scalar()] * lanes)
+        if self.address.type != POINTER:
+            offsets = [
+                fn.word(self.lane_offsets[i] if self.lane_offsets else times(i, self.pitch))
+                for i in range(lanes)
+            ]
+            return fn.vector([self.address] * lanes) + fn.vector(offsets)
         if not self.is_dense(self.pitch):
             return fn.vector([self.at(0, lane)._scalar() for lane in range(lanes)])
         if self.pitch > 0:

@@ -1,0 +1,68 @@
+"""Running a job, once its operands' layouts are known."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upsweep import _backends
+from upsweep._api import outputs
+from upsweep._api.arguments import Array, layout_of
+from upsweep._api.planning import Layouts, Operands
+from upsweep._api.threads import get_num_threads
+from upsweep._core.forms import Form
+from upsweep._core.job import Job, Number, Position, Slot
+from upsweep._core.problem import POSITIONS, Field, Layout, Problem, Window, merged
+from upsweep._core.specialize import CACHE_SIZE
+
+
+class Prepared(NamedTuple):
+    """`launch` takes `with_numbers(job, operands)` and the results. None if they are empty."""
+
+    launch: _backends.Launch | None
+    results: Layouts
+
+
+@functools.lru_cache(CACHE_SIZE)
+def prepare(job: Job, layouts: Layouts, threads: int) -> Prepared:
+    shapes = [layout.shape for layout in layouts]
+    shape, remaining = job.shape(shapes), iter(layouts)
+    operands = Operands(shape, len(shape) + job.axis)
+    length, batch = operands.length, operands.batch
+    inputs: tuple[Field, ...] = ()
+    for source in job.sources:
+        if isinstance(source, Position):
+            field = Field(POSITIONS, 0, 1, (0,) * len(batch))
+            inputs += (field.reversed(length) if source.from_end else field,)
+        elif isinstance(source, Slot):
+            inputs += operands.add((next(remaining),), Form((source.item,)))
+        else:
+            inputs += operands.add((Layout(source.dtype, (), ()),))
+    results = tuple(map(outputs.packed, (r.dtype for r in job.results), job.result_shapes(shapes)))
+    written = operands.add(results, Form(tuple(result.item for result in job.results)))
+    if not all(results[0].shape):
+        return Prepared(None, results)
+    if job.reverse:
+        inputs, written = (tuple(f.reversed(length) for f in group) for group in (inputs, written))
+    window = job.span and Window(job.span.size, job.span.lead, length - job.span.shrink)
+    problem = Problem(job.program, length, batch, inputs, written, window=window)
+    return Prepared(_backends.load(job.backend).prepare(merged(problem), threads), results)
+
+
+def with_numbers(job: Job, operands: Sequence[Any]) -> list[Any]:
+    """The operands, and in their places among them the bytes of each number."""
+    remaining = iter(operands)
+    return [
+        np.frombuffer(source.data, np.uint8) if isinstance(source, Number) else next(remaining)
+        for source in job.sources
+        if not isinstance(source, Position)
+    ]
+
+
+def run(job: Job, operands: Sequence[Array]) -> list[Array]:
+    launch, layouts = prepare(job, tuple(map(layout_of, operands)), get_num_threads())
+    results = list(map(outputs.allocate, layouts))
+    if launch is not None:
+        launch(*with_numbers(job, operands), *results)
+    return results

@@ -1,0 +1,152 @@
+"""Scans and windows as jobs for a framework: the counterparts of `call` and `window_call`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from upsweep._api import operators
+from upsweep._api.arguments import Array, as_array
+from upsweep._api.operators import Bound, Items
+from upsweep._api.request import Options, Request, checked_seed
+from upsweep._api.tracing import Inputs, Tracing
+from upsweep._api.window_call import Reach, window_axis
+from upsweep._core import centred, dtypes
+from upsweep._core.algebra import DTypes
+from upsweep._core.expr import DType
+from upsweep._core.forms import Form, Shape
+from upsweep._core.job import Position, Slot, Span, shifted
+from upsweep._core.specialize import Features, Specialized, specialize
+
+
+def _storable(tracing: Tracing, items: Items) -> Items:
+    return items._replace(arrays=tuple(map(tracing.storable, items.arrays)))
+
+
+def _outs(out: Any, form: Form) -> list[Array]:
+    return [] if out is None else [as_array(x, "out") for x in form.unpack(out, "out")]
+
+
+def _slots(member_dtypes: DTypes, form: Form) -> list[Slot]:
+    return list(map(Slot, member_dtypes, form.shapes))
+
+
+class TracedCall:
+    def __init__(
+        self,
+        tracing: Tracing,
+        bound: Bound,
+        items: Items,
+        options: Options,
+        out: Any,
+        floor: DTypes | None,
+    ) -> None:
+        self._tracing, self._framework = tracing, tracing.framework
+        items = self._items = _storable(tracing, items)
+        self._outs = _outs(out, bound.definition.result)
+        request = self._request = Request(bound, items, options, self._outs, floor)
+        self.cast, axis, shapes = request.cast, request.axis, request.seed_form.shapes
+        natural = request.specialized()
+        seeds = list(map(self._seed, request.initial, natural.seed_dtypes, shapes))
+        results = tuple(x.dtype for x in self._outs)
+        results = results or tracing.result_dtypes(
+            natural.result_dtypes, bound, items, options.dtype
+        )
+        finals = tuple(map(self._framework.result_dtype, natural.state_dtypes))
+        self._specialized = request.specialized(results, tuple(x.dtype for x in seeds), finals)
+        self._final_slots = _slots(finals, bound.definition.state)
+
+        inputs = self._inputs = Inputs(tracing, items)
+        if bound.definition.traits and bound.definition.traits.positional:
+            inputs.sources.append(Position())
+        mask = tracing.mask(options.reset, options.segments, items.shape, axis, request.reverse)
+        if mask is not None:
+            inputs.add(mask)
+        for seed, item in zip(seeds, shapes, strict=False):
+            if seed.ndim or item or tracing.stands_in(seed):
+                shape = items.shape[:axis] + items.shape[axis + 1 :] + item
+                full = self._framework.broadcast(tracing.original(seed), shape)
+                inputs.add(full[(*[slice(None)] * axis, None)], item)
+            else:
+                inputs.add_numbers([seed])
+        inputs.add_numbers(request.bound.numbers(self._specialized.arguments))
+        tracing.check(bound, items, request.cast, options.check)
+
+    def _seed(self, value: Any, dtype: DType, item: Shape) -> Array:
+        """One member of `initial`, as it will be stored."""
+        tracing = self._tracing
+        checked_seed(value, dtype, item, self._items.shape, self._request.axis)
+        if not tracing.stands_in(value):
+            seed = dtypes.exactly(value, dtype, "initial")
+            return tracing.storable(np.broadcast_to(seed, np.broadcast_shapes(seed.shape, item)))
+        if dtypes.kind(value.dtype) in "fc" and dtypes.kind(dtype) not in "fc":
+            raise TypeError(
+                f"initial is {value.dtype}, but the state is {dtype}; pass a float dtype"
+            )
+        return as_array(value, "initial")
+
+    def _run(self, program: Any, slots: list[Slot], operands: list[Any]) -> list[Any]:
+        request = self._request
+        job = self._inputs.job(
+            replace(program, closing=()), slots, request.axis, reverse=request.reverse
+        )
+        return list(self._framework.run(job, operands))
+
+    def run(self) -> Any:
+        request, specialized, framework = self._request, self._specialized, self._framework
+        form, operands, axis = request.bound.definition.result, self._inputs.operands, request.axis
+        slots = _slots(specialized.result_dtypes, form)
+        results = self._run(specialized.program, slots, operands)
+        if specialized.opening is not None:
+            ends = self._run(
+                specialized.opening, slots, [shifted(framework, x, axis, 0, 1) for x in operands]
+            )
+            pairs = (
+                zip(results, ends, strict=True)
+                if request.reverse
+                else zip(ends, results, strict=True)
+            )
+            results = [framework.concatenate(pair, axis) for pair in pairs]
+        return self._tracing.deliver(results, form, self._outs)
+
+    def carries(self) -> list[Any]:
+        program = self._specialized.program
+        states = replace(program, project=program.closing, exclusive=False)
+        last = (*[slice(None)] * self._request.axis, -1)
+        return [x[last] for x in self._run(states, self._final_slots, self._inputs.operands)]
+
+
+def traced_roll(
+    tracing: Tracing, bound: Bound, items: Items, reach: Reach, options: Options, out: Any
+) -> Any:
+    framework, definition, items = tracing.framework, bound.definition, _storable(tracing, items)
+    axis, outs = window_axis(bound, items, reach, options), _outs(out, definition.result)
+    length = items.shape[axis]
+    size, lead, count = reach.over(length) if length else (1, 0, 0)
+    mask = tracing.mask(options.reset, options.segments, items.shape, axis, reverse=False)
+    cast = operators.cast_dtypes(bound, items, options.dtype, outs)
+    stops_ahead = mask is not None and lead > 0
+
+    def specialized(results: DTypes | None) -> Specialized:
+        features = Features(reset=mask is not None and not stops_ahead)
+        return specialize(definition, items.dtypes, cast, results, features)
+
+    natural, results = specialized(None), tuple(x.dtype for x in outs)
+    results = results or tracing.result_dtypes(natural.result_dtypes, bound, items, options.dtype)
+    program, inputs = specialized(results).program, Inputs(tracing, items)
+    tracing.check(bound, items, cast, options.check)
+    if mask is not None and not stops_ahead:
+        inputs.add(mask)
+    inputs.add_numbers(bound.numbers(natural.arguments))
+    span = Span(size, lead, length - count) if count else Span(1, 0, length)
+    if stops_ahead:
+        inputs.add(mask)
+        ahead, program = centred.passes(program, framework.has_64_bits)
+        job = inputs.job(
+            ahead, [Slot(part.dtype) for part in ahead.project], axis, span=Span(lead, lead, 1)
+        )
+        for states in framework.run(job, inputs.operands):
+            inputs.add(shifted(framework, states, axis, 0, length))
+        span = Span(size - lead, 0)
+    job = inputs.job(program, _slots(results, definition.result), axis, span=span)
+    return tracing.deliver(framework.run(job, inputs.operands), definition.result, outs)

@@ -1,0 +1,94 @@
+"""The way into a kernel from XLA: one handler of its typed foreign function interface.
+
+The offsets are those of the structures in XLA's `ffi/api/c_api.h`, version 0.3, on 64-bit machines.
+"""
+
+import ctypes
+import functools
+from typing import Any
+
+from upsweep._backends import Launch
+from upsweep._backends.cpu import jit, launcher
+from upsweep._codegen.llvm.builder import INT, POINTER, Function, Index, Module, Val
+
+_VERSION = (0, 3)
+_EXTENSION, _API, _ARGUMENTS, _RESULTS, _ATTRIBUTE_VALUES = 8, 16, 40, 80, 160  # of a call frame
+_COUNT, _BUFFERS = 16, 32  # of the arguments or the results
+_DATA = 24  # of a buffer
+_SCALAR = 8  # of an attribute
+_EXTENSION_TYPE, _METADATA = 8, 24
+_METADATA_QUERY = 1
+_API_VERSION, _TRAITS = 8, 32  # of the metadata
+_CREATE_ERROR = 48  # of the API
+_RESOURCE_EXHAUSTED = 8
+_MESSAGE = "upsweep could not allocate its scratch memory"
+
+_in_executables: dict[int, Launch] = {}
+
+
+def _answer_query(fn: Function, extension: Val) -> None:
+    """XLA asks for this before any call, and its CPU back end does not start without it."""
+    metadata = (extension + _METADATA).load(POINTER)
+    version = metadata + _API_VERSION
+    version.store(24)
+    (version + 8).store(0)
+    for i, number in enumerate(_VERSION):
+        (version + 16 + 4 * i).store(fn.constant(number, INT))
+    (metadata + _TRAITS).store(fn.constant(0, INT))
+
+
+def _operands(fn: Function, frame: Val) -> Val:
+    inputs, outputs = ((frame + group + _COUNT).load() for group in (_ARGUMENTS, _RESULTS))
+    pointers = fn.emit(POINTER, f"alloca ptr, {inputs + outputs}")
+    for group, count, first in (
+        (_ARGUMENTS, inputs, pointers),
+        (_RESULTS, outputs, pointers + inputs * 8),
+    ):
+        with fn.loop(0, count * 8, 8) as offset:
+            buffer = ((frame + group + _BUFFERS).load(POINTER) + offset).load(POINTER)
+            (first + offset).store((buffer + _DATA).load(POINTER))
+    return pointers
+
+
+def _error(fn: Function, frame: Val) -> Val:
+    fn.module.parts["message"] = f'@message = constant [{len(_MESSAGE) + 1} x i8] c"{_MESSAGE}\\00"'
+    request = fn.allocate("[4 x i64]")
+    words: list[Index] = [28, 0, fn.constant("@message", POINTER), _RESOURCE_EXHAUSTED]
+    for i, word in enumerate(words):
+        (request + 8 * i).store(word)
+    create = ((frame + _API).load(POINTER) + _CREATE_ERROR).load(POINTER)
+    return fn.call(POINTER, create, request)
+
+
+def _source(execute: int) -> str:
+    module = Module()
+    fn = module.function("handler", POINTER, frame=POINTER)
+    (frame,) = fn.parameters
+    null, extension = fn.constant("null", POINTER), (frame + _EXTENSION).load(POINTER)
+    with (
+        fn.when(extension.ne(null)),
+        fn.when((extension + _EXTENSION_TYPE).load(INT).eq(_METADATA_QUERY)),
+    ):
+        _answer_query(fn, extension)
+        fn.finish(null)
+    attribute = (frame + _ATTRIBUTE_VALUES).load(POINTER).load(POINTER)
+    words = (attribute + _SCALAR).load(POINTER).load(POINTER)
+    entry = fn.constant(f"inttoptr (i64 {execute} to ptr)", POINTER)
+    with fn.when(fn.call(INT, entry, words, _operands(fn, frame)).eq(0)):
+        fn.finish(_error(fn, frame))
+    fn.finish(null)
+    return str(module)
+
+
+@functools.cache
+def handler() -> Any:
+    library = jit.Library(_source(launcher.runtime().address("execute")))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # XLA never forgets a handler
+    return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(library.address("handler"))
+
+
+def address_of(launch: Launch) -> int:
+    """The handler's one attribute. An executable may hold it for ever, so the launch is kept."""
+    address = launcher.words_for_native_call(launch)
+    _in_executables[address] = launch
+    return address

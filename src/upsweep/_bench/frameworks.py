@@ -1,0 +1,134 @@
+"""Races inside PyTorch and JAX, where gradients, compiling and their threads count too."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import upsweep as us
+from upsweep._bench.timing import best_seconds
+from upsweep._core.forms import Shape
+
+Contenders = dict[str, Callable[[], Any]]  # each returns the arrays to compare
+
+
+class Duel(NamedTuple):
+    name: str
+    package: str
+    contenders: Callable[[Shape], Contenders]
+    shape: Shape
+    floor: float | None = None
+
+
+def _uniform(shape: Shape, count: int) -> list[Any]:
+    return list(np.random.default_rng(0).random((count, *shape), np.float32) * 0.98 + 0.01)
+
+
+def _with_backward(functions: dict[str, Callable[..., Any]], arrays: list[Any]) -> Contenders:
+    import torch
+
+    torch.set_num_threads(us.get_num_threads())
+    inputs, cotangent = (
+        [torch.from_numpy(x).requires_grad_() for x in arrays],
+        torch.ones(arrays[0].shape),
+    )
+
+    def both_ways(function: Callable[..., Any]) -> Any:
+        return torch.autograd.grad(function(*inputs), inputs, cotangent)
+
+    return {name: functools.partial(both_ways, function) for name, function in functions.items()}
+
+
+def _torch_recurrence(shape: Shape) -> Contenders:
+    import torch
+
+    def loop(a: Any, b: Any) -> Any:
+        states = [torch.zeros_like(b[:, 0])]
+        for gain, item in zip(a.unbind(1), b.unbind(1), strict=True):
+            states.append(torch.addcmul(item, gain, states[-1]))
+        return torch.stack(states[1:], 1)
+
+    def log_space(a: Any, b: Any) -> Any:
+        decay = a.log().cumsum(1)
+        return (decay + (b.log() - decay).logcumsumexp(1)).exp()
+
+    ours = functools.partial(us.linear_recurrence, axis=1)
+    return _with_backward(
+        {"upsweep": ours, "a loop": loop, "log space": log_space}, _uniform(shape, 2)
+    )
+
+
+def _torch_cumprod(shape: Shape) -> Contenders:
+    functions = {"upsweep": lambda x: us.cumprod(x, 1), "PyTorch": lambda x: x.cumprod(1)}
+    return _with_backward(functions, [1 - x / 20 for x in _uniform(shape, 1)])
+
+
+def _between_products(shape: Shape) -> Contenders:
+    import torch
+
+    torch.set_num_threads(us.get_num_threads())
+    x, weights = (torch.from_numpy(_uniform(size, 1)[0]) for size in (shape, (shape[1], shape[1])))
+    return {
+        "upsweep": lambda: [us.cumsum(x @ weights, 1) @ weights],
+        "PyTorch": lambda: [torch.cumsum(x @ weights, 1) @ weights],
+    }
+
+
+def _jax_recurrence(shape: Shape, compiling: bool) -> Contenders:
+    import jax
+
+    def associative_scan(a: Any, b: Any) -> Any:
+        return jax.lax.associative_scan(
+            lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (a, b), axis=1
+        )[1]
+
+    def contender(function: Callable[..., Any]) -> Callable[[], Any]:
+        def compiled() -> Any:
+            def both_ways(a: Any, b: Any) -> Any:
+                states, pullback = jax.vjp(function, a, b)
+                return pullback(states)
+
+            return jax.jit(both_ways).lower(*inputs).compile()
+
+        if compiling:
+            return lambda: [compiled().memory_analysis().output_size_in_bytes]
+        executable = compiled()
+        return lambda: jax.block_until_ready(executable(*inputs))
+
+    inputs = jax.device_put(_uniform(shape, 2))
+    ours = functools.partial(us.linear_recurrence, axis=1)
+    return {"upsweep": contender(ours), "associative_scan": contender(associative_scan)}
+
+
+def run(duel: Duel, rounds: int) -> dict[str, float]:
+    contenders = duel.contenders(duel.shape)
+    ours = contenders["upsweep"]()
+    for name, contender in contenders.items():
+        for actual, expected in zip(contender(), ours, strict=True):
+            if np.linalg.norm(actual - expected) > 1e-2 * np.linalg.norm(expected):
+                raise AssertionError(f"upsweep and {name} disagree on {duel.name}")
+    return best_seconds(contenders, rounds)
+
+
+_SEQUENCES, _BOTH_WAYS = (16, 2048, 512), "forward and backward"
+_RECURRENCE = "linear_recurrence, (16, 2048, 512)"
+DUELS = (
+    Duel(f"PyTorch, {_RECURRENCE}, {_BOTH_WAYS}", "torch", _torch_recurrence, _SEQUENCES, 5),
+    Duel(f"PyTorch, cumprod, (4096, 192), {_BOTH_WAYS}", "torch", _torch_cumprod, (4096, 192), 1.5),
+    Duel(
+        "PyTorch, cumsum, (8192, 128), between matrix products",
+        "torch",
+        _between_products,
+        (8192, 128),
+    ),
+    Duel(
+        f"JAX, {_RECURRENCE}, {_BOTH_WAYS}", "jax", lambda s: _jax_recurrence(s, False), _SEQUENCES
+    ),
+    Duel(
+        "JAX, compiling that again, our kernels cached",
+        "jax",
+        lambda s: _jax_recurrence(s, True),
+        _SEQUENCES,
+    ),
+)

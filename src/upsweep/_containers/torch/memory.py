@@ -1,0 +1,73 @@
+"""Tensors as NumPy arrays and back, with no copy."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from upsweep import BackendUnavailable
+from upsweep._api.arguments import Array
+from upsweep._core.expr import DType
+
+_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+_DTYPES = {
+    getattr(torch, name): np.dtype(name) for name in (*_NAMES.split(), "complex64", "complex128")
+}
+
+
+def numpy_dtype(dtype: torch.dtype) -> DType:
+    if dtype in _DTYPES:
+        return _DTYPES[dtype]
+    if dtype != torch.bfloat16:
+        raise TypeError(f"no back end can scan {dtype}; convert it to a wider dtype")
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise TypeError("bfloat16 tensors need one more package: pip install ml_dtypes") from None
+    bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
+
+
+def torch_dtype(dtype: DType) -> torch.dtype:
+    if not isinstance(found := getattr(torch, dtype.name, None), torch.dtype):
+        raise TypeError(f"PyTorch has no {dtype}, so an array of that cannot go with tensors")
+    return found
+
+
+def require_dense_on_cpu(x: torch.Tensor) -> None:
+    if x.layout is not torch.strided or x.is_nested:
+        raise TypeError("a sparse or nested tensor cannot be scanned; pass a dense one")
+    if not x.is_cpu:
+        raise BackendUnavailable(f"no back end serves tensors on {x.device}; move them with .cpu()")
+
+
+class _Memory:
+    """`Tensor.numpy` would forbid resizing the tensor ever after, and has no bfloat16."""
+
+    __slots__ = ("__array_interface__", "owner")
+
+    def __init__(self, owner: torch.Tensor, interface: dict[str, Any]) -> None:
+        self.owner, self.__array_interface__ = owner, interface
+
+
+def view(x: torch.Tensor) -> Array:
+    dtype, size = numpy_dtype(x.dtype), x.itemsize
+    if x.is_neg() or x.is_conj():
+        x = x.resolve_neg().resolve_conj()
+    if not (address := x.data_ptr()):  # it is empty, or zeros that have no memory
+        return np.zeros(x.shape, dtype)
+    strides = None if x.is_contiguous() else tuple([stride * size for stride in x.stride()])
+    interface = {
+        "data": (address, False),
+        "typestr": dtype.str,
+        "shape": x.shape,
+        "strides": strides,
+    }
+    array = np.asarray(_Memory(x, interface))
+    return array.view(dtype) if dtype.kind == "V" else array
+
+
+def tensor(array: Array) -> torch.Tensor:
+    if array.dtype.kind == "V":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)

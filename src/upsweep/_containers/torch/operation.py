@@ -1,0 +1,174 @@
+"""A job as a PyTorch operation, which its compilers, `vmap` and autograd all understand."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import compress
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+from torch.autograd import forward_ad
+
+from upsweep._api import jobs
+from upsweep._api.arguments import Array
+from upsweep._containers.torch import memory
+from upsweep._core.expr import I64, U64, DType
+from upsweep._core.forms import Shape
+from upsweep._core.job import Job
+from upsweep._gradients.pullback import operands_needed, pullback, spread
+from upsweep._gradients.tangent import tangent_job
+
+Tensors = Sequence[torch.Tensor]
+
+# An operation takes only plain values, so it names its job. A graph may outlive the call, so the
+# jobs that one has seen are kept; and it may leave the process, where no name must match.
+_jobs: WeakValueDictionary[str, Job] = WeakValueDictionary()
+_in_graphs: list[Job] = []
+_PROCESS = secrets.token_hex(8)
+
+
+def is_being_recorded() -> bool:
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
+
+
+def has_memory(x: torch.Tensor) -> bool:
+    plain = type(x) is torch.Tensor or type(x) is torch.nn.Parameter
+    return plain and not torch._C._functorch.is_functorch_wrapped_tensor(x)
+
+
+def _job(name: str) -> Job:
+    if name not in _jobs:
+        raise RuntimeError(
+            "a graph that holds an upsweep scan runs only in the process that made it"
+        )
+    return _jobs[name]
+
+
+def _on_cpu(name: str, operands: Tensors) -> Tensors:
+    return list(map(memory.tensor, jobs.run(_job(name), list(map(memory.view, operands)))))
+
+
+def _shapes_only(name: str, operands: Tensors) -> Tensors:
+    job = _job(name)
+    pairs = zip(job.result_shapes(x.shape for x in operands), job.results, strict=True)
+    return [operands[0].new_empty(shape, dtype=memory.torch_dtype(r.dtype)) for shape, r in pairs]
+
+
+_library = torch.library.Library("upsweep", "DEF")
+_library.define("run(str job, Tensor[] operands) -> Tensor[]")
+_library.impl("run", _on_cpu, "CPU")
+torch.library.register_fake("upsweep::run", _shapes_only, lib=_library)
+
+
+@contextmanager
+def _seen_by_outer_jvp(operands: Tensors) -> Iterator[Tensors]:
+    """PyTorch turns forward mode off inside a `jvp` rule, so an enclosing one would give zeros.
+
+    This turns it on again, for operands that have lost only the innermost one's tangents.
+    """
+    functorch = torch._C._functorch
+    innermost = functorch.peek_interpreter_stack()
+    if innermost is None or innermost.key() != functorch.TransformType.Jvp:
+        yield operands
+        return
+    with forward_ad._set_fwd_grad_enabled(True):
+        yield [functorch._unwrap_for_grad(x, innermost.level()) for x in operands]
+
+
+class _Unsaved(NamedTuple):
+    shape: Shape
+
+
+class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
+    """`torch.library.custom_op` would do, but for the zeros that it gives in forward mode."""
+
+    @staticmethod
+    def forward(job: Job, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        _jobs[name := f"{_PROCESS}-{id(job)}"] = job
+        if is_being_recorded() or type(operands[0]) is not torch.Tensor:
+            _in_graphs.append(job)
+        return tuple(torch.ops.upsweep.run(name, list(operands)))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
+        ctx.job, *operands = inputs
+        ctx.shapes, wanted = [x.shape for x in operands], tuple(x.requires_grad for x in operands)
+        # Forward mode reads every operand, and under torch.func `requires_grad` tells too little.
+        transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+        ctx.kept = (
+            (True,) * len(operands) if transformed else operands_needed(ctx.job, wanted, True)
+        )
+        ctx.save_for_backward(*compress(operands, ctx.kept))
+        ctx.save_for_forward(*compress(operands, ctx.kept))
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def vmap(info: Any, axes: Sequence[int | None], job: Job, *operands: torch.Tensor) -> Any:
+        pairs = zip(operands, axes[1:], strict=True)
+        return PYTORCH.run(
+            job, [x[None] if axis is None else x.movedim(axis, 0) for x, axis in pairs]
+        ), 0
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
+        saved = zip(spread(ctx.kept, ctx.saved_tensors), ctx.shapes, strict=True)
+        operands = [_Unsaved(shape) if x is None else x for x, shape in saved]
+        return None, *pullback(PYTORCH, ctx.job, operands, ctx.needs_input_grad[1:], cotangents)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: torch.Tensor | None) -> tuple[Any, ...]:
+        active = tuple(
+            t is not None and s.is_inexact for t, s in zip(tangents, ctx.job.slots, strict=True)
+        )
+        inexact = [result.is_inexact for result in ctx.job.results]
+        if not any(inexact):
+            return (None,) * len(inexact)
+        with _seen_by_outer_jvp([*ctx.saved_tensors, *compress(tangents, active)]) as operands:
+            results = PYTORCH.run(tangent_job(ctx.job, active), operands)
+        return tuple(spread(inexact, results))
+
+
+class PyTorch:
+    has_64_bits = True
+
+    def run(self, job: Job, operands: Tensors) -> Tensors:
+        results: Tensors = _Differentiable.apply(job, *operands)
+        return results
+
+    def broadcast(self, x: torch.Tensor, shape: Shape) -> torch.Tensor:
+        return x.expand(shape)
+
+    def sum_to(self, x: torch.Tensor, shape: Shape) -> torch.Tensor:
+        return x.sum_to_size(shape)
+
+    def pad(self, x: torch.Tensor, axis: int, before: int, after: int) -> torch.Tensor:
+        return torch.nn.functional.pad(x, (0, 0) * (x.ndim - 1 - axis) + (before, after))
+
+    def concatenate(self, xs: Tensors, axis: int) -> torch.Tensor:
+        return torch.cat(xs, axis)
+
+    def dtype_of(self, x: torch.Tensor) -> DType:
+        return memory.numpy_dtype(x.dtype)
+
+    def values_of(self, x: torch.Tensor) -> Array | None:
+        memory.require_dense_on_cpu(x)
+        return memory.view(x) if has_memory(x) and not is_being_recorded() else None
+
+    def constant(self, x: Array) -> torch.Tensor:
+        exact = np.array(x, np.float32 if x.dtype.kind == "V" else None, order="C")
+        return torch.tensor(exact, dtype=memory.torch_dtype(x.dtype))
+
+    def result_dtype(self, dtype: DType, widened_from: DType | None = None) -> DType:
+        return I64 if dtype == U64 and widened_from is not None and widened_from != U64 else dtype
+
+    def assign(self, out: torch.Tensor, result: torch.Tensor) -> None:
+        if torch.is_grad_enabled() and (out.requires_grad or result.requires_grad):
+            raise ValueError(
+                "out= cannot be used where a gradient is needed; use the result instead"
+            )
+        out.copy_(result)
+
+
+PYTORCH = PyTorch()

@@ -1,0 +1,308 @@
+import numpy as np
+import pytest
+import torch
+from frameworks_table import HYPOT, TABLE, inputs, leaves
+from support import close, equal, same
+from torch import func
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
+
+import upsweep as us
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated:DeprecationWarning")
+nan, inf = np.nan, np.inf
+
+
+def tensors(name, requires_grad=True):
+    return [torch.tensor(x, requires_grad=requires_grad) for x in inputs(name)]
+
+
+def gradient(loss, values, dtype=torch.float64):
+    x = torch.tensor(values, dtype=dtype, requires_grad=True)
+    loss(x).backward()
+    assert x.grad.dtype == dtype
+    return x.grad.double().numpy()
+
+
+def without_state(name, result):
+    return leaves(result)[:2] if name == "stream" else leaves(result)
+
+
+@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_values_are_those_of_numpy(name, requires_grad):
+    function = TABLE[name][0]
+    results = without_state(name, function(*tensors(name, requires_grad)))
+    for result, expected in zip(results, leaves(function(*inputs(name))), strict=False):
+        assert result.requires_grad == requires_grad
+        close(result.detach().numpy(), expected)
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_first_and_second_derivatives(name):
+    def function(*xs):
+        return tuple(map(torch.as_tensor, leaves(TABLE[name][0](*xs))))
+
+    assert gradcheck(function, tensors(name), check_forward_ad=True)
+    assert gradgradcheck(function, tensors(name), check_fwd_over_rev=True, fast_mode=True)
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_vmap(name):
+    function, xs = TABLE[name][0], tensors(name, False)
+    batch = torch.stack([xs[0], 2 - xs[0]], -1)
+    mapped = func.vmap(function, (-1, *[None] * len(xs[1:])))(batch, *xs[1:])
+    for result, expected in zip(leaves(mapped), leaves(function(2 - xs[0], *xs[1:])), strict=True):
+        close(result[1], expected)
+
+
+def test_a_product_has_gradients_at_zero():
+    def loss(x):
+        return us.cumprod(x).sum()
+
+    x = torch.tensor([3.0, 0, 5, 2])
+    equal(gradient(loss, x.tolist()), [1, 48, 0, 0])
+    expected = func.hessian(lambda x: x.cumprod(0).sum())(x)
+    equal(expected[0], [0, 16, 0, 0])
+    equal(torch.autograd.functional.hessian(loss, x), expected)
+    for outer in (func.jacfwd, func.jacrev):
+        for inner in (func.jacfwd, func.jacrev):
+            equal(outer(inner(loss))(x), expected)
+    _, moved = torch.autograd.functional.jvp(us.cumprod, x, torch.ones(4))
+    equal(moved, [1, 3, 15, 30])
+
+
+def test_ties_infinities_and_gaps():
+    equal(gradient(lambda x: us.cummax(x).sum(), [2, 2, 1, 5]), [1, 2, 0, 1])
+    equal(gradient(lambda x: us.cummax(x, reverse=True).sum(), [1, 2, 2]), [0, 2, 1])
+    equal(gradient(lambda x: us.rolling_max(x, 2, valid=True).sum(), [2, 2, 2, 1]), [0, 1, 2, 0])
+    close(gradient(lambda x: us.logcumsumexp(x)[-1], [-inf, -inf, 0, 0]), [0, 0, 0.5, 0.5])
+    equal(gradient(lambda x: us.cumprod(x, skipna=True).sum(), [2, nan, 3]), [5, 0, 2])
+    equal(gradient(lambda x: us.ffill(x).sum(), [1, nan, nan, 2]), [3, 0, 0, 1])
+    equal(gradient(lambda x: us.cumstd(x)[1:].sum(), [1, 1, 1]), [0, 0, 0])
+    close(gradient(lambda x: us.rolling_mean(x, 2)[3], [inf, nan, 1, 2]), [0, 0, 0.5, 0.5])
+
+
+@pytest.mark.parametrize("length", [4, 3000])
+@pytest.mark.parametrize("special", [inf, nan])
+def test_nothing_leaks_across_a_reset(length, special):
+    values, reset = np.ones(length), np.arange(length) == 2
+    values[1] = special
+    expected = np.append([0, 0], np.arange(length - 2, 0, -1))
+    equal(gradient(lambda x: us.cumprod(x, reset=reset)[2:].sum(), values), expected)
+    found = gradient(lambda x: us.cumprod(x.flip(0), reset=reset[::-1]).sum(), values)
+    equal(found[3:], np.arange(1, length - 2))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((150_001,), 0), ((5000, 3), 0), ((300, 70), 0), ((70, 300), 1)]
+)
+@pytest.mark.parametrize("name", ["cumsum", "cumprod", "cummax", "logcumsumexp"])
+def test_gradients_in_every_schedule(name, shape, axis):
+    x = (
+        1 + 1e-3 * torch.randn(shape, generator=torch.manual_seed(0), dtype=torch.float64)
+    ).requires_grad_()
+    weights, theirs = torch.rand_like(x), getattr(torch, name)(x, axis)
+    (expected,) = torch.autograd.grad(theirs[0] if name == "cummax" else theirs, x, weights)
+    close(torch.autograd.grad(getattr(us, name)(x, axis), x, weights)[0], expected, 1e-8)
+
+
+@pytest.mark.parametrize(
+    "name", ["matrices", "ewma", "ewma unadjusted", "rolling_std", "reductions", "cumstd"]
+)
+def test_regrouped_derivatives_agree_with_the_reference(name):
+    function = {
+        "matrices": lambda x, **k: us.scan(np.matmul, x.reshape(-1, 2, 2) / 2, 0, item_ndim=2, **k),
+        "ewma": lambda x, **k: us.ewma(x, span=50, **k),
+        "ewma unadjusted": lambda x, **k: us.ewma(x, span=50, adjust=False, **k),
+        "rolling_std": lambda x, **k: us.rolling_std(x, 30, valid=True, **k),
+        "reductions": lambda x, **k: us.reductions(lambda h, x: np.sin(h) + x / 9, x, **k),
+        "cumstd": lambda x, **k: us.cumstd(x, **k)[1:],
+    }[name]
+    x = torch.tensor(np.random.default_rng(0).uniform(0.9, 1.1, 600))
+
+    def derivatives(backend):
+        y, pull = func.vjp(lambda x: function(x, backend=backend), x)
+        return pull(y)[0], func.jvp(lambda x: function(x, backend=backend), (x,), (x * x,))[1]
+
+    for ours, expected in zip(derivatives("cpu"), derivatives("reference"), strict=True):
+        close(ours, expected, 1e-8, 1e-11)
+
+
+def test_every_function_of_an_operator_has_its_slope():
+    unary = (
+        "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh"
+    )
+    unary += " tanh arcsinh arctanh absolute negative square reciprocal floor"
+    binary = "power arctan2 hypot fmod remainder copysign logaddexp divide fmax"
+
+    def project(s):
+        ones = (getattr(np, name)(s[0]) for name in unary.split())
+        return *ones, *(getattr(np, name)(*s) for name in binary.split()), np.arccosh(s[1])
+
+    op = us.Operator(lambda p, q: q, project=project)
+    a, b = (
+        torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in ([0.3, 0.8], [1.2, 2.1])
+    )
+    assert gradcheck(lambda a, b: us.scan(op, (a, b)), (a, b), check_forward_ad=True)
+
+
+def test_complex_gradients():
+    z = torch.tensor([1 + 2j, 0, -1j, 0.5], dtype=torch.complex128, requires_grad=True)
+    assert gradcheck(lambda z: us.cumprod(z.conj()), z, check_forward_ad=True)
+    assert gradgradcheck(us.cumprod, z)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+def test_narrow_floats(dtype):
+    x = torch.ones(600, 2, dtype=dtype)[:, 1]
+    result = us.cumsum(x)
+    assert result.dtype == dtype
+    assert torch.equal(result, torch.arange(1.0, 601).to(dtype))
+    equal(gradient(lambda x: us.cumprod(x).sum(), [3, 0, 5, 2], dtype), [1, 48, 0, 0])
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int8, torch.int32])
+def test_integers_widen_as_in_pytorch(dtype):
+    x = torch.tensor([100, 100, 100]).to(dtype)
+    for result in (us.cumsum(x), func.vmap(us.cumsum)(x[None])[0]):
+        same(result.numpy(), x.cumsum(0).numpy())
+    assert us.cummax(x).dtype == dtype
+    assert us.cumsum(x, dtype=torch.float32).dtype == torch.float32
+
+
+def test_views_are_not_copied_or_locked():
+    from upsweep._containers.torch import memory
+
+    x = torch.arange(24.0).reshape(4, 6)
+    view = x[1:, ::2].T
+    assert memory.view(view).ctypes.data == view.data_ptr()
+    assert torch.equal(us.cumsum(view, 1), view.cumsum(1))
+    assert x.untyped_storage().resizable()
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_numpy_arrays_and_tensors_go_together(requires_grad):
+    one = torch.ones((), dtype=torch.float64, requires_grad=requires_grad)
+    equal(us.cumsum(np.ones(3), initial=one).detach(), [2, 3, 4])
+    options = {"segments": torch.tensor([nan, nan, 1, 1]), "reset": torch.arange(4) == 3}
+    equal(us.cumsum(one.expand(4), **options).detach(), [1, 2, 1, 1])
+    equal(us.cumsum(one.expand(4), reverse=True, **options).detach(), [2, 1, 2, 1])
+    equal(us.cumargmax(one.expand(2)), [0, 1])
+    equal(us.cumsum(one.expand(0), include_initial=True).detach(), [0])
+    assert us.rolling_sum(one.expand(2), 5, valid=True).shape == (0,)
+    assert us.cumsum(one).shape == (1,)
+
+
+def test_out_keeps_the_version_counter_true():
+    weight, out = torch.ones(3, requires_grad=True), torch.ones(3)
+    loss = (weight * out).sum()
+    assert us.cumsum(torch.ones(3), out=out) is out
+    equal(out, [1, 2, 3])
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        loss.backward()
+    with pytest.raises(ValueError, match="gradient is needed"):
+        us.cumsum(weight, out=out)
+    equal(out, [1, 2, 3])
+    with torch.no_grad():
+        equal(us.cumsum(weight, out=weight).detach(), [1, 2, 3])
+
+
+def test_a_sum_saves_nothing_for_its_gradient():
+    leaf = torch.ones(3, requires_grad=True)
+    x = leaf * 1
+    y = us.cumsum(x)
+    x.zero_()
+    y.add_(1).sum().backward()
+    equal(leaf.grad, [3, 2, 1])
+
+
+def test_dual_tensors():
+    with forward_ad.dual_level():
+        y = us.cumprod(forward_ad.make_dual(torch.tensor([2.0, 3]), torch.ones(2)))
+        equal(forward_ad.unpack_dual(y).tangent, [1, 5])
+
+
+@pytest.mark.parametrize(
+    ("error", "message", "call"),
+    [
+        (us.BackendUnavailable, "meta", lambda: us.cumsum(torch.ones(2, device="meta"))),
+        (TypeError, "sparse", lambda: us.cumsum(torch.ones(2).to_sparse())),
+        (TypeError, "float8", lambda: us.cumsum(torch.ones(2).to(torch.float8_e4m3fn))),
+        (TypeError, "same library", lambda: us.cumsum(torch.ones(2), out=np.ones(2))),
+        (
+            ValueError,
+            "not associative",
+            lambda: us.scan(np.subtract, torch.arange(4.0).requires_grad_()),
+        ),
+        (
+            np.exceptions.AxisError,
+            "axis 2",
+            lambda: us.cumsum(torch.ones(2, requires_grad=True), 2),
+        ),
+    ],
+)
+def test_refused(error, message, call):
+    with pytest.raises(error, match=message):
+        call()
+
+
+@pytest.fixture
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+def model(a, b, done):
+    h = us.linear_recurrence(a.sigmoid(), b, 1, reset=done, initial=b[:, 0])
+    return us.rolling_mean(us.scan(HYPOT, h, 1), 3, 1, valid=True).sum() + us.cumprod(a, 0).sum()
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+@pytest.mark.parametrize("compiler", ["eager", "aot_eager", "inductor"])
+def test_compiled_whole(compiler):
+    compiled = torch.compile(model, fullgraph=True, backend=compiler)
+    for length in (6, 9):
+        a, b = (torch.randn(2, length, requires_grad=True) for _ in range(2))
+        done = torch.arange(length) == 4
+        ours, expected = (torch.autograd.grad(f(a, b, done), (a, b)) for f in (compiled, model))
+        torch.testing.assert_close(ours, expected)
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+@pytest.mark.parametrize(
+    "name", sorted(set(TABLE) - {"lambda", "reductions", "stream", "large matrices"})
+)
+def test_every_built_in_compiles_whole(name):
+    function, xs = TABLE[name][0], tensors(name)
+    results = torch.compile(function, fullgraph=True, backend="aot_eager")(*xs), function(*xs)
+    torch.testing.assert_close(*results)
+    losses = (sum(y.sum() for y in leaves(result)) for result in results)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, xs) for loss in losses))
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+def test_transforms_inside_the_compiler():
+    def derivatives(x):
+        return func.grad(lambda x: us.cumprod(x).sum())(x), func.jvp(
+            us.cumprod, (x,), (x * 0 + 1,)
+        )[1]
+
+    found = torch.compile(derivatives, fullgraph=True, backend="aot_eager")(
+        torch.tensor([3.0, 0, 5, 2])
+    )
+    equal(torch.stack(found), [[1, 48, 0, 0], [1, 3, 15, 30]])
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+def test_nothing_is_stale_under_the_compiler():
+    cap, x = [2.0], torch.ones(4)
+    with_lambda = torch.compile(
+        lambda x: us.scan(lambda a, b: np.minimum(a + b, cap[0]), x * 1), backend="aot_eager"
+    )
+    with_operator = torch.compile(us.scan, fullgraph=True, backend="aot_eager")
+    with_number = torch.compile(
+        lambda x, a: us.linear_recurrence(a, x), fullgraph=True, backend="aot_eager"
+    )
+    for cap[0] in (2.0, 3.0, 4.0):
+        equal(with_lambda(x)[-1], cap[0])
+        equal(with_operator(us.Operator(lambda a, b: np.minimum(a + b, cap[0])), x)[-1], cap[0])
+        equal(with_number(x, cap[0])[1], cap[0] + 1)
