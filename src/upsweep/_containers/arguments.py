@@ -23,8 +23,8 @@ def called_with(
     kind: type,
     change: Callable[[Any], Any],
 ) -> Any:
-    keywords = {key: replaced(value, kind, change) for key, value in kwargs.items()}
-    return function(*replaced(args, kind, change), **keywords)
+    keywords = kwargs and {key: replaced(value, kind, change) for key, value in kwargs.items()}
+    return function(*[replaced(value, kind, change) for value in args], **keywords)
 
 
 def traced(

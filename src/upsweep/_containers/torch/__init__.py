@@ -1,17 +1,19 @@
 """PyTorch tensors: straight to the kernel if nothing is watching them, else through autograd."""
 
 from collections.abc import Callable
+from types import NoneType
 from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
 
 from upsweep._api.arguments import Array
 from upsweep._containers.arguments import Arguments, Keywords, called_with, replaced, traced
 from upsweep._containers.torch import memory
-from upsweep._containers.torch.operation import PYTORCH, has_memory, is_being_recorded
+from upsweep._containers.torch.operation import PYTORCH, all_are_watched, is_unwatched
 from upsweep._core.expr import I64, U64
+
+_PLAIN_OPTIONS = frozenset({int, bool, float, NoneType})
 
 
 class _Watched(Exception):
@@ -23,13 +25,24 @@ def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any
         import upsweep._containers.torch.compiled as compiled
 
         return compiled.call(function, args, kwargs)
+    # The commonest call, one tensor and plain options, takes the fewest steps.
+    if args and type(x := args[0]) is torch.Tensor and x.is_cpu and x.layout is torch.strided:
+        plain = _PLAIN_OPTIONS.issuperset(map(type, (*args[1:], *kwargs.values())))
+        if (
+            plain
+            and x.is_floating_point()
+            and not x.is_nested
+            and is_unwatched(x)
+            and not all_are_watched()
+        ):
+            return memory.tensor(function(memory.view(x), *args[1:], **kwargs))
     return uncompiled(function, args, kwargs)
 
 
 def uncompiled(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-    if isinstance(kwargs.get("dtype"), torch.dtype):
+    if kwargs and isinstance(kwargs.get("dtype"), torch.dtype):
         kwargs = {**kwargs, "dtype": memory.numpy_dtype(kwargs["dtype"])}
-    if forward_ad._current_level < 0 and not is_being_recorded():
+    if not all_are_watched():
         try:
             return _on_host(function, args, kwargs)
         except _Watched:
@@ -37,31 +50,36 @@ def uncompiled(function: Callable[..., Any], args: Arguments, kwargs: Keywords) 
     return traced(PYTORCH, function, args, kwargs, torch.Tensor)
 
 
-def _on_host(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-    originals: dict[int, torch.Tensor] = {}
-    keeps_unsigned = kwargs.get("dtype") is not None
+def _view(x: torch.Tensor) -> Array:
+    memory.require_dense_on_cpu(x)
+    if not is_unwatched(x):
+        raise _Watched
+    return memory.view(x)
 
-    def view(x: torch.Tensor) -> Array:
-        nonlocal keeps_unsigned
-        memory.require_dense_on_cpu(x)
-        if not has_memory(x) or (x.requires_grad and torch.is_grad_enabled()):
+
+def _on_host(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
+    out = kwargs.get("out")
+    outs = () if out is None else out if isinstance(out, tuple) else (out,)
+    for member in outs:
+        if not isinstance(member, torch.Tensor):
+            raise TypeError("out must be an array of the same library as the input")
+        if member.is_conj() or member.is_neg():
             raise _Watched
-        array = memory.view(x)
-        originals[id(array)] = x
-        keeps_unsigned |= x.dtype is torch.uint64
-        return array
+    result = called_with(function, args, kwargs, torch.Tensor, _view)
+    if outs:
+        torch.autograd.graph.increment_version([x for x in outs if not x.is_inference()])
+        written = iter(outs)
+        return replaced(result, np.ndarray, lambda _: next(written))
 
     def tensor(array: Array) -> torch.Tensor:
-        if out is not None and (written := originals.get(id(array))) is not None:
-            if not written.is_inference():
-                torch.autograd.graph.increment_version(written)
-            return written
-        return memory.tensor(array if keeps_unsigned or array.dtype != U64 else array.view(I64))
+        signed = array.dtype == U64 and not _asks_for_uint64(args, kwargs)
+        return memory.tensor(array.view(I64) if signed else array)
 
-    if (out := kwargs.get("out")) is not None:
-        for member in out if isinstance(out, tuple) else (out,):
-            if not isinstance(member, torch.Tensor):
-                raise TypeError("out must be an array of the same library as the input")
-            if member.is_conj() or member.is_neg():
-                raise _Watched
-    return replaced(called_with(function, args, kwargs, torch.Tensor, view), np.ndarray, tensor)
+    return replaced(result, np.ndarray, tensor)
+
+
+def _asks_for_uint64(args: Arguments, kwargs: Keywords) -> bool:
+    """Otherwise it came from widening, where PyTorch gives int64."""
+    given = []
+    replaced((*args, *kwargs.values()), torch.Tensor, lambda x: given.append(x.dtype))
+    return kwargs.get("dtype") is not None or torch.uint64 in given

@@ -1,5 +1,6 @@
 """Tensors as NumPy arrays and back, with no copy."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -41,30 +42,23 @@ def require_dense_on_cpu(x: torch.Tensor) -> None:
         raise BackendUnavailable(f"no back end serves tensors on {x.device}; move them with .cpu()")
 
 
-class _Memory:
-    """`Tensor.numpy` would forbid resizing the tensor ever after, and has no bfloat16."""
+class _Memory(ctypes.Array):  # type: ignore[type-arg]
+    """From a tensor's first item on. `Tensor.numpy` would forbid resizing the tensor ever after."""
 
-    __slots__ = ("__array_interface__", "owner")
-
-    def __init__(self, owner: torch.Tensor, interface: dict[str, Any]) -> None:
-        self.owner, self.__array_interface__ = owner, interface
+    _type_, _length_ = ctypes.c_char, 2**60
+    owner: torch.Tensor
 
 
 def view(x: torch.Tensor) -> Array:
-    dtype, size = numpy_dtype(x.dtype), x.itemsize
-    if x.is_neg() or x.is_conj():
+    dtype = numpy_dtype(x.dtype)
+    if x.is_neg() or (dtype.kind == "c" and x.is_conj()):
         x = x.resolve_neg().resolve_conj()
     if not (address := x.data_ptr()):  # it is empty, or zeros that have no memory
         return np.zeros(x.shape, dtype)
-    strides = None if x.is_contiguous() else tuple([stride * size for stride in x.stride()])
-    interface = {
-        "data": (address, False),
-        "typestr": dtype.str,
-        "shape": x.shape,
-        "strides": strides,
-    }
-    array = np.asarray(_Memory(x, interface))
-    return array.view(dtype) if dtype.kind == "V" else array
+    memory: Any = _Memory.from_address(address)
+    memory.owner = x
+    strides = None if x.is_contiguous() else [stride * dtype.itemsize for stride in x.stride()]
+    return np.ndarray(x.shape, dtype, memory, 0, strides)
 
 
 def tensor(array: Array) -> torch.Tensor:

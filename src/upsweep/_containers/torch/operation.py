@@ -1,11 +1,11 @@
 """A job as a PyTorch operation, which its compilers, `vmap` and autograd all understand."""
 
+import inspect
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -24,8 +24,8 @@ Tensors = Sequence[torch.Tensor]
 
 # An operation takes only plain values, so it names its job. A graph may outlive the call, so the
 # jobs that one has seen are kept; and it may leave the process, where no name must match.
-_jobs: WeakValueDictionary[str, Job] = WeakValueDictionary()
-_in_graphs: list[Job] = []
+_names: dict[Job, str] = {}
+_jobs: dict[str, Job] = {}
 _PROCESS = secrets.token_hex(8)
 
 
@@ -38,6 +38,19 @@ def has_memory(x: torch.Tensor) -> bool:
     return plain and not torch._C._functorch.is_functorch_wrapped_tensor(x)
 
 
+def is_unwatched(x: torch.Tensor) -> bool:
+    """Whether its values may be used behind PyTorch's back, unless `all_are_watched`."""
+    return has_memory(x) and not (x.requires_grad and torch.is_grad_enabled())
+
+
+def all_are_watched() -> bool:
+    return forward_ad._current_level >= 0 or is_being_recorded()
+
+
+def _run(job: Job, operands: Tensors) -> tuple[torch.Tensor, ...]:
+    return tuple(map(memory.tensor, jobs.run(job, list(map(memory.view, operands)))))
+
+
 def _job(name: str) -> Job:
     if name not in _jobs:
         raise RuntimeError(
@@ -47,7 +60,7 @@ def _job(name: str) -> Job:
 
 
 def _on_cpu(name: str, operands: Tensors) -> Tensors:
-    return list(map(memory.tensor, jobs.run(_job(name), list(map(memory.view, operands)))))
+    return list(_run(_job(name), operands))
 
 
 def _shapes_only(name: str, operands: Tensors) -> Tensors:
@@ -86,9 +99,10 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(job: Job, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        _jobs[name := f"{_PROCESS}-{id(job)}"] = job
-        if is_being_recorded() or type(operands[0]) is not torch.Tensor:
-            _in_graphs.append(job)
+        if all(map(has_memory, operands)) and not is_being_recorded():
+            return _run(job, operands)
+        name = _names.setdefault(job, f"{_PROCESS}-{len(_names)}")
+        _jobs[name] = job
         return tuple(torch.ops.upsweep.run(name, list(operands)))
 
     @staticmethod
@@ -130,10 +144,16 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         return tuple(spread(inexact, results))
 
 
+# `apply` inspects this on every call, which would take longer than a short scan.
+_Differentiable.forward.__signature__ = inspect.signature(_Differentiable.forward)  # type: ignore[attr-defined]
+
+
 class PyTorch:
     has_64_bits = True
 
     def run(self, job: Job, operands: Tensors) -> Tensors:
+        if all(map(is_unwatched, operands)) and not all_are_watched():
+            return _run(job, operands)
         results: Tensors = _Differentiable.apply(job, *operands)
         return results
 
