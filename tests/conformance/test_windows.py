@@ -156,3 +156,14 @@ def test_a_users_function_with_a_captured_number(backend, rng):
     x, modulus = rng.integers(0, 7, 300), 7
     expected = np.lib.stride_tricks.sliding_window_view(x, 12).sum(1) % modulus
     same(us.rolling(lambda a, b: (a + b) % modulus, x, 12, valid=True, backend=backend), expected)
+
+
+def test_a_repeated_call_sees_new_values_options_and_overlap(backend):
+    x = np.arange(4.0)
+    for shift in (0, 1):
+        equal(us.rolling_max(x + shift, 2, backend=backend), np.array([nan, 1, 2, 3]) + shift)
+        equal(us.rolling_var(x, 2, ddof=shift, backend=backend)[1], [0.25, 0.5][shift])
+    for out in (np.empty(4), np.empty(4), x):
+        equal(us.rolling_sum(x, 2, out=out, backend=backend), [nan, 1, 3, 5])
+    with pytest.raises(TypeError, match="window must be an integer"):
+        us.rolling_max(x, 2.0, backend=backend)

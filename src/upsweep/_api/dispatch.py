@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._api import operators, outputs, shortcuts
+from upsweep._api import operators, shortcuts
 from upsweep._api.arguments import Array
 from upsweep._api.call import Call
 from upsweep._api.flattening import flattened, flattens
@@ -61,28 +61,14 @@ def scan_arrays(
 ) -> Array:
     """The same for several inputs, or with resets, and one output. `call` is the whole way."""
     inputs = arrays if options.reset is None else [*arrays, options.reset]
-    operands = inputs if out is None else [*inputs, out]
-    key: Any = None
-    if options.initial is None and options.segments is None and _plain(operands, inputs, out):
-        layouts = tuple([(x.dtype, x.shape, x.strides) for x in operands])
-        key = op, options._replace(reset=options.reset is None), type(options.axis), layouts
-    try:
-        shortcut = shortcuts.find(key)
-    except TypeError:  # an option that the whole way will refuse
-        key = shortcut = None
+    key = None
+    if options.initial is None and options.segments is None:
+        plain = options._replace(reset=options.reset is None)
+        key = shortcuts.key_of((op, plain, type(options.axis)), inputs, out)
+    shortcut = shortcuts.find(key)
     if shortcut is None:
         return _whole_way(call(), key, inputs)
-    result: Array = outputs.allocate(shortcut.result) if out is None else out
-    shortcut.launch(*inputs, result, *shortcut.numbers)
-    return result
-
-
-def _plain(operands: list[Any], inputs: list[Any], out: Any) -> bool:
-    if {*map(type, operands)} != {_ndarray}:
-        return False
-    return out is None or (
-        out.flags.writeable and not any(np.may_share_memory(x, out) for x in inputs)
-    )
+    return shortcut.take(inputs, out)
 
 
 def _is_read_directly(passed: Array, given: Array) -> bool:

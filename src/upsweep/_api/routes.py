@@ -1,5 +1,6 @@
 """Sends a call to the kernels, or to the framework that is tracing it."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from upsweep._api import window_call
@@ -21,7 +22,14 @@ def scan_call(
     return Call(bound, items, options, out, floor)
 
 
-def roll(bound: Bound, items: Items, reach: window_call.Reach, options: Options, out: Any) -> Any:
+def roll(
+    bound: Bound,
+    items: Items,
+    reach: window_call.Reach,
+    options: Options,
+    out: Any,
+    key: Hashable = None,
+) -> Any:
     if isinstance(options.backend, Tracing):
         return traced_roll(options.backend, bound, items, reach, options, out)
-    return window_call.roll(bound, items, reach, options, out)
+    return window_call.roll(bound, items, reach, options, out, key)

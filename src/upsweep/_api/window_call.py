@@ -2,13 +2,13 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from upsweep import _backends
-from upsweep._api import operators, outputs
+from upsweep._api import operators, outputs, shortcuts
 from upsweep._api.arguments import Array, as_axis, as_flag, layout_of
 from upsweep._api.operators import Bound, Items
 from upsweep._api.planning import Layouts, Operands, with_length
@@ -64,15 +64,26 @@ class Roller(NamedTuple):
     backend: _backends.Backend
     stops_ahead: bool  # the last array holds resets, which `program` knows nothing of
 
+    def prepared(
+        self, program: Program, window: Window, shape: Shape, inputs: list[Array], outs: list[Array]
+    ) -> _backends.Launch:
+        layouts = tuple(map(layout_of, inputs)), tuple(map(layout_of, outs))
+        return _prepared(
+            program, window, self.axis, shape, layouts, self.backend, get_num_threads()
+        )
+
     def launch(
         self, program: Program, window: Window, shape: Shape, inputs: list[Array], outs: list[Array]
     ) -> None:
-        layouts = tuple(map(layout_of, inputs)), tuple(map(layout_of, outs))
-        threads = get_num_threads()
-        _prepared(program, window, self.axis, shape, layouts, self.backend, threads)(*inputs, *outs)
+        self.prepared(program, window, shape, inputs, outs)(*inputs, *outs)
 
     def roll(self, window: Window, shape: Shape, arrays: list[Array], outs: list[Array]) -> None:
         self.launch(self.program, window, shape, [*arrays, *self.numbers], outs)
+
+    def shortcut(self, window: Window, x: Array, result: Array) -> shortcuts.Shortcut:
+        numbers = self.numbers
+        launch = self.prepared(self.program, window, x.shape, [x, *numbers], [result])
+        return shortcuts.Shortcut(lambda x, out: launch(x, *numbers, out), layout_of(result), ())
 
     def _along(self, start: int, stop: int | None = None) -> Selection:
         return (*[slice(None)] * self.axis, slice(start, stop))
@@ -143,7 +154,10 @@ def window_axis(bound: Bound, items: Items, reach: Reach, options: Options) -> i
     return as_axis(options.axis, len(items.shape))
 
 
-def roll(bound: Bound, items: Items, reach: Reach, options: Options, out: Any) -> Any:
+def roll(
+    bound: Bound, items: Items, reach: Reach, options: Options, out: Any, key: Hashable
+) -> Any:
+    """Given a `key`, it leaves a shortcut there for one array and no resets."""
     backend, definition = _backends.load(options.backend), bound.definition
     axis, shape = window_axis(bound, items, reach, options), items.shape
     mask = reset_mask(options.reset, options.segments, shape, axis, reverse=False)
@@ -173,4 +187,6 @@ def roll(bound: Bound, items: Items, reach: Reach, options: Options, out: Any) -
         in_place = any(outputs.overlap(x, y) for x in arrays for y in outs)
         run = roller.roll_in_chunks if in_place or stops_ahead else roller.roll
         run(window, shape, arrays, results)
+        if key is not None and mask is None and arrays[0].ndim:
+            shortcuts.remember(key, roller.shortcut(window, arrays[0], results[0]))
     return definition.result.pack(results) if out is None else out

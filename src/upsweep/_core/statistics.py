@@ -118,17 +118,19 @@ def window_mean(least: int, missing: Any) -> Recipe:
     return _counted_sum(REAL, _at_least(least, missing, lambda state: state[1] / state[0]))
 
 
-def _window_extreme(skipping: np.ufunc, least: int, missing: Any) -> Recipe:
+def _window_extreme(beats: np.ufunc, bound: int, least: int, missing: Any) -> Recipe:
+    """A missing item becomes one that beats nothing, once, so that combining need not look."""
+    worst = dtypes.bounds(np.asarray(missing).dtype)[bound]
     return Recipe(
         _ORDERED,
-        lambda p, q: (p[0] + q[0], skipping(p[1], q[1])),
-        lambda x: (_count(x), x),
-        _at_least(least, missing, lambda state: state[1]),
+        lambda p, q: (p[0] + q[0], np.where(beats(p[1], q[1]), p[1], q[1])),
+        lambda x: (_count(x), np.where(np.isnan(x), worst, x)),
+        _at_least(max(least, 1), missing, lambda state: state[1]),
     )
 
 
-window_max: Callable[..., Recipe] = functools.partial(_window_extreme, np.fmax)
-window_min: Callable[..., Recipe] = functools.partial(_window_extreme, np.fmin)
+window_max: Callable[..., Recipe] = functools.partial(_window_extreme, np.greater, 0)
+window_min: Callable[..., Recipe] = functools.partial(_window_extreme, np.less, 1)
 
 
 def window_spread(least: int, missing: Any, ddof: float, root: bool) -> Recipe:

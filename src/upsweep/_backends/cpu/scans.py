@@ -106,7 +106,7 @@ _CUTS = {
 }
 
 
-def _streams(problem: Problem, schedule: Schedule) -> bool:
+def _streams(problem: Problem, schedule: Schedule, threads: int) -> bool:
     sizes = [part.dtype.itemsize for part in problem.program.project]
 
     def dense(field: Field, size: int) -> bool:
@@ -116,7 +116,10 @@ def _streams(problem: Problem, schedule: Schedule) -> bool:
         short_rows = problem.length < _SIDE_BY_SIDE_BELOW and pitch == field.step * problem.length
         return abs(field.step) == size and (schedule == "runs" or short_rows)
 
-    return problem.size * sum(sizes) >= STREAMING_BYTES and all(map(dense, problem.outputs, sizes))
+    # Staging is extra work, which pays only where memory and not the cores sets the pace.
+    waits_for_memory = schedule == "columns" or sum(sizes) >= 8 or threads > 2
+    large = problem.size * sum(sizes) >= STREAMING_BYTES
+    return large and waits_for_memory and all(map(dense, problem.outputs, sizes))
 
 
 def arrange(problem: Problem, threads: int, triple: str) -> Work:
@@ -126,5 +129,5 @@ def arrange(problem: Problem, threads: int, triple: str) -> Work:
     threads = useful_threads(problem, threads)
     across = schedule in ("columns", "interleaved")
     known = access(problem, along=not across, across=across)
-    spec = Spec(problem.program, schedule, known, _streams(problem, schedule), triple)
+    spec = Spec(problem.program, schedule, known, _streams(problem, schedule, threads), triple)
     return Work(problem, spec, shared_out(problem, _CUTS[schedule](problem, threads), threads))
