@@ -8,14 +8,24 @@ from numpy.typing import ArrayLike
 
 from upsweep._api import operators, shortcuts
 from upsweep._api.arguments import Array, as_flag, as_integer, as_real
+from upsweep._api.operators import Bound
 from upsweep._api.request import Options
 from upsweep._api.routes import roll
+from upsweep._api.tracing import Tracing
 from upsweep._api.window_call import Reach
 from upsweep._containers import accepts_containers
 from upsweep._core import builtin, statistics
 from upsweep._core.expr import F64
 from upsweep._core.forms import SCALAR
 from upsweep._core.operator import Function, Operator
+
+
+def _for_any_size(op: Operator) -> Callable[[int], Bound]:
+    return lambda size: operators.bind(op, SCALAR)
+
+
+def _mean_of(size: int) -> Bound:
+    return operators.bind_recipe("rolling_mean", statistics.mean_of, size)
 
 
 class _Request(NamedTuple):
@@ -45,9 +55,14 @@ class _Request(NamedTuple):
         name: str,
         recipe: Callable[..., statistics.Recipe],
         *numbers: Any,
-        exact: Operator | None = None,
+        uncounted: Callable[[int], Bound] | None = None,
+        keeps_integers: bool = False,
     ) -> Array:
-        """`exact` stands in for `recipe` on integers, if no window can be short of values."""
+        """`uncounted` is `recipe` without its count of values, for a window of the given size.
+
+        It is enough for integers if no window can be short of values, and for floats if every
+        window must be full, as NaN then simply spreads.
+        """
         given = (self.window, self.axis, self.min_periods, self.center, self.valid, self.backend)
         plain = self.reset is None and self.segments is None
         key = (
@@ -61,11 +76,13 @@ class _Request(NamedTuple):
         reach = Reach(size, as_flag(self.center, "center"), as_flag(self.valid, "valid"))
         least, (dtype,) = self._least_values(size), items.dtypes
         options = Options(self.axis, reset=self.reset, segments=self.segments, backend=self.backend)
-        if exact and dtype.kind in "biu" and (reach.valid or least <= 1):
-            bound = operators.bind(exact, SCALAR)
+        if uncounted and keeps_integers and dtype.kind in "biu" and (reach.valid or least <= 1):
+            bound = uncounted(size)
         else:
             missing: Any = np.array("NaT", dtype)[()] if dtype.kind in "mM" else np.nan
             bound = operators.bind_recipe(name, recipe, least, missing, *numbers)
+            if uncounted and least == size and plain and not isinstance(self.backend, Tracing):
+                bound, reach = uncounted(size), reach._replace(partial=missing)
             if isinstance(self.out, np.ndarray) and self.out.dtype.kind in "biu":
                 raise TypeError(f"out is {self.out.dtype}, but this call of {name} gives floats")
             if dtype.kind in "biu" and self.out is None:
@@ -106,7 +123,12 @@ def rolling_sum(
         backend: The back end to run on, or None for where the data is.
     """
     request = _Request(x, window, axis, min_periods, center, valid, reset, segments, out, backend)
-    return request.run("rolling_sum", statistics.window_sum, exact=builtin.add)
+    return request.run(
+        "rolling_sum",
+        statistics.window_sum,
+        uncounted=_for_any_size(builtin.add),
+        keeps_integers=True,
+    )
 
 
 @accepts_containers
@@ -129,7 +151,7 @@ def rolling_mean(
     [nan, 5e+17, 2.0, 4.0]
     """
     request = _Request(x, window, axis, min_periods, center, valid, reset, segments, out, backend)
-    return request.run("rolling_mean", statistics.window_mean)
+    return request.run("rolling_mean", statistics.window_mean, uncounted=_mean_of)
 
 
 @accepts_containers
@@ -152,7 +174,12 @@ def rolling_min(
     array([4, 1, 1, 5])
     """
     request = _Request(x, window, axis, min_periods, center, valid, reset, segments, out, backend)
-    return request.run("rolling_min", statistics.window_min, exact=builtin.minimum)
+    return request.run(
+        "rolling_min",
+        statistics.window_min,
+        uncounted=_for_any_size(builtin.minimum),
+        keeps_integers=True,
+    )
 
 
 @accepts_containers
@@ -175,7 +202,12 @@ def rolling_max(
     array([6, 6, 6, 5, 5])
     """
     request = _Request(x, window, axis, min_periods, center, valid, reset, segments, out, backend)
-    return request.run("rolling_max", statistics.window_max, exact=builtin.maximum)
+    return request.run(
+        "rolling_max",
+        statistics.window_max,
+        uncounted=_for_any_size(builtin.maximum),
+        keeps_integers=True,
+    )
 
 
 @accepts_containers

@@ -32,6 +32,14 @@ class Reach(NamedTuple):
     size: int
     center: bool = False
     valid: bool = False
+    partial: Any = None  # what a partial window gives, if not its own result
+
+    def blank(self, result: Array, axis: int) -> None:
+        if self.partial is not None and not self.valid:
+            lead = (self.size - 1) // 2 if self.center else 0
+            before = (slice(None),) * axis
+            result[(*before, slice(self.size - 1 - lead))] = self.partial
+            result[(*before, slice(max(result.shape[axis] - lead, 0), None))] = self.partial
 
     def over(self, length: int) -> Window:
         if self.valid:
@@ -80,10 +88,15 @@ class Roller(NamedTuple):
     def roll(self, window: Window, shape: Shape, arrays: list[Array], outs: list[Array]) -> None:
         self.launch(self.program, window, shape, [*arrays, *self.numbers], outs)
 
-    def shortcut(self, window: Window, x: Array, result: Array) -> shortcuts.Shortcut:
-        numbers = self.numbers
-        launch = self.prepared(self.program, window, x.shape, [x, *numbers], [result])
-        return shortcuts.Shortcut(lambda x, out: launch(x, *numbers, out), layout_of(result), ())
+    def shortcut(self, reach: Reach, x: Array, result: Array) -> shortcuts.Shortcut:
+        window = reach.over(x.shape[self.axis])
+        launch = self.prepared(self.program, window, x.shape, [x, *self.numbers], [result])
+
+        def run(x: Array, out: Array) -> None:
+            launch(x, *self.numbers, out)
+            reach.blank(out, self.axis)
+
+        return shortcuts.Shortcut(run, layout_of(result), ())
 
     def _along(self, start: int, stop: int | None = None) -> Selection:
         return (*[slice(None)] * self.axis, slice(start, stop))
@@ -187,6 +200,7 @@ def roll(
         in_place = any(outputs.overlap(x, y) for x in arrays for y in outs)
         run = roller.roll_in_chunks if in_place or stops_ahead else roller.roll
         run(window, shape, arrays, results)
+        reach.blank(results[0], axis)
         if key is not None and mask is None and arrays[0].ndim:
-            shortcuts.remember(key, roller.shortcut(window, arrays[0], results[0]))
+            shortcuts.remember(key, roller.shortcut(reach, arrays[0], results[0]))
     return definition.result.pack(results) if out is None else out

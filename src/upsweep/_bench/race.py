@@ -12,6 +12,7 @@ from upsweep._bench.peers import Contender, Peer
 from upsweep._bench.timing import best_seconds
 from upsweep._bench.workloads import OURS, Workload
 
+_PAGE = 4096
 _NEAR_THE_COPY = 1.15
 _OUR_TOLERANCE = 1e-6
 _PEER_TOLERANCE = 1e-2  # most accumulate in float32
@@ -33,6 +34,12 @@ class Result(NamedTuple):
         return None if self.rival is None else self.peers[self.rival] / self.ours
 
     @property
+    def speedup_over_libraries(self) -> float | None:
+        """Leaving out the loops that were written for this race."""
+        times = [seconds for name, seconds in self.peers.items() if name != "Numba"]
+        return min(times) / self.ours if times else None
+
+    @property
     def verdict(self) -> str:
         if self.speedup is not None and self.speedup >= self.workload.floor:
             return "met"
@@ -42,7 +49,8 @@ class Result(NamedTuple):
 
 
 def _copies(size: int, threads: int, pool: ThreadPoolExecutor) -> dict[str, Contender]:
-    source, target = np.ones(size, np.uint8), np.ones(size, np.uint8)
+    # A whole number of pages apart: at some distances a copy is ten times slower.
+    source, target = np.ones((2, -(-size // _PAGE) * _PAGE), np.uint8)[:, :size]
     parts = [np.array_split(x, threads) for x in (target, source)]
     return {
         "copy": lambda: np.copyto(target, source),

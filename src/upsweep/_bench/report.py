@@ -23,7 +23,9 @@ def _number(header: str) -> Column:
 
 def race_table(results: Sequence[Result]) -> Table:
     columns = "Workload", _number("upsweep"), _number("Copy"), "Fastest peer", _number("Its time")
-    table = Table(*columns, _number("Ratio"), _number("Floor"), "", box=box.MARKDOWN)
+    table = Table(
+        *columns, _number("Ratio"), _number("Floor"), "", _number("Without Numba"), box=box.MARKDOWN
+    )
     for result in results:
         rival, speedup = result.rival, result.speedup
         table.add_row(
@@ -33,6 +35,7 @@ def race_table(results: Sequence[Result]) -> Table:
             *((rival, _duration(result.peers[rival]), f"{speedup:.2f}x") if rival else ("",) * 3),
             f"{result.workload.floor:g}x",
             result.verdict,
+            f"{result.speedup_over_libraries:.2f}x" if result.speedup_over_libraries else "",
             style="red" if result.verdict == "MISSED" or (speedup or 1) < 1 else None,
         )
     return table

@@ -10,7 +10,7 @@ import numpy as np
 
 P = ParamSpec("P")
 
-_PLAIN = (np.ndarray, int, bool, NoneType, float, str, FunctionType)
+_PLAIN = frozenset({np.ndarray, int, bool, NoneType, float, str, FunctionType})
 _ARRAY_TYPES = (("torch", "Tensor"), ("jax", "Array"))
 
 

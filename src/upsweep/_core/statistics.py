@@ -118,6 +118,10 @@ def window_mean(least: int, missing: Any) -> Recipe:
     return _counted_sum(REAL, _at_least(least, missing, lambda state: state[1] / state[0]))
 
 
+def mean_of(count: int) -> Recipe:
+    return Recipe(REAL, np.add, project=lambda total: total / count)
+
+
 def _window_extreme(beats: np.ufunc, bound: int, least: int, missing: Any) -> Recipe:
     """A missing item becomes one that beats nothing, once, so that combining need not look."""
     worst = dtypes.bounds(np.asarray(missing).dtype)[bound]
