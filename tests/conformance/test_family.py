@@ -228,3 +228,19 @@ def test_a_python_coefficient_keeps_its_digits_and_has_no_say_in_the_dtype(backe
 def test_a_tuple_initial_of_logcumsumexp_holds_values(backend):
     result = us.logcumsumexp(np.zeros((1, 2)), 0, initial=(1.0, 2.0), backend=backend)
     close(result[0], np.logaddexp(0, [1, 2]))
+
+
+@given(series([nan, inf, -inf, -inf, 1e18, -800, -20, 0]))
+def test_logcumsumexp_of_float32_is_within_an_ulp(backend, x):
+    with np.errstate(all="ignore"):
+        expected = np.logaddexp.accumulate(x.astype("f4").astype("f8"))
+    close(us.logcumsumexp(x.astype("f4"), backend=backend), expected, 1.2e-7, 1e-9)
+
+
+def test_a_small_term_of_float32_is_not_lost(backend):
+    for gap in (-20, -80, -inf):
+        close(
+            us.logcumsumexp(np.float32([0, gap]), backend=backend),
+            [0, np.log1p(np.exp(gap))],
+            1.2e-7,
+        )

@@ -58,7 +58,7 @@ class _Request(NamedTuple):
         uncounted: Callable[[int], Bound] | None = None,
         keeps_integers: bool = False,
     ) -> Array:
-        """`uncounted` is `recipe` without its count of values, for a window of the given size.
+        """`uncounted` is `recipe` without its care for gaps, for a window of the given size.
 
         It is enough for integers if no window can be short of values, and for floats if every
         window must be full, as NaN then simply spreads.
@@ -89,6 +89,12 @@ class _Request(NamedTuple):
                 options = options._replace(dtype=F64)
         result: Array = roll(bound, items, reach, options, self.out, key)
         return result
+
+    def spread(self, name: str, ddof: float, root: bool) -> Array:
+        def uncounted(size: int) -> Bound:
+            return operators.bind_recipe(name, statistics.spread_of, size, ddof, root)
+
+        return self.run(name, statistics.window_spread, ddof, root, uncounted=uncounted)
 
 
 @accepts_containers
@@ -233,7 +239,7 @@ def rolling_var(
     array([2., 0.])
     """
     request = _Request(x, window, axis, min_periods, center, valid, reset, segments, out, backend)
-    return request.run("rolling_var", statistics.window_spread, as_real(ddof, "ddof"), False)
+    return request.spread("rolling_var", as_real(ddof, "ddof"), root=False)
 
 
 @accepts_containers
@@ -257,7 +263,7 @@ def rolling_std(
     array([nan,  1.,  2.])
     """
     request = _Request(x, window, axis, min_periods, center, valid, reset, segments, out, backend)
-    return request.run("rolling_std", statistics.window_spread, as_real(ddof, "ddof"), True)
+    return request.spread("rolling_std", as_real(ddof, "ddof"), root=True)
 
 
 @accepts_containers

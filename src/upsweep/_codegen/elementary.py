@@ -6,7 +6,20 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from upsweep._core.expr import F32, F64, U16, U32, U64, Expr, Exprs, apply, const, rewrite, select
+from upsweep._core.expr import (
+    F32,
+    F64,
+    ROUGH,
+    U16,
+    U32,
+    U64,
+    Expr,
+    Exprs,
+    apply,
+    const,
+    rewrite,
+    select,
+)
 
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # its multiples by any exponent are exact
 _LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
@@ -51,6 +64,16 @@ def _exp(x: Expr) -> Expr:
     )
 
 
+def _rough_exp(x: Expr) -> Expr:
+    x = select(x < -150, -150, x)
+    offset = _INTEGER_IN_LOW_BITS + _BIAS
+    shifted = apply("muladd", x, 1 / math.log(2), offset)
+    r = apply("muladd", shifted - offset, -math.log(2), x)
+    return _polynomial(r, [1 / math.factorial(n) for n in range(9)]) * _power_of_two(
+        shifted.bitcast(U64)
+    )
+
+
 def _split(x: Expr) -> tuple[Expr, Expr]:
     """(e + bias, m) with x = 2**e * m and sqrt(1/2) <= m < sqrt(2), for a normal positive x."""
     bits = x.bitcast(U64) + (_bits(1.0) - _bits(math.sqrt(0.5)))
@@ -58,10 +81,13 @@ def _split(x: Expr) -> tuple[Expr, Expr]:
     return bits >> _FRACTION_BITS, mantissa.bitcast(F64)
 
 
+def _exponent(biased: Expr) -> Expr:
+    return (biased + _bits(_INTEGER_IN_LOW_BITS)).bitcast(F64) - (_INTEGER_IN_LOW_BITS + _BIAS)
+
+
 def _log_of_parts(biased: Expr, f: Expr) -> Expr:
     """log(2**e * (1 + f)), by the series of 2 * atanh(s) with s = f / (2 + f)."""
-    e = (biased + _bits(_INTEGER_IN_LOW_BITS)).bitcast(F64) - (_INTEGER_IN_LOW_BITS + _BIAS)
-    s = f / (f + 2)
+    e, s = _exponent(biased), f / (f + 2)
     series = _polynomial(s * s, [2 / n for n in range(3, 23, 2)])
     small = apply("muladd", s, apply("muladd", s * s, series, -f), e * _LN2_LOW)
     return apply("muladd", e, _LN2_HIGH, f + small)
@@ -83,6 +109,14 @@ def _log1p(x: Expr) -> Expr:
     biased, mantissa = _split(rounded)
     lost = (x - (rounded - 1)) * _power_of_two(2 * _BIAS + 1 - biased) * 0.5
     return select(x.eq(0), x, _with_log_limits(rounded, _log_of_parts(biased, mantissa - 1 + lost)))
+
+
+def _rough_log1p(x: Expr) -> Expr:
+    biased, mantissa = _split(x + 1)
+    f = select(x > 0.4, mantissa - 1, x)
+    s = f / (f + 2)
+    series = _polynomial(s * s, [2 / n for n in range(1, 13, 2)])
+    return apply("muladd", _exponent(biased), math.log(2), s * series)
 
 
 def _from_float16(half: Expr) -> Expr:
@@ -126,6 +160,15 @@ _EXPANSIONS: dict[str, Callable[..., Expr]] = {
 }
 
 
+_ROUGH_EXPANSIONS = {"exp": _rough_exp, "log1p": _rough_log1p}
+
+
+def _expanded(node: Expr) -> Expr:
+    if node.detail is ROUGH:
+        return _ROUGH_EXPANSIONS[node.op](*node.args)
+    return _EXPANSIONS[node.op](*node.args) if node.op in _EXPANSIONS else node
+
+
 @functools.lru_cache(64)
 def expand(roots: Exprs) -> Exprs:
-    return rewrite(roots, lambda n: _EXPANSIONS[n.op](*n.args) if n.op in _EXPANSIONS else n)
+    return rewrite(roots, _expanded)

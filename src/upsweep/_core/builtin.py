@@ -1,6 +1,7 @@
 """The built-in operators. They are traced as a user's are, and add only `Traits`."""
 
 import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,11 +51,16 @@ def _merge_exponentials(p: Any, q: Any) -> Any:
     return lead[0], lead[1] + (1 + trail[1]) * np.exp(gap)
 
 
-def merge_moments(p: Any, q: Any) -> Any:
+def merge_some_moments(p: Any, q: Any) -> Any:
     """Chan, Golub and LeVeque's merge of two (count, mean, sum of squared deviations)."""
     count, gap = p[0] + q[0], q[1] - p[1]
     shift = gap * (q[0] / count)
-    merged = p[1] + shift, p[2] + (q[2] + gap * shift * p[0])
+    return count, p[1] + shift, p[2] + (q[2] + gap * shift * p[0])
+
+
+def merge_moments(p: Any, q: Any) -> Any:
+    """The same, where either may be of no items."""
+    count, *merged = merge_some_moments(p, q)
     return count, *(
         np.where(q[0] == 0, a, np.where(p[0] == 0, b, both))
         for a, b, both in zip(p[1:], q[1:], merged, strict=True)
@@ -83,7 +89,7 @@ minimum = _extreme("min", np.minimum, np.fmin, bound=1)
 logaddexp = Builtin(
     "logaddexp",
     _merge_exponentials,
-    REAL,
+    replace(REAL, rough=True),
     (-np.inf, 0.0),
     lift=lambda x: (x, 0.0),
     project=lambda s: s[0] + np.log1p(s[1]),

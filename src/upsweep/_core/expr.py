@@ -22,6 +22,10 @@ I32, I64 = np.dtype(np.int32), np.dtype(np.int64)
 U8, U16 = np.dtype(np.uint8), np.dtype(np.uint16)
 U32, U64 = np.dtype(np.uint32), np.dtype(np.uint64)
 
+# The detail of an `exp` of at most 0, or a `log1p` of a finite number of at least 0, whose result
+# may be off by 1e-9 of itself or by 1e-60. That is invisible in a float32 output.
+ROUGH = "rough"
+
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 _interned: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 

@@ -100,9 +100,8 @@ class Job:
 
     def pruned(self, keep: int) -> tuple["Job", list[int]]:
         """Without the sources that it never reads, but for operand `keep`; and which are left."""
-        program, names = self.program, ("lift", "step", "combine", "project", "opening")
-        roots = {name: getattr(program, name) for name in names if getattr(program, name)}
-        read = set(used((root for group in roots.values() for root in group), "item"))
+        program = self.program
+        read = {*program.read_throughout, *used(program.opening or (), "item")}
         operands = [i for i, source in enumerate(self.sources) if isinstance(source, Slot)]
         groups = self.variables()
         kept = [
@@ -114,8 +113,9 @@ class Job:
         inputs = tuple(x.dtype for x in old)
         renamed = dict(zip(old, variables("item", inputs), strict=True))
         items = tuple(renamed.get(x, x) for group in groups for x in group)
-        changes: Any = {name: substitute(group, {"item": items}) for name, group in roots.items()}
-        program = replace(program, inputs=inputs, **changes)
+        program = replace(
+            program.mapped(lambda roots: substitute(roots, {"item": items})), inputs=inputs
+        )
         job = replace(self, program=program, sources=tuple(self.sources[i] for i in kept))
         return job, [n for n, i in enumerate(operands) if i in kept]
 

@@ -36,6 +36,7 @@ class Traits:
     identity: Callable[[DType], Any] | None = None  # where it depends on the dtype
     guard: Callable[[Exprs, Exprs], Guard] | None = None  # from the `left` and `right` states
     skipping: Operator | None = None  # stands in for it where NaN is to be skipped
+    rough: bool = False  # for float32 and narrower, its `exp` and `log1p` may be `ROUGH`
     positional: bool = False  # `lift` also takes the item's position
 
 

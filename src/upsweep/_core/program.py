@@ -1,5 +1,6 @@
 """A scan as back ends see it: expressions over the scalars in memory, and nothing else."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -54,6 +55,17 @@ class Program:
     def read_throughout(self) -> list[int]:
         """The inputs that are read at every position, as a seed is not."""
         return used((*self.lift, *self.step, *self.project), "item")
+
+    def mapped(self, change: Callable[[Exprs], Exprs]) -> "Program":
+        """With each of the functions that may read items changed."""
+        return replace(
+            self,
+            lift=change(self.lift),
+            step=change(self.step),
+            combine=self.combine and change(self.combine),
+            project=change(self.project),
+            opening=self.opening and change(self.opening),
+        )
 
     def live(self, roots: Exprs) -> list[int]:
         """The parts of a state on which `roots` depend, now or any number of items later."""

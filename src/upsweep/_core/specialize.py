@@ -7,7 +7,18 @@ from typing import Literal, NamedTuple
 
 from upsweep._core import dtypes, values
 from upsweep._core.algebra import Algebra, DTypes
-from upsweep._core.expr import BOOL, DType, Exprs, select_all, substitute, var, variables
+from upsweep._core.expr import (
+    BOOL,
+    ROUGH,
+    DType,
+    Expr,
+    Exprs,
+    rewrite,
+    select_all,
+    substitute,
+    var,
+    variables,
+)
 from upsweep._core.forms import SCALAR, Form
 from upsweep._core.operator import Definition
 from upsweep._core.program import Program, opening_only, segmented
@@ -73,6 +84,8 @@ def specialize(
     if features.skipna and identity is not None:
         program = skipping(program, algebra, identity)
     program = _guarded(program, algebra)
+    if definition.traits and definition.traits.rough and cast[0].itemsize <= 4:
+        program = program.mapped(lambda roots: rewrite(roots, _roughly))
     if reset is not None:
         program = segmented(program, reset, identity)
     program = with_arguments(program, algebra)
@@ -121,6 +134,10 @@ def skipping(program: Program, algebra: Algebra, identity: Exprs) -> Program:
     return replace(program, lift=lift, step=substitute(program.combine, {"right": lift}))
 
 
+def _roughly(node: Expr) -> Expr:
+    return Expr(node.op, node.dtype, node.args, ROUGH) if node.op in ("exp", "log1p") else node
+
+
 def _guarded(program: Program, algebra: Algebra) -> Program:
     traits = algebra.definition.traits
     if traits is None or traits.guard is None or program.state[0].kind != "f":
@@ -133,9 +150,6 @@ def with_arguments(program: Program, algebra: Algebra) -> Program:
     """Captured numbers become the last inputs: ones that are the same at every position."""
     params = [part for _, dtype in algebra.replay.arguments for part in dtypes.stored_as(dtype)]
     bound = tuple(var("item", i, dtype) for i, dtype in enumerate(params, len(algebra.inputs)))
-    changes = {
-        name: substitute(roots, {"param": bound})
-        for name in ("lift", "step", "combine", "project", "opening")
-        if params and (roots := getattr(program, name))
-    }
-    return replace(program, inputs=(*algebra.inputs, *params), **changes)  # type: ignore[arg-type]
+    if params:
+        program = program.mapped(lambda roots: substitute(roots, {"param": bound}))
+    return replace(program, inputs=(*algebra.inputs, *params))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upsweep._core import dtypes
-from upsweep._core.builtin import REAL, lift_moments, merge_moments, variance
+from upsweep._core.builtin import REAL, lift_moments, merge_moments, merge_some_moments, variance
 from upsweep._core.operator import Function, Traits
 
 _ANY = Traits("biufcmM")
@@ -120,6 +120,15 @@ def window_mean(least: int, missing: Any) -> Recipe:
 
 def mean_of(count: int) -> Recipe:
     return Recipe(REAL, np.add, project=lambda total: total / count)
+
+
+def spread_of(count: int, ddof: float, root: bool) -> Recipe:
+    factor = 1 / (count - ddof) if count > ddof else np.nan
+
+    def project(state: Any) -> Any:
+        return np.sqrt(state[2] * factor) if root else state[2] * factor
+
+    return Recipe(REAL, merge_some_moments, lift_moments, project)
 
 
 def _window_extreme(beats: np.ufunc, bound: int, least: int, missing: Any) -> Recipe:

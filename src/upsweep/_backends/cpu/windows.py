@@ -22,6 +22,15 @@ def _cut_strips(problem: Problem, sizes: Sizes) -> Sizes:
     return sizes._replace(width=width, span=span, tiles=tiles, pieces=pieces)
 
 
+def _cut_row(problem: Problem, sizes: Sizes) -> Sizes:
+    if sizes.inner_stop - sizes.inner_start < LANES:
+        sizes = sizes._replace(inner_start=0, inner_stop=0)
+    inner, tiles = sizes.inner_stop - sizes.inner_start, ceil_div(UNIT_ITEMS, LANES * sizes.block)
+    pieces = ceil_div(inner, LANES * tiles) + ceil_div(sizes.outputs, sizes.block) - inner
+    fits = sizes.block * record_bytes(state_parts(problem.program)) <= _SUFFIX_BYTES
+    return sizes._replace(span=sizes.block if fits else SECTION, tiles=tiles, pieces=pieces)
+
+
 def arrange(problem: Problem, threads: int, triple: str) -> Work:
     window, length = problem.window, problem.length
     assert window is not None
@@ -36,14 +45,10 @@ def arrange(problem: Problem, threads: int, triple: str) -> Work:
     fills_lanes = widest is not None and problem.batch[widest] >= LANES
     if work.lanes_are_nearer(problem) and problem.batch[-1] >= LANES:
         sizes = _cut_strips(problem, sizes)
-    elif window.size > 1 and high - low >= (2 * LANES if fills_lanes else LANES):
-        schedule, problem = "blocks" if block > 1 else "sliding", work.with_lane_axis(problem, None)
-        tiles = ceil_div(UNIT_ITEMS, LANES * block)
-        fits = block * record_bytes(state_parts(problem.program)) <= _SUFFIX_BYTES
-        section = block if fits else SECTION
-        sizes = sizes._replace(
-            span=section, tiles=tiles, pieces=ceil_div(high - low, LANES * tiles) + 1
-        )
+    elif window.size > 1 and (high - low >= 2 * LANES or not fills_lanes):
+        schedule = "blocks" if window.block > 1 else "sliding"
+        problem = work.with_lane_axis(problem, None)
+        sizes = _cut_row(problem, sizes)
     else:
         problem = work.with_lane_axis(problem, widest)
         sizes = _cut_strips(problem, sizes)

@@ -212,11 +212,12 @@ def _along_row(kernel: Kernel, piece: Val, row: Cursor) -> None:
     with fn.loop(first, (first + sizes.tiles * LANES).at_most(high), LANES) as block:
         # The last tile overlaps the one before, and writes the same values there again.
         _InnerBlocks(kernel, row, block.at_most(high - LANES) * sizes.block).run()
-    with fn.when(piece.eq(sizes.pieces - 1)):  # a piece of its own, for the ends of the row
+    # The last pieces are the other blocks, one each.
+    edge = piece - sizes.pieces + (sizes.outputs - 1) // sizes.block + 1 - (high - low)
+    with fn.when(edge >= 0):
         state = Registers(fn, zeros(fn, state_parts(kernel.program), 1))
         alone = [Lanes(row, state, lambda index: _packed(kernel, index))]
-        with fn.loop(0, (sizes.outputs - 1) // sizes.block + 1 - (high - low)) as edge:
-            _clipped_block(kernel, (edge < low).choose(edge, edge + (high - low)), lambda: alone)
+        _clipped_block(kernel, (edge < low).choose(edge, edge + (high - low)), lambda: alone)
 
 
 def _across_rows(kernel: Kernel, piece: Val, origin: Cursor) -> None:
