@@ -129,3 +129,31 @@ def test_refused():
         us.cumsum(x, out=x)
     with pytest.raises(us.BackendUnavailable, match="only on the CPU"):
         jax.jit(us.cumsum).trace(x).lower(lowering_platforms=("tpu",))
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
+def test_states_keep_their_range_without_64_bits(scale):
+    x = jnp.array([1.0, 3, 2, 5])
+    expected = jax.grad(lambda x: x.std(ddof=1))(x)
+    for last in (lambda x: us.cumstd(x)[-1], lambda x: us.rolling_std(x, 4)[-1]):
+        close(jax.grad(last)(x * scale), expected, 1e-5)
+
+
+def test_a_product_may_pass_below_float32():
+    found = jax.grad(lambda x: us.cumprod(x)[-1])(jnp.repeat(jnp.array([0.5, 2]), 200))
+    equal(found, np.repeat([2, 0.5], 200))
+
+
+def test_jit_does_not_change_dtypes():
+    b = jnp.ones(3, jnp.bfloat16)
+    assert (
+        jax.jit(us.linear_recurrence)(0.5, b).dtype == us.linear_recurrence(0.5, b).dtype == b.dtype
+    )
+    same(np.asarray(us.Stream(np.add).push(jnp.uint8([250, 10]))), np.uint8([250, 4]))
+
+
+def test_options_must_be_constants_that_fit():
+    with pytest.raises(TypeError, match="window cannot be traced"):
+        jax.jit(us.rolling_sum)(jnp.ones(3), 2)
+    with pytest.raises(ValueError, match="initial holds"):
+        us.cumsum(jnp.ones(2, int), initial=2**40)

@@ -5,6 +5,7 @@ from frameworks_table import HYPOT, TABLE, inputs, leaves
 from support import close, equal, same
 from torch import func
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import upsweep as us
 
@@ -306,3 +307,66 @@ def test_nothing_is_stale_under_the_compiler():
         equal(with_lambda(x)[-1], cap[0])
         equal(with_operator(us.Operator(lambda a, b: np.minimum(a + b, cap[0])), x)[-1], cap[0])
         equal(with_number(x, cap[0])[1], cap[0] + 1)
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+def test_one_graph_serves_every_length():
+    graphs = []
+
+    def compiler(graph, examples):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, examples)
+
+    def with_segments(a, b, done):
+        return model(a, b, done) + us.cumprod(a, 1, segments=done, initial=2, exclusive=True).sum()
+
+    compiled = torch.compile(with_segments, fullgraph=True, dynamic=True, backend=compiler)
+    for length in range(10, 22):
+        a, b = (torch.randn(length - 6, length, requires_grad=True) for _ in range(2))
+        done = torch.arange(length) == 4
+        found = (torch.autograd.grad(f(a, b, done), (a, b)) for f in (compiled, with_segments))
+        torch.testing.assert_close(*found)
+    assert len(graphs) == 1
+    with pytest.raises(ValueError, match="broadcast"):
+        torch.compile(us.linear_recurrence, dynamic=True, backend="eager")(
+            torch.ones(5), torch.ones(4)
+        )
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+def test_numpy_scalars_as_options_under_the_compiler():
+    compiled = torch.compile(lambda x: us.rolling_sum(x, np.int64(2)), backend="aot_eager")
+    equal(compiled(torch.ones(3)), [nan, 2, 2])
+
+
+def test_an_exported_graph_keeps_its_gradient():
+    class Product(torch.nn.Module):
+        def forward(self, x):
+            return us.cumprod(x) + x
+
+    example = torch.ones(4, dtype=torch.float64)
+    for graph in (torch.export.export(Product(), (example,)).module(), make_fx(Product())(example)):
+        equal(gradient(lambda x, graph=graph: graph(x).sum(), [1, 2, 3, 4]), [34, 17, 11, 7])
+
+
+@pytest.mark.parametrize("strategy", ["reverse-mode", "forward-mode"])
+def test_vectorized_jacobians(strategy):
+    x, jacobian = torch.tensor([3.0, 0, 5, 2]), torch.autograd.functional.jacobian
+    equal(jacobian(us.cumprod, x, vectorize=True, strategy=strategy), jacobian(us.cumprod, x))
+
+
+def test_a_tensor_as_the_identity():
+    def product(x, one):
+        return us.scan(lambda p, q: p * q, x, identity=one, exclusive=True)
+
+    x = torch.tensor([[2.0, 3]])
+    equal(func.vmap(product, (0, None))(x, torch.ones(())), [[1, 2]])
+    with pytest.raises(TypeError, match="identity cannot be traced"):
+        func.vmap(product)(x, torch.ones(1))
+
+
+def test_the_gradient_of_a_broadcast_half_is_summed_wide():
+    def loss(a):
+        return us.linear_recurrence(a, torch.ones(3)) @ torch.tensor([0, 1e5, -49995])
+
+    equal(gradient(loss, 0.5, torch.float16), 10)

@@ -41,12 +41,18 @@ def as_array(value: Any, argument: str) -> Array:
 
 
 def as_dtype(dtype: Any) -> DType:
-    converted: DType = np.dtype(dtype)
+    of_pytorch = type(dtype).__module__ == "torch"
+    converted: DType = np.dtype(str(dtype).removeprefix("torch.") if of_pytorch else dtype)
     dtypes.require_supported(converted, "dtype")
     return dtypes.native(converted)
 
 
+def _scalar(value: Any) -> Any:
+    return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+
+
 def as_integer(value: Any, argument: str, least: int | None = None) -> int:
+    value = _scalar(value)
     if isinstance(value, bool | np.bool_) or not isinstance(value, int | np.integer):
         raise TypeError(f"{argument} must be an integer, not {value!r}")
     if least is not None and value < least:
@@ -55,6 +61,7 @@ def as_integer(value: Any, argument: str, least: int | None = None) -> int:
 
 
 def as_real(value: Any, argument: str) -> float:
+    value = _scalar(value)
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
         raise TypeError(f"{argument} must be a number, not {value!r}")
     if not math.isfinite(value):
@@ -63,6 +70,7 @@ def as_real(value: Any, argument: str) -> float:
 
 
 def as_flag(value: Any, argument: str) -> bool:
+    value = _scalar(value)
     if not isinstance(value, int | float | np.bool_ | np.number) or value not in (0, 1):
         raise TypeError(f"{argument} must be True or False, not {value!r}")
     return bool(value)

@@ -21,7 +21,9 @@ def flattens(op: object) -> bool:
 def flattened(bound: Bound, x: Array, options: Options, out: Any) -> AnyCall:
     if isinstance(tracing := options.backend, Tracing):
         if np.ndim(options.reset) == x.ndim:
-            whole = tracing.framework.broadcast(tracing.original(options.reset), x.shape)
+            whole = tracing.framework.broadcast(
+                tracing.original(options.reset), tracing.original(x).shape
+            )
             options = options._replace(reset=tracing.stand_in(whole.reshape(-1)))
         items = operators.single(tracing.stand_in(tracing.original(x).reshape(-1)))
         return scan_call(bound, items, options, out)

@@ -8,7 +8,7 @@ import numpy as np
 
 from upsweep import _backends
 from upsweep._api import outputs
-from upsweep._api.arguments import Array, layout_of
+from upsweep._api.arguments import Array, broadcasts_to, layout_of
 from upsweep._api.planning import Layouts, Operands
 from upsweep._api.threads import get_num_threads
 from upsweep._core.forms import Form
@@ -28,6 +28,11 @@ class Prepared(NamedTuple):
 def prepare(job: Job, layouts: Layouts, threads: int) -> Prepared:
     shapes = [layout.shape for layout in layouts]
     shape, remaining = job.shape(shapes), iter(layouts)
+    # A compiled graph may be run on other shapes than those that were checked.
+    if not all(
+        broadcasts_to(s, shape + slot.item) for s, slot in zip(shapes, job.slots, strict=True)
+    ):
+        raise ValueError(f"the arrays of a scan must broadcast together, but have shapes {shapes}")
     operands = Operands(shape, len(shape) + job.axis)
     length, batch = operands.length, operands.batch
     inputs: tuple[Field, ...] = ()

@@ -10,8 +10,14 @@ from upsweep._api.arguments import Array, as_array, as_flag, as_real
 from upsweep._api.dispatch import scan_array, scan_arrays
 from upsweep._api.request import Options
 from upsweep._api.routes import AnyCall, scan_call
+from upsweep._api.tracing import Tracing
 from upsweep._containers import accepts_containers
 from upsweep._core import builtin, statistics
+
+
+def _is_python_number(value: Any, backend: Any) -> bool:
+    traced = isinstance(backend, Tracing) and backend.is_weakly_typed(value)
+    return traced or type(value) in (int, float, complex)
 
 
 @accepts_containers
@@ -36,7 +42,7 @@ def linear_recurrence(
     array([ 1,  3, 10, 41])
     """
     arrays = as_array(a, "a"), as_array(b, "b")
-    numbers = [i for i, value in enumerate((a, b)) if type(value) in (int, float, complex)]
+    numbers = [i for i, value in enumerate((a, b)) if _is_python_number(value, backend)]
     weak = numbers[0] if len(numbers) == 1 else None
     state = None if initial is None else (1, initial)
     options = Options(axis, False, reverse, False, state, reset, segments, backend=backend)

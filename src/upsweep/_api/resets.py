@@ -9,8 +9,9 @@ from upsweep._core import dtypes
 from upsweep._core.forms import Shape
 
 
-def _along(vector: Array, rank: int, axis: int) -> Array:
-    return vector.reshape([-1 if i == axis else 1 for i in range(rank)])
+def along(vector: Any, rank: int, axis: int) -> Array:
+    turned: Array = vector[tuple(slice(None) if i == axis else None for i in range(rank))]
+    return turned
 
 
 def _given_mask(reset: Any, shape: Shape, axis: int) -> Array:
@@ -19,7 +20,7 @@ def _given_mask(reset: Any, shape: Shape, axis: int) -> Array:
         raise TypeError(f"reset must hold booleans, not {mask.dtype}; pass reset != 0")
     mask = mask.astype(bool, copy=False)
     if mask.shape == (shape[axis],):
-        return _along(mask, len(shape), axis)
+        return along(mask, len(shape), axis)
     if mask.ndim != len(shape) or not broadcasts_to(mask.shape, shape):
         raise ValueError(
             f"reset has shape {mask.shape}; it must have shape ({shape[axis]},), along the axis, "
@@ -53,7 +54,7 @@ def _segment_starts(segments: Any, shape: Shape, axis: int, reverse: bool) -> Ar
     starts[slice(-1) if reverse else slice(1, None)] = label_changes(
         labels, dtypes.kind(labels.dtype)
     )
-    return _along(starts, len(shape), axis)
+    return along(starts, len(shape), axis)
 
 
 def reset_mask(reset: Any, segments: Any, shape: Shape, axis: int, reverse: bool) -> Array | None:

@@ -64,9 +64,10 @@ class TracedCall:
             inputs.add(mask)
         for seed, item in zip(seeds, shapes, strict=False):
             if seed.ndim or item or tracing.stands_in(seed):
-                shape = items.shape[:axis] + items.shape[axis + 1 :] + item
-                full = self._framework.broadcast(tracing.original(seed), shape)
-                inputs.add(full[(*[slice(None)] * axis, None)], item)
+                missing = len(items.shape) - 1 + len(item) - seed.ndim
+                inputs.add(
+                    tracing.original(seed)[(None,) * missing][(*[slice(None)] * axis, None)], item
+                )
             else:
                 inputs.add_numbers([seed])
         inputs.add_numbers(request.bound.numbers(self._specialized.arguments))
@@ -77,7 +78,8 @@ class TracedCall:
         tracing = self._tracing
         checked_seed(value, dtype, item, self._items.shape, self._request.axis)
         if not tracing.stands_in(value):
-            seed = dtypes.exactly(value, dtype, "initial")
+            stored = self._framework.result_dtype(dtype) if dtype.kind in "iu" else dtype
+            seed = dtypes.exactly(value, stored, "initial")
             return tracing.storable(np.broadcast_to(seed, np.broadcast_shapes(seed.shape, item)))
         if dtypes.kind(value.dtype) in "fc" and dtypes.kind(dtype) not in "fc":
             raise TypeError(
@@ -121,8 +123,10 @@ def traced_roll(
 ) -> Any:
     framework, definition, items = tracing.framework, bound.definition, _storable(tracing, items)
     axis, outs = window_axis(bound, items, reach, options), _outs(out, definition.result)
-    length = items.shape[axis]
+    inputs = Inputs(tracing, items)
+    length = inputs.shape()[axis]
     size, lead, count = reach.over(length) if length else (1, 0, 0)
+    size, lead = int(size), int(lead)
     mask = tracing.mask(options.reset, options.segments, items.shape, axis, reverse=False)
     cast = operators.cast_dtypes(bound, items, options.dtype, outs)
     stops_ahead = mask is not None and lead > 0
@@ -133,12 +137,12 @@ def traced_roll(
 
     natural, results = specialized(None), tuple(x.dtype for x in outs)
     results = results or tracing.result_dtypes(natural.result_dtypes, bound, items, options.dtype)
-    program, inputs = specialized(results).program, Inputs(tracing, items)
+    program = specialized(results).program
     tracing.check(bound, items, cast, options.check)
     if mask is not None and not stops_ahead:
         inputs.add(mask)
     inputs.add_numbers(bound.numbers(natural.arguments))
-    span = Span(size, lead, length - count) if count else Span(1, 0, length)
+    span = Span(size, lead, int(length - count)) if count else Span(1, 0, int(length))
     if stops_ahead:
         inputs.add(mask)
         ahead, program = centred.passes(program, framework.has_64_bits)

@@ -17,11 +17,14 @@ from upsweep._core import dtypes
 from upsweep._core.algebra import DTypes
 from upsweep._core.expr import DType
 from upsweep._core.forms import Form, Shape
-from upsweep._core.job import Arrays, Job, Number, Slot, Source, shifted
+from upsweep._core.job import Arrays, Job, Number, Slot, Source, broadcast_shape, shifted
 
 
 class Framework(Arrays, Protocol):
     def dtype_of(self, x: Any) -> DType: ...
+
+    def example_shape(self, x: Any) -> Shape:
+        """Its shape in this call, which a compiled graph may go on to vary."""
 
     def values_of(self, x: Any) -> Array | None:
         """A view of its values, if they are at hand."""
@@ -46,12 +49,20 @@ class Tracing:
         array = values = self.framework.values_of(original)
         if array is None:
             zero = np.zeros((), self.framework.dtype_of(original))
-            array = np.broadcast_to(zero, tuple(map(int, original.shape)))
+            array = np.broadcast_to(zero, self.framework.example_shape(original))
         self._originals[id(array)] = array, original, values is not None
         return array
 
     def stands_in(self, value: Any) -> bool:
         return id(value) in self._originals
+
+    def is_weakly_typed(self, value: Any) -> bool:
+        """Whether it was a Python number before JAX traced it."""
+        return (
+            self.stands_in(value)
+            and not value.ndim
+            and getattr(self.original(value), "weak_type", False)
+        )
 
     def original(self, value: Array) -> Any:
         """The framework's array for a stand-in, or for a NumPy array that came with them."""
@@ -85,15 +96,17 @@ class Tracing:
             found = self.original(given if self.stands_in(given) else mask)
             if given is segments and self.stands_in(segments):
                 changes = resets.label_changes(found, dtypes.kind(segments.dtype))
-                found = shifted(self.framework, changes, 0, int(not reverse), shape[axis])
-            masks.append(found.reshape(mask.shape))
+                found = shifted(self.framework, changes, 0, int(not reverse), found.shape[0])
+            masks.append(
+                found if found.ndim == mask.ndim else resets.along(found, len(shape), axis)
+            )
         return masks[0] | masks[1] if len(masks) == 2 else masks[0] if masks else None
 
     def deliver(self, results: Sequence[Any], form: Form, outs: Sequence[Array]) -> Any:
         for out, result in zip(outs, results, strict=False):
             if not self.stands_in(out):
                 raise TypeError("out must be an array of the same library as the input")
-            if out.shape != tuple(result.shape):
+            if tuple(self.original(out).shape) != tuple(result.shape):
                 raise ValueError(
                     f"out has shape {out.shape}, but the result has shape {tuple(result.shape)}"
                 )
@@ -118,8 +131,18 @@ class Inputs:
 
     def add(self, x: Any, item: Shape = ()) -> None:
         self.sources.append(Slot(self._tracing.framework.dtype_of(x), item))
+        if item:  # fixes these sizes in a compiled graph, and repeats those of 1
+            x = self._tracing.framework.broadcast(
+                x, (*x.shape[: max(x.ndim - len(item), 0)], *item)
+            )
         missing = self._rank + len(item) - x.ndim
         self.operands.append(x[(None,) * missing] if missing else x)
+
+    def shape(self) -> Shape:
+        """Of the operands so far. Under a compiler its sizes may be symbolic."""
+        return broadcast_shape(
+            [s for s in self.sources if isinstance(s, Slot)], (x.shape for x in self.operands)
+        )
 
     def add_numbers(self, numbers: Sequence[Array]) -> None:
         self.sources += map(Number.of, numbers)

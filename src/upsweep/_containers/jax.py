@@ -128,9 +128,9 @@ class Jax:
     def broadcast(self, x: Any, shape: Shape) -> Any:
         return jnp.broadcast_to(x, shape)
 
-    def sum_to(self, x: Any, shape: Shape) -> Any:
+    def sum_to(self, x: Any, shape: Shape, dtype: DType) -> Any:
         axes = [axis for axis, size in enumerate(shape) if size != x.shape[axis]]
-        return x.sum(axes, keepdims=True) if axes else x
+        return (x.sum(axes, keepdims=True) if axes else x).astype(dtype)
 
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any:
         return jnp.pad(x, [(before, after) if i == axis else (0, 0) for i in range(x.ndim)])
@@ -141,6 +141,9 @@ class Jax:
     def dtype_of(self, x: Any) -> DType:
         dtype: DType = np.dtype(x.dtype)
         return dtype
+
+    def example_shape(self, x: Any) -> Shape:
+        return tuple(x.shape)
 
     def values_of(self, x: Any) -> Array | None:
         if isinstance(x, jax.core.Tracer):
@@ -167,10 +170,10 @@ JAX = Jax()
 
 
 def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-    # A stream's carry stays wide only on the host, unless JAX has 64 bits.
+    # A stream's carry of floats stays wide only on the host, unless JAX has 64 bits.
     if args and isinstance(args[0], Stream) and kwargs.get("out") is None:
-        leaves = jax.tree.leaves(args)
-        if not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+        arrays = [leaf for leaf in jax.tree.leaves(args) if isinstance(leaf, jax.Array)]
+        if not any(isinstance(x, jax.core.Tracer) or x.dtype.kind in "iu" for x in arrays):
             result = called_with(function, args, kwargs, jax.Array, JAX.values_of)
             return replaced(result, np.ndarray, JAX.constant)
     return traced(JAX, function, args, kwargs, jax.Array)

@@ -5,26 +5,42 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from upsweep._core.expr import BOOL, F32, F64, U8, DType, Expr, Exprs, select
+from upsweep._core.expr import BOOL, F32, F64, I32, I64, U8, DType, Expr, Exprs, select
+
+_ORDINARY = 2.0**60  # sizes within this factor of 1 are not scaled
+_BIAS, _FRACTION_BITS = 1023, 52
 
 
 def carriers(dtype: DType, has_64_bits: bool) -> tuple[DType, ...]:
-    """The dtypes of the arrays for one part. Two float32s can share a float64's digits."""
+    """The dtypes of the arrays for one part. A float64 can go as (high + low) * 2**exponent."""
     if has_64_bits or dtype.itemsize < 8:
         return (U8 if dtype == BOOL else dtype,)
-    return (F32, F32) if dtype == F64 else (np.dtype(f"{dtype.kind}4"),)
+    return (F32, F32, I32) if dtype == F64 else (np.dtype(f"{dtype.kind}4"),)
+
+
+def _power_of_two(exponent: Expr) -> Expr:
+    return ((exponent.cast(I64) + _BIAS) << _FRACTION_BITS).bitcast(F64)
+
+
+def _split(x: Expr) -> Exprs:
+    size = abs(x)
+    extreme = ((size > 0) & (size < 1 / _ORDINARY)) | ((size > _ORDINARY) & (size < math.inf))
+    exponent = (size.bitcast(I64) >> _FRACTION_BITS).cast(I32) - _BIAS
+    exponent = select(extreme, select(exponent < 0, exponent + 1, exponent - 1), 0)
+    scaled = x * _power_of_two(-exponent)
+    high = scaled.cast(F32)
+    return high, select(size < math.inf, scaled - high.cast(F64), 0).cast(F32), exponent
 
 
 def sent(parts: Exprs, has_64_bits: bool) -> Exprs:
-    stored = []
+    stored: list[Expr] = []
     for part in parts:
-        first, *second = carriers(part.dtype, has_64_bits)
-        stored.append(high := part.cast(first))
-        if second:
-            stored.append(select(abs(high) < math.inf, part - high.cast(F64), 0).cast(F32))
+        first, *others = carriers(part.dtype, has_64_bits)
+        stored += _split(part) if others else [part.cast(first)]
     return tuple(stored)
 
 
 def received(dtype: DType, has_64_bits: bool, stored: Iterator[Expr]) -> Expr:
-    high, *low = (next(stored).cast(dtype) for _ in carriers(dtype, has_64_bits))
-    return high + low[0] if low else high
+    if len(carriers(dtype, has_64_bits)) == 1:
+        return next(stored).cast(dtype)
+    return (next(stored).cast(F64) + next(stored).cast(F64)) * _power_of_two(next(stored))

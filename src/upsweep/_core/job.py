@@ -55,6 +55,12 @@ def stored_parts(source: Source) -> tuple[DType, ...]:
     )
 
 
+def broadcast_shape(slots: Iterable[Slot], operands: Iterable[Sequence[int]]) -> Shape:
+    """What the leading axes of operands of these shapes broadcast to. Sizes may be symbolic."""
+    shapes = map(Slot.leading, slots, operands)
+    return tuple(next((n for n in sizes if n != 1), 1) for sizes in zip(*shapes, strict=True))
+
+
 class Span(NamedTuple):
     """A `Window` for rows of any length, which give `shrink` fewer outputs than they have items."""
 
@@ -84,9 +90,7 @@ class Job:
         return [source for source in self.sources if isinstance(source, Slot)]
 
     def shape(self, operands: Iterable[Sequence[int]]) -> Shape:
-        """What the leading axes of operands of these shapes broadcast to. Sizes may be symbolic."""
-        shapes = map(Slot.leading, self.slots, operands)
-        return tuple(next((n for n in sizes if n != 1), 1) for sizes in zip(*shapes, strict=True))
+        return broadcast_shape(self.slots, operands)
 
     def result_shapes(self, operands: Iterable[Sequence[int]]) -> list[Shape]:
         shape = list(self.shape(operands))
@@ -130,7 +134,7 @@ class Arrays(Protocol):
 
     def broadcast(self, x: Any, shape: Shape) -> Any: ...
 
-    def sum_to(self, x: Any, shape: Shape) -> Any: ...
+    def sum_to(self, x: Any, shape: Shape, dtype: DType) -> Any: ...
 
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any: ...
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from upsweep._core import guards
 from upsweep._core.expr import (
+    F32,
     F64,
     Expr,
     Exprs,
@@ -106,10 +107,13 @@ def _states_job(job: Job, parts: list[int], has_64_bits: bool) -> Job:
 
 
 @functools.lru_cache(CACHE_SIZE)
-def adjoint(job: Job, wanted: Mask, given: Mask, has_64_bits: bool) -> Adjoint:
+def adjoint(job: Job, wanted: Mask, given: Mask, has_64_bits: bool, widened: Mask) -> Adjoint:
     """For the gradients of the `wanted` operands, from the cotangents of the `given` results."""
     program, draft = job.program, Draft(job)
-    slots = list(itertools.compress(job.slots, wanted))
+    slots = [
+        s._replace(dtype=F32) if wide else s for s, wide in zip(job.slots, widened, strict=True)
+    ]
+    slots = list(itertools.compress(slots, wanted))
     groups = list(itertools.compress(operand_variables(job), wanted))
     inputs = [x for group in groups for x in group]
     shown = tuple(x for group in itertools.compress(projected(job), given) for x in group)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
+from upsweep._core import dtypes
 from upsweep._core.forms import Shape
 from upsweep._core.job import Arrays, Job, shifted
 from upsweep._gradients.adjoint import adjoint
@@ -22,7 +23,10 @@ def operands_needed(job: Job, wanted: Mask, has_64_bits: bool) -> Mask:
     given = tuple(result.is_inexact for result in job.results)
     if not any(given) or not any(wanted):
         return (False,) * len(wanted)
-    if job.span or (plan := adjoint(job, wanted, given, has_64_bits)).states:
+    if (
+        job.span
+        or (plan := adjoint(job, wanted, given, has_64_bits, (False,) * len(wanted))).states
+    ):
         return (True,) * len(wanted)
     return tuple(i in plan.taken for i in range(len(wanted)))
 
@@ -37,12 +41,22 @@ def pullback(
     if job.span:
         gradients = _through_window(arrays, job, operands, wanted, cotangents)
     else:
-        states, backward, taken = adjoint(job, wanted, given, arrays.has_64_bits)
+        states, backward, taken = adjoint(
+            job, wanted, given, arrays.has_64_bits, _summed(job, operands)
+        )
         available = [*operands, *compress(cotangents, given)]
         available += arrays.run(states, operands) if states else ()
         gradients = spread(wanted, arrays.run(backward, [available[i] for i in taken]))
-    pairs = zip(gradients, operands, strict=True)
-    return [None if full is None else arrays.sum_to(full, tuple(x.shape)) for full, x in pairs]
+    return [
+        None if full is None else arrays.sum_to(full, tuple(x.shape), slot.dtype)
+        for full, x, slot in zip(gradients, operands, job.slots, strict=True)
+    ]
+
+
+def _summed(job: Job, operands: Sequence[Any]) -> Mask:
+    """The operands of half floats that are broadcast, whose gradients must be added up wider."""
+    shape, pairs = job.shape(x.shape for x in operands), zip(job.slots, operands, strict=True)
+    return tuple(dtypes.is_half(slot.dtype) and slot.leading(x.shape) != shape for slot, x in pairs)
 
 
 def _through_window(

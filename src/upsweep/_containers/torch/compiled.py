@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 import torch
 
 from upsweep._api import public
@@ -30,6 +31,9 @@ _outside_graph = torch.compiler.disable(uncompiled)
 
 def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
     name = function.__name__
+    for value in (*args, *kwargs.values()):
+        if isinstance(value, (np.ndarray, np.generic)) and value.ndim == 0:
+            return _outside_graph(function, args, kwargs)  # in the graph it would be a tensor
     if name in _PUBLIC and name not in _TAKE_FUNCTIONS:
         return _in_graph(name, None, args, kwargs)
     if name in _PUBLIC and args and isinstance(args[0], Operator):

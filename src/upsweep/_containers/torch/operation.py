@@ -69,9 +69,18 @@ def _shapes_only(name: str, operands: Tensors) -> Tensors:
     return [operands[0].new_empty(shape, dtype=memory.torch_dtype(r.dtype)) for shape, r in pairs]
 
 
+def _with_autograd(name: str, operands: Tensors) -> Tensors:
+    """For an exported graph, which calls the operation itself."""
+    if torch.is_grad_enabled() and any(x.requires_grad for x in operands):
+        return list(PYTORCH.run(_job(name), operands))
+    with torch._C._AutoDispatchBelowAutograd():
+        return list(torch.ops.upsweep.run(name, operands))
+
+
 _library = torch.library.Library("upsweep", "DEF")
 _library.define("run(str job, Tensor[] operands) -> Tensor[]")
 _library.impl("run", _on_cpu, "CPU")
+_library.impl("run", _with_autograd, "Autograd")
 torch.library.register_fake("upsweep::run", _shapes_only, lib=_library)
 
 
@@ -148,10 +157,24 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
 _Differentiable.forward.__signature__ = inspect.signature(_Differentiable.forward)  # type: ignore[attr-defined]
 
 
+def _run_vectorized(job: Job, operands: Tensors) -> Tensors:
+    """`torch.autograd.functional` and `is_grads_batched` use an older `vmap` of their own."""
+    torch._C._vmapmode_increment_nesting()
+    level = torch._C._vmapmode_decrement_nesting()
+    try:
+        torch._C._vmapmode_decrement_nesting()
+        results = PYTORCH.run(job, [torch._remove_batch_dim(x, level, 1, 0) for x in operands])
+    finally:
+        torch._C._vmapmode_increment_nesting()
+    return [torch._add_batch_dim(result, 0, level) for result in results]
+
+
 class PyTorch:
     has_64_bits = True
 
     def run(self, job: Job, operands: Tensors) -> Tensors:
+        if any(map(torch._C._functorch.is_legacy_batchedtensor, operands)):
+            return _run_vectorized(job, operands)
         if all(map(is_unwatched, operands)) and not all_are_watched():
             return _run(job, operands)
         results: Tensors = _Differentiable.apply(job, *operands)
@@ -160,8 +183,8 @@ class PyTorch:
     def broadcast(self, x: torch.Tensor, shape: Shape) -> torch.Tensor:
         return x.expand(shape)
 
-    def sum_to(self, x: torch.Tensor, shape: Shape) -> torch.Tensor:
-        return x.sum_to_size(shape)
+    def sum_to(self, x: torch.Tensor, shape: Shape, dtype: DType) -> torch.Tensor:
+        return x.sum_to_size(shape).to(memory.torch_dtype(dtype))
 
     def pad(self, x: torch.Tensor, axis: int, before: int, after: int) -> torch.Tensor:
         return torch.nn.functional.pad(x, (0, 0) * (x.ndim - 1 - axis) + (before, after))
@@ -171,6 +194,9 @@ class PyTorch:
 
     def dtype_of(self, x: torch.Tensor) -> DType:
         return memory.numpy_dtype(x.dtype)
+
+    def example_shape(self, x: torch.Tensor) -> Shape:
+        return tuple(n if type(n) is int or n.node.hint is None else n.node.hint for n in x.shape)
 
     def values_of(self, x: torch.Tensor) -> Array | None:
         memory.require_dense_on_cpu(x)
