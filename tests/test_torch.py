@@ -327,10 +327,12 @@ def test_one_graph_serves_every_length():
         found = (torch.autograd.grad(f(a, b, done), (a, b)) for f in (compiled, with_segments))
         torch.testing.assert_close(*found)
     assert len(graphs) == 1
+
+
+def test_a_graph_refuses_shapes_that_do_not_fit():
+    graph = make_fx(lambda a, b: us.linear_recurrence(a, b))(torch.ones(5), torch.ones(5))
     with pytest.raises(ValueError, match="broadcast"):
-        torch.compile(us.linear_recurrence, dynamic=True, backend="eager")(
-            torch.ones(5), torch.ones(4)
-        )
+        graph(torch.ones(5), torch.ones(4))
 
 
 @pytest.mark.usefixtures("fresh_compiler")

@@ -1,7 +1,6 @@
 """Other libraries' arrays, in and out. Each adapter loads when its first array is seen."""
 
 import functools
-import sys
 from collections.abc import Callable
 from types import FunctionType, NoneType
 from typing import Any, ParamSpec
@@ -11,17 +10,16 @@ import numpy as np
 P = ParamSpec("P")
 
 _PLAIN = frozenset({np.ndarray, int, bool, NoneType, float, str, FunctionType})
-_ARRAY_TYPES = (("torch", "Tensor"), ("jax", "Array"))
 
 
 def _library_of(value: Any) -> str | None:
     if isinstance(value, tuple):
         return _library_among(value)
-    for name, array_type in _ARRAY_TYPES:
-        module = sys.modules.get(name)
-        if module is not None and isinstance(value, getattr(module, array_type, ())):
-            return name
-    return None
+    # By the type's marks: PyTorch would compile again whenever `sys.modules` had changed.
+    kind = type(value)
+    if hasattr(kind, "__torch_dispatch__"):
+        return "torch"
+    return "jax" if kind.__module__.startswith("jax") and hasattr(value, "aval") else None
 
 
 def _library_among(values: tuple[Any, ...]) -> str | None:
