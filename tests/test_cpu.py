@@ -195,3 +195,32 @@ def test_kernels_do_not_depend_on_size_or_on_the_function_object(monkeypatch):
     monkeypatch.delattr(jit, "Library")
     run(1001, 7)
     run(300_000, 11)
+
+
+@pytest.mark.parametrize("theirs", [1, 2, 5])
+def test_scans_are_the_same_on_pytorchs_threads(theirs):
+    code = f"""
+        import numpy as np, torch, upsweep as us
+        from concurrent.futures import ThreadPoolExecutor
+        torch.set_num_threads({theirs})
+        x = np.random.default_rng(0).random(2**20)
+        expected = us.cumsum(x)
+        same = lambda _: np.array_equal(us.cumsum(torch.from_numpy(x)), expected)
+        print(same(0) and all(ThreadPoolExecutor(3).map(same, range(30))))
+    """
+    assert python(code, UPSWEEP_NUM_THREADS="3") == "True"
+
+
+@pytest.mark.parametrize("before", ["pass", "us.cumsum(x)"])
+def test_a_forked_child_stays_off_pytorchs_threads(before):
+    code = f"""
+        import os, signal, torch, upsweep as us
+        torch.set_num_threads(2)
+        x = torch.ones(2**20).exp().log()
+        {before}
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(int(us.cumsum(x)[-1] < 2**19))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert python(code, UPSWEEP_NUM_THREADS="2") == "0"

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from upsweep._backends import Launch
-from upsweep._backends.cpu import jit, pool
+from upsweep._backends.cpu import jit, openmp, pool
 from upsweep._backends.cpu.pool import call_python
 from upsweep._codegen.llvm import atomics, kernel
 from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Cell, Function, Module, Val
@@ -60,8 +60,8 @@ def _resources(words: Val) -> Resources:
 
 def _define_execute(module: Module, triple: str) -> None:
     """Run a kernel on its threads, and return whether there was memory for it. Needs no GIL."""
-    fn = module.function("execute", INT, words=POINTER, operands=POINTER)
-    words, operands = fn.parameters
+    fn = module.function("execute", INT, words=POINTER, operands=POINTER, from_python=WORD)
+    words, operands, from_python = fn.parameters
     resources = _resources(words)
     size = resources.scratch_bytes * (resources.workers + 2) + 3 * atomics.LINE
     memory = call_python(fn, POINTER, "PyMem_RawMalloc", size)
@@ -72,11 +72,22 @@ def _define_execute(module: Module, triple: str) -> None:
     (shared + kernel.TURN).store(0)
     scratch = shared + 2 * atomics.LINE + resources.scratch_bytes
     arguments = [words + 8 * (1 + len(resources)), operands, shared]
-    team = pool.Team(fn, resources.workers, resources.worth_waking.ne(0), triple)
-    with team.helping(words.load(POINTER), arguments, scratch, resources.scratch_bytes):
-        fn.call(VOID, words.load(POINTER), *arguments, scratch)
-    call_python(fn, VOID, "PyMem_RawFree", memory)
-    fn.finish(fn.constant(1, INT))
+    entry, stride, workers = words.load(POINTER), resources.scratch_bytes, resources.workers
+
+    def succeed() -> None:
+        call_python(fn, VOID, "PyMem_RawFree", memory)
+        fn.finish(fn.constant(1, INT))
+
+    with (
+        fn.when(from_python.ne(0) & (workers > 0) & resources.worth_waking.ne(0)),
+        fn.when(openmp.try_team(entry, arguments, scratch, stride, workers)),
+    ):
+        succeed()
+    with pool.Team(fn, workers, resources.worth_waking.ne(0), triple).helping(
+        entry, arguments, scratch, stride
+    ):
+        fn.call(VOID, entry, *arguments, scratch)
+    succeed()
 
 
 def _define_launch(module: Module) -> None:
@@ -87,7 +98,7 @@ def _define_launch(module: Module) -> None:
     fn.call(VOID, pool.HIRE, resources.workers)
     with fn.when(resources.releases_gil.ne(0)):
         thread.set(call_python(fn, POINTER, "PyEval_SaveThread"))
-    ran = fn.call(INT, "execute", words, operands)
+    ran = fn.call(INT, "execute", words, operands, fn.word(1))
     with fn.when(resources.releases_gil.ne(0)):
         call_python(fn, VOID, "PyEval_RestoreThread", thread.get())
     with fn.when(ran.eq(0)):
@@ -143,3 +154,8 @@ def words_for_native_call(launch: Any) -> int:
     hire = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(runtime().address(pool.HIRE))
     hire(int(Resources(*words[1 : 1 + len(Resources._fields)]).workers))
     return words.ctypes.data
+
+
+def share_threads_with(library: str) -> None:
+    with jit.LOCK:
+        openmp.adopt(runtime().address(pool.NAME), library)

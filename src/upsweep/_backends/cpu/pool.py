@@ -27,7 +27,7 @@ NAME, HIRE = "pool", "hire"
 MAX_WORKERS = 255
 _SPIN_NANOSECONDS = 50_000  # about what it costs to be put to sleep and woken
 
-_TAKEN, _STARTED, _LAST_USE = 0, 8, 16  # the pool's header
+_TAKEN, _STARTED, _LAST_USE, OPENMP = 0, 8, 16, 24  # the pool's header
 _STATE, _JOB, _SCRATCH, _ALARM = 0, 8, 16, 24  # a mailbox
 _IDLE, _ASLEEP, _POSTED, _RUNNING = range(4)
 _ARGUMENTS, _FLOAT_ENVIRONMENT, _JOB_BYTES = 8, 32, 128  # a job, which starts with its kernel

@@ -74,7 +74,7 @@ def _source(execute: int) -> str:
     attribute = (frame + _ATTRIBUTE_VALUES).load(POINTER).load(POINTER)
     words = (attribute + _SCALAR).load(POINTER).load(POINTER)
     entry = fn.constant(f"inttoptr (i64 {execute} to ptr)", POINTER)
-    with fn.when(fn.call(INT, entry, words, _operands(fn, frame)).eq(0)):
+    with fn.when(fn.call(INT, entry, words, _operands(fn, frame), fn.word(0)).eq(0)):
         fn.finish(_error(fn, frame))
     fn.finish(null)
     return str(module)

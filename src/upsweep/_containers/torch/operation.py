@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 
 from upsweep._api import jobs
 from upsweep._api.arguments import Array
+from upsweep._backends.cpu import launcher
 from upsweep._containers.torch import memory
 from upsweep._core.expr import I64, U64, DType
 from upsweep._core.forms import Shape
@@ -218,3 +219,4 @@ class PyTorch:
 
 
 PYTORCH = PyTorch()
+launcher.share_threads_with(torch._C.__file__)
