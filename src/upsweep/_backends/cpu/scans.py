@@ -117,7 +117,7 @@ def _streams(problem: Problem, schedule: Schedule, threads: int) -> bool:
         return abs(field.step) == size and (schedule == "runs" or short_rows)
 
     # Staging is extra work, which pays only where memory and not the cores sets the pace.
-    waits_for_memory = schedule == "columns" or sum(sizes) >= 8 or threads > 2
+    waits_for_memory = sum(sizes) >= 8 or threads >= {"columns": 1, "runs": 2}.get(schedule, 3)
     large = problem.size * sum(sizes) >= STREAMING_BYTES
     return large and waits_for_memory and all(map(dense, problem.outputs, sizes))
 

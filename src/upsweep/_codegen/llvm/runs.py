@@ -156,7 +156,7 @@ class Runs:
         with fn.loop(0, self.width) as column:
             row, carry = self.row.at(0, column), Record(home, self.parts.carry)(column, 0)
             with fn.when(self.piece.eq(0)):
-                carry.set(inorder.walk(program, row, head_length(sizes.length)))
+                carry.set(self._walk_head(row))
             state = Registers(fn, carry.get())
             with self.tiles() as tile, fn.loop(0, LANES) as lane:
                 self._pass_run(tile, row, column, lane, state)
@@ -165,6 +165,14 @@ class Runs:
                 inorder.close(program, row, state.get())
         with fn.when(chained):
             atomics.store(kernel.shared + TURN, self.unit + 1)
+
+    def _walk_head(self, row: Cursor) -> Values:
+        length = head_length(self.sizes.length)
+        if self.interleaved:
+            return inorder.walk(self.program, row, length)
+        # Ordinary stores are very slow on a cache line that also gets non-temporal ones.
+        with traffic.staged(self.kernel, row, length) as head:
+            return inorder.walk(self.program, head, length)
 
     def _pass_run(self, tile: Tile, row: Cursor, column: Val, lane: Val, state: Registers) -> None:
         """Give one run its prefix, and move `state` to the run's end."""
