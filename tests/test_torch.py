@@ -341,6 +341,14 @@ def test_numpy_scalars_as_options_under_the_compiler():
     equal(compiled(torch.ones(3)), [nan, 2, 2])
 
 
+@pytest.mark.usefixtures("fresh_compiler")
+def test_a_dtype_under_the_compiler():
+    compiled = torch.compile(
+        lambda x: us.cumsum(x, dtype=torch.float64), fullgraph=True, backend="eager"
+    )
+    same(compiled(torch.ones(2)).numpy(), np.array([1.0, 2]))
+
+
 def test_an_exported_graph_keeps_its_gradient():
     class Product(torch.nn.Module):
         def forward(self, x):

@@ -23,11 +23,12 @@ def _number(header: str) -> Column:
 
 def race_table(results: Sequence[Result]) -> Table:
     columns = "Workload", _number("upsweep"), _number("Copy"), "Fastest peer", _number("Its time")
-    table = Table(
-        *columns, _number("Ratio"), _number("Floor"), "", _number("Without Numba"), box=box.MARKDOWN
-    )
+    table = Table(*columns, _number("Ratio"), _number("Floor"), "", box=box.MARKDOWN)
+    if with_loops := any("Numba" in result.peers for result in results):
+        table.add_column("Without Numba", justify="right")
     for result in results:
         rival, speedup = result.rival, result.speedup
+        without = result.speedup_over_libraries
         table.add_row(
             result.workload.name,
             _duration(result.ours),
@@ -35,7 +36,7 @@ def race_table(results: Sequence[Result]) -> Table:
             *((rival, _duration(result.peers[rival]), f"{speedup:.2f}x") if rival else ("",) * 3),
             f"{result.workload.floor:g}x",
             result.verdict,
-            f"{result.speedup_over_libraries:.2f}x" if result.speedup_over_libraries else "",
+            *[f"{without:.2f}x" if without else ""] * with_loops,
             style="red" if result.verdict == "MISSED" or (speedup or 1) < 1 else None,
         )
     return table

@@ -9,17 +9,16 @@ import numpy as np
 
 P = ParamSpec("P")
 
-_PLAIN = frozenset({np.ndarray, int, bool, NoneType, float, str, FunctionType})
+_PLAIN = frozenset({np.ndarray, int, bool, NoneType, float, str, list, FunctionType})
 
 
 def _library_of(value: Any) -> str | None:
     if isinstance(value, tuple):
         return _library_among(value)
-    # By the type's marks: PyTorch would compile again whenever `sys.modules` had changed.
-    kind = type(value)
-    if hasattr(kind, "__torch_dispatch__"):
+    # By their marks: PyTorch would compile again whenever `sys.modules` had changed.
+    if hasattr(type(value), "__torch_dispatch__"):
         return "torch"
-    return "jax" if kind.__module__.startswith("jax") and hasattr(value, "aval") else None
+    return "jax" if hasattr(value, "aval") else None
 
 
 def _library_among(values: tuple[Any, ...]) -> str | None:
