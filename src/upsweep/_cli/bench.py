@@ -14,6 +14,7 @@ from upsweep._bench import costs, frameworks, peers, race, report, workloads
 from upsweep._cli import errors
 
 _ROUNDS, _QUICK_ROUNDS = 7, 3
+_ROOMY = 110  # columns of a terminal
 
 
 def _require_plottable(path: Path) -> None:
@@ -62,7 +63,9 @@ def bench(
     rounds = _QUICK_ROUNDS if quick else _ROUNDS
     racing = track(rows, "Racing", auto_refresh=False, console=status, transient=True)
     if results := [race.race(workload, rivals, rounds) for workload in racing]:
-        console.print(report.race_table(results), *report.summary(results), sep="\n")
+        table = report.race_table(results)
+        table.padding = (0, 1 if console.width >= _ROOMY else 0)
+        console.print(table, *report.summary(results), sep="\n")
     duelling = track(duels, "In frameworks", auto_refresh=False, console=status, transient=True)
     if outcomes := [(duel, frameworks.run(duel, rounds)) for duel in duelling]:
         console.print(report.duel_table(outcomes))
