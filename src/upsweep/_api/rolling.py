@@ -14,7 +14,7 @@ from upsweep._api.routes import roll
 from upsweep._api.tracing import Tracing
 from upsweep._api.window_call import Reach
 from upsweep._containers import accepts_containers
-from upsweep._core import builtin, statistics
+from upsweep._core import builtin, dtypes, statistics
 from upsweep._core.expr import F64
 from upsweep._core.forms import SCALAR
 from upsweep._core.operator import Function, Operator
@@ -79,10 +79,11 @@ class _Request(NamedTuple):
         if uncounted and keeps_integers and dtype.kind in "biu" and (reach.valid or least <= 1):
             bound = uncounted(size)
         else:
-            missing: Any = np.array("NaT", dtype)[()] if dtype.kind in "mM" else np.nan
-            bound = operators.bind_recipe(name, recipe, least, missing, *numbers)
+            missing = dtypes.missing(dtype)
             if uncounted and least == size and plain and not isinstance(self.backend, Tracing):
                 bound, reach = uncounted(size), reach._replace(partial=missing)
+            else:
+                bound = operators.bind_recipe(name, recipe, least, missing, *numbers)
             if isinstance(self.out, np.ndarray) and self.out.dtype.kind in "biu":
                 raise TypeError(f"out is {self.out.dtype}, but this call of {name} gives floats")
             if dtype.kind in "biu" and self.out is None:

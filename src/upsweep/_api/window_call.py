@@ -11,7 +11,7 @@ from upsweep import _backends
 from upsweep._api import operators, outputs, shortcuts
 from upsweep._api.arguments import Array, as_axis, as_flag, layout_of
 from upsweep._api.operators import Bound, Items
-from upsweep._api.planning import Layouts, Operands, with_length
+from upsweep._api.planning import Geometry, Layouts, Operands, result_layouts
 from upsweep._api.request import Options
 from upsweep._api.resets import reset_mask
 from upsweep._api.threads import get_num_threads
@@ -34,18 +34,20 @@ class Reach(NamedTuple):
     valid: bool = False
     partial: Any = None  # what a partial window gives, if not its own result
 
+    @property
+    def lead(self) -> int:
+        return (self.size - 1) // 2 if self.center else 0
+
     def blank(self, result: Array, axis: int) -> None:
         if self.partial is not None and not self.valid:
-            lead = (self.size - 1) // 2 if self.center else 0
-            before = (slice(None),) * axis
+            lead, before = self.lead, (slice(None),) * axis
             result[(*before, slice(self.size - 1 - lead))] = self.partial
             result[(*before, slice(max(result.shape[axis] - lead, 0), None))] = self.partial
 
     def over(self, length: int) -> Window:
         if self.valid:
             return Window(self.size, self.size - 1, max(length - self.size + 1, 0))
-        lead = (self.size - 1) // 2 if self.center else 0
-        back, lead = min(self.size - 1 - lead, length - 1), min(lead, length - 1)
+        back, lead = min(self.size - 1 - self.lead, length - 1), min(self.lead, length - 1)
         return Window(back + 1 + lead, lead, length)
 
 
@@ -187,16 +189,14 @@ def roll(
     if as_flag(options.check, "check"):
         operators.check_associative(bound, items, cast)
 
-    result_shape = with_length(shape, axis, window.outputs)
-    for given in outs:
-        outputs.require_fit(layout_of(given), result_shape)
-    order = outputs.axis_order(list(map(layout_of, items.arrays)), shape, 0)
-    packed = (outputs.packed(dtype, result_shape, order) for dtype in specialized.result_dtypes)
-    results = outs or list(map(outputs.allocate, packed))
+    read, given = (tuple(map(layout_of, xs)) for xs in (items.arrays, outs))
+    geometry = Geometry(shape, axis, False, read, (), (), given or None)
+    layouts = result_layouts(definition, specialized, geometry, window.outputs)
+    results = outs or list(map(outputs.allocate, layouts))
     arrays = [
         outputs.protected(x, outs, outs) for x in (*items.arrays, *([] if mask is None else [mask]))
     ]
-    if all(result_shape):
+    if results[0].size:
         in_place = any(outputs.overlap(x, y) for x in arrays for y in outs)
         run = roller.roll_in_chunks if in_place or stops_ahead else roller.roll
         run(window, shape, arrays, results)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from upsweep._core import dtypes, guards
-from upsweep._core.expr import BOOL, DType
+from upsweep._core.expr import BOOL
 from upsweep._core.forms import Form
 from upsweep._core.operator import Function, Operator, Traits
 
@@ -27,12 +27,12 @@ class Builtin(Operator):
     __module__ = "upsweep.ops"  # where a pickle finds it by name
 
 
-def _missing(dtype: DType) -> Any:
-    return np.array("NaT", dtype)[()] if dtype.kind in "mM" else np.nan
+def either(condition: Any, chosen: Any, otherwise: Any) -> tuple[Any, ...]:
+    return tuple(np.where(condition, a, b) for a, b in zip(chosen, otherwise, strict=True))
 
 
 def _extreme(name: str, spreading: np.ufunc, skipping: np.ufunc, bound: int) -> Builtin:
-    without_nan = Builtin(name, skipping, Traits("fmM", identity=_missing))
+    without_nan = Builtin(name, skipping, Traits("fmM", identity=dtypes.missing))
     traits = Traits("biufmM", identity=lambda t: dtypes.bounds(t)[bound], skipping=without_nan)
     return Builtin(name, spreading, traits)
 
@@ -44,8 +44,7 @@ def _compose(p: Any, q: Any) -> Any:
 def _merge_exponentials(p: Any, q: Any) -> Any:
     """A state (m, r) stands for exp(m) * (1 + r), where m is the greatest item."""
     keeps_lead = p[0] > q[0]
-    lead = [np.where(keeps_lead, a, b) for a, b in zip(p, q, strict=True)]
-    trail = [np.where(keeps_lead, b, a) for a, b in zip(p, q, strict=True)]
+    lead, trail = either(keeps_lead, p, q), either(keeps_lead, q, p)
     gap = trail[0] - lead[0]
     gap = np.where((p[0] == q[0]) & np.isnan(gap), 0, gap)  # only infinities: a tie has a slope
     return lead[0], lead[1] + (1 + trail[1]) * np.exp(gap)
@@ -61,10 +60,7 @@ def merge_some_moments(p: Any, q: Any) -> Any:
 def merge_moments(p: Any, q: Any) -> Any:
     """The same, where either may be of no items."""
     count, *merged = merge_some_moments(p, q)
-    return count, *(
-        np.where(q[0] == 0, a, np.where(p[0] == 0, b, both))
-        for a, b, both in zip(p[1:], q[1:], merged, strict=True)
-    )
+    return count, *either(q[0] == 0, p[1:], either(p[0] == 0, q[1:], merged))
 
 
 def lift_moments(x: Any) -> Any:

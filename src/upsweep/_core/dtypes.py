@@ -74,6 +74,10 @@ def wide_dtype(dtype: DType) -> DType:
     return {"f": F64, "c": np.dtype(np.complex128)}.get(kind(dtype), dtype)
 
 
+def missing(dtype: DType) -> Any:
+    return np.array("NaT", dtype)[()] if dtype.kind in "mM" else np.nan
+
+
 def bounds(dtype: DType) -> tuple[Any, Any]:
     """The least and the greatest value."""
     if dtype.kind == "b":

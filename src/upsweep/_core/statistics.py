@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upsweep._core import dtypes
-from upsweep._core.builtin import REAL, lift_moments, merge_moments, merge_some_moments, variance
+from upsweep._core.builtin import (
+    REAL,
+    either,
+    lift_moments,
+    merge_moments,
+    merge_some_moments,
+    variance,
+)
 from upsweep._core.operator import Function, Traits
 
 _ANY = Traits("biufcmM")
@@ -26,10 +33,6 @@ class Recipe(NamedTuple):
     identity: Any = None
 
 
-def _either(condition: Any, chosen: Any, otherwise: Any) -> tuple[Any, ...]:
-    return tuple(np.where(condition, a, b) for a, b in zip(chosen, otherwise, strict=True))
-
-
 def last_value() -> Recipe:
     return Recipe(_ANY, lambda p, q: np.where(np.isnan(q), p, q))
 
@@ -39,8 +42,8 @@ def position(beats: np.ufunc, skipna: bool) -> Recipe:
 
     def combine(p: Any, q: Any) -> Any:
         if skipna:
-            return _either(np.isnan(q[0]) | beats(p[0], q[0]), p, q)
-        return _either((np.isnan(p[0]) & ~np.isnan(q[0])) | beats(p[0], q[0]), p, q)
+            return either(np.isnan(q[0]) | beats(p[0], q[0]), p, q)
+        return either((np.isnan(p[0]) & ~np.isnan(q[0])) | beats(p[0], q[0]), p, q)
 
     def lift(x: Any, index: Any) -> Any:
         return x, np.where(np.isnan(x), -1, index) if skipna else index
@@ -63,12 +66,12 @@ def adjusted_ewma(alpha: float) -> Recipe:
     decay = 1 - alpha
 
     def lift(x: Any) -> Any:
-        return _either(np.isfinite(x), (decay, 1.0, x, 1.0), (1.0, decay, 0.0, 0.0))
+        return either(np.isfinite(x), (decay, 1.0, x, 1.0), (1.0, decay, 0.0, 0.0))
 
     def combine(p: Any, q: Any) -> Any:
         fade = p[1] * q[0]
         joined = p[0] * fade, q[1], p[2] * fade + q[2], p[3] * fade + q[3]
-        return _either(q[3] == 0, (p[0], p[1] * q[1], p[2], p[3]), joined)
+        return either(q[3] == 0, (p[0], p[1] * q[1], p[2], p[3]), joined)
 
     return Recipe(REAL, combine, lift, lambda state: state[2] / state[3])
 
@@ -82,14 +85,14 @@ def recursive_ewma(alpha: float) -> Recipe:
     decay = 1 - alpha
 
     def lift(x: Any) -> Any:
-        return _either(np.isfinite(x), (x, decay, 1.0, 0.0, 1.0), (np.nan, 1.0, 1.0, 0.0, decay))
+        return either(np.isfinite(x), (x, decay, 1.0, 0.0, 1.0), (np.nan, 1.0, 1.0, 0.0, decay))
 
     def combine(p: Any, q: Any) -> Any:
         fade = p[4] * q[1]
         scale = q[2] / (fade + alpha)
         joined = p[0], p[1], scale * fade * p[2], scale * (fade * p[3] + alpha * q[0]) + q[3], q[4]
-        joined_or_later = _either(np.isnan(p[0]), (q[0], fade, *q[2:]), joined)
-        return _either(np.isnan(q[0]), (*p[:4], p[4] * q[4]), joined_or_later)
+        joined_or_later = either(np.isnan(p[0]), (q[0], fade, *q[2:]), joined)
+        return either(np.isnan(q[0]), (*p[:4], p[4] * q[4]), joined_or_later)
 
     return Recipe(REAL, combine, lift, lambda state: state[2] * state[0] + state[3])
 

@@ -103,7 +103,7 @@ def _define_launch(module: Module) -> None:
         call_python(fn, VOID, "PyEval_RestoreThread", thread.get())
     with fn.when(ran.eq(0)):
         fn.finish(call_python(fn, POINTER, "PyErr_NoMemory"))
-    none = fn.constant(f"inttoptr (i64 {id(None)} to ptr)", POINTER)
+    none = fn.pointer(id(None))
     call_python(fn, VOID, "Py_IncRef", none)
     fn.finish(none)
 
@@ -116,15 +116,15 @@ def _source(triple: str) -> str:
     return str(module)
 
 
-def _immortal(thing: T) -> T:
-    """Sleeping workers and built-in functions may outlive this module."""
+def immortal(thing: T) -> T:
+    """Sleeping workers, built-in functions and XLA's handlers may outlive this module."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
     return thing
 
 
 @functools.cache
 def runtime() -> jit.Library:
-    library = _immortal(jit.Library(_source(jit.target().triple)))
+    library = immortal(jit.Library(_source(jit.target().triple)))
     forget = functools.partial(pool.forget_workers, library.address(pool.NAME))
     os.register_at_fork(after_in_child=forget)
     return library
@@ -132,7 +132,7 @@ def runtime() -> jit.Library:
 
 @functools.cache
 def _method() -> _MethodDef:
-    return _immortal(_MethodDef(b"launch", runtime().address("launch"), _METH_FASTCALL, None))
+    return immortal(_MethodDef(b"launch", runtime().address("launch"), _METH_FASTCALL, None))
 
 
 _new_function = ctypes.PYFUNCTYPE(

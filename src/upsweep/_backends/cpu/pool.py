@@ -36,7 +36,7 @@ _ARGUMENTS, _FLOAT_ENVIRONMENT, _JOB_BYTES = 8, 32, 128  # a job, which starts w
 def call_python(fn: Function, result: Type, name: str, *arguments: Val) -> Val:
     """Call a function of the interpreter, which need not be visible to the linker."""
     address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-    return fn.call(result, fn.constant(f"inttoptr (i64 {address} to ptr)", POINTER), *arguments)
+    return fn.call(result, fn.pointer(address), *arguments)
 
 
 def forget_workers(pool: int) -> None:

@@ -73,7 +73,7 @@ def _source(execute: int) -> str:
         fn.finish(null)
     attribute = (frame + _ATTRIBUTE_VALUES).load(POINTER).load(POINTER)
     words = (attribute + _SCALAR).load(POINTER).load(POINTER)
-    entry = fn.constant(f"inttoptr (i64 {execute} to ptr)", POINTER)
+    entry = fn.pointer(execute)
     with fn.when(fn.call(INT, entry, words, _operands(fn, frame), fn.word(0)).eq(0)):
         fn.finish(_error(fn, frame))
     fn.finish(null)
@@ -82,8 +82,7 @@ def _source(execute: int) -> str:
 
 @functools.cache
 def handler() -> Any:
-    library = jit.Library(_source(launcher.runtime().address("execute")))
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # XLA never forgets a handler
+    library = launcher.immortal(jit.Library(_source(launcher.runtime().address("execute"))))
     return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(library.address("handler"))
 
 

@@ -121,7 +121,6 @@ class Function:
         self, module: Module, name: str, result: Type, parameters: dict[str, Type]
     ) -> None:
         self.module = module
-        self.address = Val(self, POINTER, f"@{name}")
         self.parameters = [Val(self, type, f"%{key}") for key, type in parameters.items()]
         self._head = f"define {result} @{name}({', '.join(map(str, self.parameters))}) nounwind"
         self._stack: list[str] = []
@@ -147,6 +146,10 @@ class Function:
     def constant(self, literal: int | str, type: Type = WORD) -> Val:
         whole = type.lanes == 1 or literal in ("poison", "zeroinitializer")
         return Val(self, type, str(literal) if whole else f"splat ({type.scalar} {literal})")
+
+    def pointer(self, address: int | None) -> Val:
+        """To something in this process."""
+        return self.constant(f"inttoptr (i64 {address} to ptr)", POINTER)
 
     def word(self, index: Index) -> Val:
         return index if isinstance(index, Val) else self.constant(index)

@@ -9,8 +9,6 @@ from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.states import Record, record_bytes
 from upsweep._codegen.llvm.tracks import LANES
 
-_ITEMS_AHEAD = 1024
-
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
     states = (sizes.span // LANES + 1) * record_bytes(inorder.live_parts(spec.program))
@@ -22,7 +20,7 @@ def build(kernel: Kernel) -> None:
     with kernel.units() as (_, piece, origin):
         first = piece * sizes.span
         strip, count = origin.at(0, first), (sizes.width - first).at_most(sizes.span)
-        ahead = fn.word(_ITEMS_AHEAD) // count + 1
+        ahead = fn.word(traffic.ITEMS_AHEAD) // count + 1
         for columns, state in _with_states(kernel, strip, count):
             state.set(inorder.opening(program, columns))
         with (

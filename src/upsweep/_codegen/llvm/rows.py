@@ -7,8 +7,6 @@ from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.states import Registers
 from upsweep._codegen.llvm.tracks import BLOCK, LANES
 
-_ITEMS_AHEAD = 1024
-
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
     return traffic.staging(spec, sizes.span * sizes.length)
@@ -36,7 +34,7 @@ def _scan_together(kernel: Kernel, rows: Cursor) -> None:
     state = Registers(fn, inorder.opening(program, rows))
     in_blocks = length - length % BLOCK
     fetched = rows.inputs if kernel.spec.streaming else rows.inputs + rows.outputs
-    ahead = (length * LANES).at_least(_ITEMS_AHEAD)
+    ahead = (length * LANES).at_least(traffic.ITEMS_AHEAD)
     with fn.loop(0, in_blocks, BLOCK) as position:
         traffic.prefetch(fetched, ahead + position * LANES, BLOCK * LANES)
         inorder.advance(program, rows.at(position), state, position, BLOCK)

@@ -8,6 +8,7 @@ from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Spec
 from upsweep._codegen.llvm.tracks import Track
 
+ITEMS_AHEAD = 1024  # the least distance at which to fetch
 _CACHE_LINE = 64
 _CHUNK = Type("i32", 4)  # the widest store that NumPy's alignment of arrays always allows
 _CHUNK_BYTES = 16

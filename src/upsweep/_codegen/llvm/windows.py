@@ -22,7 +22,6 @@ from upsweep._core.expr import substitute
 from upsweep._core.program import Program
 
 SECTION = 128
-_ITEMS_AHEAD = 1024
 
 
 def state_parts(program: Program) -> Parts:
@@ -163,7 +162,9 @@ class _InnerBlocks:
         self.checkpoints.set(self.suffix.get())
         with fn.loop(0, last + 1) as index:
             start, count = index * section, (block - index * section).at_most(section)
-            ahead = last.eq(0).choose((block * LANES).at_least(_ITEMS_AHEAD), start + SECTION)
+            ahead = last.eq(0).choose(
+                (block * LANES).at_least(traffic.ITEMS_AHEAD), start + SECTION
+            )
             self.suffix.set(self.checkpoints(index).get())
             for position in self._backward(start, count, keep=True):
                 self._prefetch(self.row.outputs, ahead, position)
