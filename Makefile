@@ -31,6 +31,7 @@ lint: .venv/dev-ready node_modules/ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	npm run --silent lint
 
 bench: .venv/dev-ready
@@ -50,7 +51,7 @@ cuda:
 .venv/demo-ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
-	$(BIN)/pip install --quiet --editable ".[plot]"
+	$(BIN)/pip install --quiet --editable ".[plot,pandas,polars]" bottleneck
 	touch $@
 
 .venv/dev-ready: .venv/demo-ready

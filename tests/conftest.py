@@ -1,6 +1,8 @@
 import collections
 import itertools
 import os
+import shutil
+import tempfile
 
 import cuda_simulator
 import numpy as np
@@ -25,6 +27,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The tests' processes share one cache of kernels, and leave the user's own alone."""
+    if "UPSWEEP_TESTS_CACHE" not in os.environ:
+        os.environ["UPSWEEP_TESTS_CACHE"] = folder = tempfile.mkdtemp(prefix="upsweep-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ["UPSWEEP_CACHE_DIR"] = os.environ["UPSWEEP_TESTS_CACHE"]
 
 
 def pytest_addoption(parser):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import upsweep as us
-from upsweep._api import jobs, planning, shortcuts, window_call
+from upsweep._run import device, host, shortcuts
 
 # Around a block, a vector of blocks, the switches between schedules, and one and two tiles.
 LENGTHS = [
@@ -38,7 +38,7 @@ def intervals(shape, axis, dtype=np.int32):
 
 def forget_plans():
     """For a test that changes what a back end would plan."""
-    for cached in (planning.plan_scan, window_call._prepared, jobs.prepare):
+    for cached in (host.launches, device.launches):
         cached.cache_clear()
     shortcuts.clear()
 

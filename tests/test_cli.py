@@ -4,7 +4,7 @@ import pytest
 from support import python
 from typer.testing import CliRunner
 
-from upsweep._bench import frameworks, peers, race, report, sweep, workloads
+from upsweep._bench import everyday, frameworks, peers, race, report, sweep, workloads
 from upsweep._cli.main import app
 
 
@@ -89,6 +89,21 @@ def test_every_peer_does_the_same_task(workload):
     result = race.race(small, peers.installed(), rounds=1)
     assert result.peers
     assert not result.wrong
+
+
+@pytest.mark.parametrize("errand", everyday.ERRANDS, ids=lambda errand: errand.name)
+def test_every_everyday_call_agrees_with_its_peers(errand):
+    assert errand.installed_peers == list(errand.peers)
+    sizes = errand.sizes[:6] if errand.sizes[1:] else range(40, 41)
+    timed = everyday.run(errand._replace(sizes=sizes), rounds=1)
+    assert report.everyday_table([timed]).row_count == 1
+
+
+def test_no_contender_meets_a_new_shape_twice():
+    met = []
+    functions = {"upsweep": lambda x: met.append(len(x)) or x, "NumPy": lambda x: x}
+    everyday.run(everyday.ERRANDS[0]._replace(contenders=lambda: functions), rounds=7)
+    assert len(met) == len(set(met)) > 700
 
 
 def test_a_wrong_peer_is_not_timed():

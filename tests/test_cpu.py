@@ -51,7 +51,7 @@ def test_kernels_compile_to_the_vectors_of_other_machines(triple, cpu, register)
         from upsweep._cli.show import show
         llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
         jit.target = lambda: jit.Target({triple!r}, {cpu!r})
-        jit.assembly(launcher._source({triple!r}))
+        jit.assembly(str(launcher._module()))
         for name in ("cumprod", "logcumsumexp", "rolling_std"):
             show(name, assembly=True)
     """
@@ -199,7 +199,7 @@ def test_kernels_do_not_depend_on_size_or_on_the_function_object(monkeypatch):
         same(us.scan(lambda a, b: (a + b) % modulus, x), np.cumsum(x) % modulus)
 
     run(1000, 5)
-    monkeypatch.delattr(jit, "Library")
+    monkeypatch.delattr(jit, "Code")
     run(1001, 7)
     run(300_000, 11)
 

@@ -21,11 +21,14 @@ from typer.testing import CliRunner
 
 import upsweep as us
 import upsweep._containers.jax as jax_adapter
+from upsweep._backends import cache
 from upsweep._backends.cuda import device, resident
 from upsweep._bench import cuda as race
+from upsweep._calls import dispatch
 from upsweep._cli.main import app
 from upsweep._cli.show import CALLS
 from upsweep._containers.torch import memory
+from upsweep._containers.torch.tensors import Gpu
 
 ON, STREAM = {"backend": "cuda"}, 77
 ROW = np.ones(9000, "f4")
@@ -40,7 +43,7 @@ def everything_an_operator_can_do(p, q):
 
 
 KERNELS = {
-    **{name: lambda call=call: call(ROW, **ON) for name, call in CALLS.items()},
+    **{name: lambda call=call: dispatch.run(call(ROW, **ON)) for name, call in CALLS.items()},
     "narrow": lambda: us.cumsum(ROW.reshape(-1, 2).astype("f2"), 0, exclusive=True, **ON),
     "columns": lambda: us.cumprod(ROW.reshape(-1, 9).astype(">c16"), 0, initial=2, **ON),
     "short rows": lambda: us.cumsum(ROW.reshape(-1, 9) > 0, 1, reset=ROW[:9] > 0, **ON),
@@ -98,7 +101,7 @@ def test_the_call_after_one_that_ran_out_of_memory_works(simulator, monkeypatch)
 def test_the_simulator_sees_a_missing_barrier(monkeypatch, request):
     request.addfinalizer(forget_plans)
     compile_whole = device.compiler.cubin
-    monkeypatch.setattr(device.numbered(0), "_kernels", {})
+    monkeypatch.setattr(gpu := device.numbered(0), "kernel", cache.once(gpu._load))
     monkeypatch.setattr(
         device.compiler,
         "cubin",
@@ -116,7 +119,7 @@ def to_gpu(simulator, monkeypatch):
         if simulator is None:
             return x.cuda()
         monkeypatch.setattr(memory, "is_on_gpu", lambda x: True)
-        monkeypatch.setattr(memory.GPU, "queue", lambda x: (0, STREAM))
+        monkeypatch.setattr(Gpu, "queue", lambda self: (0, STREAM))
         return torch.nn.Parameter(x.clone(), False)  # a plain tensor would take the CPU's short way
 
     return moved
@@ -153,8 +156,8 @@ def test_tensors_are_read_in_place_whatever_their_strides(to_gpu, rng):
 @pytest.fixture
 def allocated(monkeypatch):
     """The bytes of each array that is made on the GPU."""
-    sizes, empty = [], memory.GPU.empty
-    monkeypatch.setattr(memory.GPU, "empty", lambda *a: sizes.append((x := empty(*a)).nbytes) or x)
+    sizes, empty = [], Gpu.empty
+    monkeypatch.setattr(Gpu, "empty", lambda *a: sizes.append((x := empty(*a)).nbytes) or x)
     return sizes
 
 
@@ -185,7 +188,7 @@ def test_kernels_go_on_the_stream_that_pytorch_names(to_gpu, simulator, monkeypa
     x = to_gpu(torch.ones(3))
     us.cumsum(x, reset=np.zeros(3, bool))
     assert counter(simulator, "last_stream").value == STREAM
-    monkeypatch.setattr(memory.GPU, "queue", lambda x: (0, 0))
+    monkeypatch.setattr(Gpu, "queue", lambda self: (0, 0))
     us.cumsum(x, reset=np.zeros(3, bool))
     assert counter(simulator, "last_stream").value == int(device.driver.CU_STREAM_LEGACY)
 

@@ -15,7 +15,7 @@ from support import close, same
 from typer.testing import CliRunner
 
 import upsweep as us
-from upsweep._api import pieces
+from upsweep._cli import portions
 from upsweep._cli.main import app
 
 LABELS = np.repeat(["a", "b", "a", "c"], [20, 12, 1, 37])
@@ -42,8 +42,8 @@ def in_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_ITEMS", 32)
-    monkeypatch.setattr(pieces, "_STRIP", 2)
+    monkeypatch.setattr(portions, "PORTION_ITEMS", 32)
+    monkeypatch.setattr(portions, "_STRIP", 2)
 
 
 def invoke(*arguments):
@@ -159,13 +159,13 @@ def test_refused_in_one_line(content, arguments, message, tmp_path):
 
 def test_out_of_memory(tmp_path, monkeypatch):
     np.save("in.npy", np.ones(3))
-    monkeypatch.setattr(pieces.Pieces, "_call", lambda *args: np.empty(2**60, np.uint8))
+    monkeypatch.setattr(portions.Portions, "_read", lambda *args: np.empty(2**60, np.uint8))
     result = invoke("cumsum", "in.npy", "-o", "out.npy")
     assert result.stderr == "Error: out of memory; out.npy was not written.\n"
     assert (result.exit_code, os.listdir()) == (1, ["in.npy"])
 
 
-@pytest.mark.parametrize(("owner", "name"), [(pieces.Pieces, "_call"), (os, "fsync")])
+@pytest.mark.parametrize(("owner", "name"), [(portions.Portions, "_read"), (os, "fsync")])
 def test_an_interrupt_that_lands_in_a_finalizer(owner, name, small_pieces, monkeypatch):
     calls, original = [], getattr(owner, name)
 

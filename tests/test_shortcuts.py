@@ -6,11 +6,14 @@ import weakref
 
 import numpy as np
 import pytest
-from support import same
+from support import python, same
 
 import upsweep as us
-from upsweep._api import call, window_call
+from upsweep._backends import cpu
+from upsweep._calls import road
+from upsweep._run import problems, shortcuts
 
+CAP = 3.0
 CALLS = {
     "plain": lambda x, **on: us.cumsum(x, **on),
     "a number as initial": lambda x, **on: us.cumprod(x, initial=2.0, **on),
@@ -19,18 +22,25 @@ CALLS = {
     "reset": lambda x, **on: us.cummax(x, reset=x > 0, **on),
     "a function": lambda x, **on: us.scan(lambda a, b: a + b, x, **on),
     "a NumPy integer": lambda x, **on: us.cumsum(x, np.int64(0), include_initial=True, **on),
-    "no flat view": lambda x, **on: us.cumsum(x.reshape(3, 3).T, initial=1.0, **on),
+    "flattened": lambda x, **on: us.cumsum(x.reshape(3, 3), initial=1.0, **on),
+    "an identity": lambda x, **on: us.scan(np.hypot, x, identity=0, exclusive=True, **on),
+    "a captured number": lambda x, **on: us.scan(lambda a, b: np.fmin(np.fmax(a, b), CAP), x, **on),
     "a window": lambda x, **on: us.rolling_mean(x, 3, center=True, **on),
 }
+
+
+@pytest.fixture(autouse=True)
+def started():
+    shortcuts.started()
 
 
 @pytest.mark.parametrize("name", CALLS)
 def test_a_repeated_call_only_launches_and_reads_the_new_values(name, monkeypatch):
     first, second = np.random.default_rng(0).integers(-4, 5, (2, 9)).astype(float)
     expected = CALLS[name](second, backend="reference")
+    CALLS[name](first)  # an operator's first call checks its values
     earlier = CALLS[name](first)
-    monkeypatch.delattr(call, "Request")
-    monkeypatch.delattr(window_call, "Roller")
+    monkeypatch.delattr(road, "lower")
     result = CALLS[name](second)
     same(result, expected)
     assert not np.shares_memory(result, earlier)
@@ -41,7 +51,7 @@ def test_dtypes_are_told_by_what_they_are(monkeypatch):
         x = np.arange(250, 260).astype(dtype)
         same(us.cumsum(x), x.cumsum())
     copied = pickle.loads(pickle.dumps(np.arange(10.0)))
-    monkeypatch.delattr(call, "Request")
+    monkeypatch.delattr(road, "lower")
     same(us.cumsum(copied), np.arange(10.0).cumsum())
 
 
@@ -114,6 +124,139 @@ def test_no_array_is_kept_or_let_go():
 
 
 def test_calls_past_the_size_of_a_key_go_the_whole_way():
-    x = np.ones((1,) * 12 + (3,))
+    x = np.ones((1,) * 60 + (3,))
     for _ in range(2):
-        same(us.cumsum(x, -1), x.cumsum(-1))
+        same(us.linear_recurrence(x, x, -1, out=x.copy()), x.cumsum(-1))
+
+
+def pushed(x, n):
+    stream = us.Stream(us.ops.mean, 1)
+    return np.hstack([stream.push(x), stream.push(x[:, n % 7 :])])
+
+
+def with_gradient(function):
+    def both_ways(x, n):
+        import torch
+
+        leaf = torch.tensor(x, requires_grad=True)
+        return torch.autograd.grad(function(leaf, n).nansum(), leaf)[0].numpy()
+
+    return both_ways
+
+
+def of_tensor(x, n):
+    import torch
+
+    return us.cumsum(torch.from_numpy(x), 1).numpy()
+
+
+# Each takes rows, and an integer from which it makes its numbers.
+VARYING = {
+    "cumsum": lambda x, n: us.cumsum(x, 1, initial=n, out=np.empty_like(x)),
+    "columns": lambda x, n: us.cumprod(x.T, 0, reverse=True),
+    "alpha": lambda x, n: us.ewma(x, 1, alpha=1 / n, adjust=False),
+    "halflife": lambda x, n: us.ewma(x, 1, halflife=np.float32(n / 3)),
+    "window": lambda x, n: us.rolling_std(x, 20 + n % 30, 1, ddof=n % 3, center=True),
+    "min_periods": lambda x, n: us.rolling_max(x, np.int64(20 + n % 30), 1, min_periods=n % 9 + 2),
+    "tuple": lambda x, n: us.scan(us.ops.affine, (1 / n, x), 1)[1],
+    "stream": pushed,
+    "tensor": of_tensor,
+}
+BY_THEIR_JOBS = {
+    "segments": lambda x, n: us.cumsum(x, 1, segments=np.arange(x.shape[1]) // n),
+    "no flat view": lambda x, n: us.cumsum(x.T),
+    "alpha with a gradient": with_gradient(lambda x, n: us.ewma(x, 1, alpha=1 / n)),
+    "window with a gradient": with_gradient(lambda x, n: us.rolling_mean(x, 20 + n % 30, 1)),
+}
+
+
+@pytest.mark.parametrize("name", VARYING | BY_THEIR_JOBS)
+def test_new_sizes_and_numbers_are_not_planned_in_python(name, rng, monkeypatch):
+    call = (VARYING | BY_THEIR_JOBS)[name]
+    cases = [(rng.random((2 + n % 5, 500 + 3 * n)), n) for n in range(2, 40)]
+    expected = []
+    for case in cases:
+        shortcuts.clear()  # so that these bits owe nothing to an earlier call
+        expected.append(call(*case))
+    shortcuts.clear()
+    for case in cases[:2]:
+        call(*case)
+    monkeypatch.delattr(problems, "problems_of")
+    if name in VARYING:
+        monkeypatch.delattr(road, "lower")
+    for case, wanted in zip(cases[2:], expected[2:], strict=True):
+        assert call(*case).tobytes() == wanted.tobytes()
+
+
+@pytest.mark.parametrize("name", sorted(set(VARYING) - {"tensor"}))
+def test_a_script_does_what_python_would_at_any_size(name, rng, monkeypatch):
+    sizes = [0, 1, 2, 7, 8, 15, 16, 63, 64, 127, 128, 399, 400, 1100, 33_000, 70_000]
+    shapes = [(a, b) for a in sizes for b in sizes if a * b < 300_000]
+    cases = [(rng.random(shapes[i]), int(i) + 1) for i in rng.permutation(len(shapes))]
+    found = [VARYING[name](*case) for case in cases]
+    monkeypatch.setattr(shortcuts, "recall", nothing := lambda *call: None)
+    monkeypatch.setattr(shortcuts, "started", lambda: nothing)
+    for case, result in zip(cases, found, strict=True):
+        expected = VARYING[name](*case)
+        assert (result.shape, result.tobytes()) == (expected.shape, expected.tobytes())
+        assert result.flags.f_contiguous == expected.flags.f_contiguous
+
+
+@pytest.mark.parametrize(
+    ("call", "good", "bad", "message"),
+    [
+        (lambda n: us.rolling_sum(np.ones(5), n), 2, 0, "at least 1, not 0"),
+        (lambda n: us.rolling_sum(np.ones(5), 3, min_periods=n), 2, 4, "min_periods is 4"),
+        (lambda n: us.ewma(np.ones(5), alpha=n), 0.5, 1.5, "at most 1, not 1.5"),
+        (lambda n: us.ewma(np.ones(5), span=n), 2.0, np.nan, "finite, not nan"),
+        (lambda n: us.cummax(np.ones(5, "i1"), initial=n), 127, 128, "initial holds 128"),
+        (lambda n: us.cumsum(np.ones(5), out=np.ones(n)), 5, 6, r"out has shape \(6,\)"),
+        (lambda n: us.linear_recurrence(np.ones(5), np.ones(n)), 5, 4, "must broadcast"),
+        (lambda n: us.cumsum(np.ones((2, 2)), n), 1, 2, "axis 2 is out of bounds"),
+    ],
+)
+def test_a_script_keeps_the_checks(call, good, bad, message):
+    for _ in range(2):
+        call(good)
+        with pytest.raises(ValueError, match=message):
+            call(bad)
+
+
+def test_a_tuple_of_outputs_comes_back_itself():
+    x = np.ones(4)
+    for _ in range(2):
+        out = np.empty(4), np.empty(4)
+        assert us.scan(us.ops.affine, (x, x), out=out) is out
+
+
+def test_an_empty_chunk_leaves_a_number_as_the_state():
+    for initial in (1.5, 2, np.float32(3)):
+        stream = us.Stream(np.add, initial=initial)
+        stream.push(np.empty(0))
+        assert (type(stream.state), stream.state) == (type(initial), initial)
+
+
+def test_a_new_number_derives_and_compiles_nothing_in_jax(monkeypatch):
+    import jax
+
+    def gradient(alpha):
+        return jax.grad(lambda x: us.ewma(x, alpha=alpha, adjust=False)[-1])(jax.numpy.ones(2))
+
+    same(np.asarray(gradient(0.5)), np.float32([0.5, 0.5]))
+    monkeypatch.delattr(cpu, "prepare")
+    same(np.asarray(gradient(0.25)), np.float32([0.75, 0.25]))
+
+
+@pytest.mark.parametrize("field", ["type", "data", "rank", "shape", "strides", "dtype", "flags"])
+def test_where_an_offset_is_wrong_the_portable_call_is_used(field):
+    code = f"""
+        import sys, numpy as np, upsweep as us
+        from upsweep._backends.cpu import structs
+        assert structs.are_as_expected()
+        offset, kind = structs.FIELDS[{field!r}]
+        structs.FIELDS[{field!r}] = offset + 8, kind
+        x = np.arange(300_000)
+        print(all((us.cumsum(x[:n]) == x[:n].cumsum()).all() for n in (5, 5, 999, 300_000)))
+        print("upsweep._backends.cpu.replay" in sys.modules)
+    """
+    assert python(code).split() == ["True", "False"]

@@ -6,11 +6,11 @@ The public interface is the names in `__all__`, and the modules `upsweep.onnx` a
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from upsweep._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from upsweep._api.public import *  # noqa: F403
-    from upsweep._api.public import __all__ as __all__
+    from upsweep._functions.public import *  # noqa: F403
+    from upsweep._functions.public import __all__ as __all__
 else:
 
     def __getattr__(name: str) -> Any:
@@ -18,7 +18,7 @@ else:
         if name in ("onnx", "tvm"):
             return importlib.import_module(f"upsweep.{name}")
         if name == "__all__" or not name.startswith("_"):
-            public = importlib.import_module("upsweep._api.public")
+            public = importlib.import_module("upsweep._functions.public")
             globals().update({key: getattr(public, key) for key in ["__all__", *public.__all__]})
         if name not in globals():
             raise AttributeError(f"module 'upsweep' has no attribute {name!r}")

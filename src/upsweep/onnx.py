@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from onnx.reference.op_run import OpRun
 
-from upsweep import _backends
-from upsweep._api.arguments import Array
-from upsweep._api.cumulative import cumprod, cumsum, logcumsumexp
+from upsweep._backends import registry
+from upsweep._core.dtypes import Array
+from upsweep._functions.cumulative import cumprod, cumsum, logcumsumexp
 
 __all__ = ["reference_ops"]
 
@@ -23,7 +23,7 @@ def _axis(x: Array, given: Any) -> int:
 
 def reference_ops(backend: str | None = None) -> list[type]:
     """`CumSum`, `CumProd` and `LogCumSumExp`, for `ReferenceEvaluator(model, new_ops=...)`."""
-    _backends.load(backend)
+    registry.load(backend)
 
     def cumulative(function: Any) -> Any:
         def run(self: Any, x: Array, axis: Any, exclusive: int = 0, reverse: int = 0) -> Any:

@@ -45,6 +45,7 @@ class ndarray:
     def get(self):
         return self._values
 
+    reshape, transpose = _lifted(np.reshape), _lifted(np.transpose)
     T = property(_lifted(np.transpose))
 
 
@@ -52,9 +53,9 @@ def asarray(values):
     return ndarray(np.asarray(values))
 
 
-for _name in ("__getitem__", "__setitem__", "__eq__", "__ne__", "__or__", "copy", "reshape"):
+for _name in ("__getitem__", "__setitem__", "__eq__", "__ne__", "__or__", "copy"):
     setattr(ndarray, _name, _lifted(getattr(np.ndarray, _name)))
 broadcast_to, concatenate, empty, pad = map(
     _lifted, (np.broadcast_to, np.concatenate, np.empty, np.pad)
 )
-cuda = SimpleNamespace(Stream=Stream, get_current_stream=Stream)
+cuda = SimpleNamespace(Device=Device, Stream=Stream, get_current_stream=Stream)

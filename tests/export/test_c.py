@@ -10,7 +10,7 @@ from exporting import EVERYTHING, HERE, export, options, output_of
 from support import close, intervals
 
 from upsweep._export.c import functions
-from upsweep._export.request import Request
+from upsweep._export.choices import Choices
 
 # Each schedule, on both sides of each choice between them.
 SHAPES = [
@@ -175,7 +175,7 @@ def check_rust(directory):
 
 
 def test_by_default_it_has_every_function():
-    assert {function.name for function in functions.exported(Request())} == set(ALL)
+    assert {function.name for function in functions.exported(Choices())} == set(ALL)
 
 
 def test_an_operator_has_the_types_it_takes_and_its_own_name_stays_out(tmp_path):

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._backends import Launch, views
+from upsweep._backends import views
+from upsweep._backends.protocol import Launch
 from upsweep._core.evaluate import Evaluator
 from upsweep._core.expr import DType, used
-from upsweep._core.problem import POSITIONS, Field, Problem, Window
+from upsweep._core.problem import POSITIONS, Field, Problem
+from upsweep._core.window import Window
 
 
 def _view(problem: Problem, operands: tuple[np.ndarray, ...], field: Field, dtype: DType) -> Any:
@@ -60,7 +62,7 @@ def _windows(problem: Problem, window: Window, *operands: np.ndarray) -> None:
 
     suffixes: dict[int, Any] = {}
     prefix, taken = None, 0
-    for index in range(window.outputs):
+    for index in range(problem.outputs_in_a_row):
         end = index + window.lead + 1
         start, stop = max(end - window.size, 0), min(end, problem.length)
         if start in suffixes:
@@ -73,6 +75,8 @@ def _windows(problem: Problem, window: Window, *operands: np.ndarray) -> None:
                 suffixes[position] = join(state, suffixes.get(position + 1))
         taken = stop
         shown = project({"left": join(suffixes[start], prefix), "item": item(index, own)})
+        if program.blank and stop - start < window.size:
+            shown = Evaluator(program.blank)({})
         for output, value in zip(outputs, shown, strict=True):
             output[index] = value
 

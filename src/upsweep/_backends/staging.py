@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from upsweep._backends import views
-from upsweep._codegen.counts import round_up
+from upsweep._core.counts import round_up
 from upsweep._core.expr import DType, used
 from upsweep._core.forms import Shape
 from upsweep._core.problem import POSITIONS, Field, Problem
-from upsweep._core.program import Program
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.program import CACHE_SIZE, Program
 
 SOURCE, RESULT = 0, 1  # the operands of a staged problem
 
@@ -79,7 +78,7 @@ class Staged:
 
     def __init__(self, problem: Problem, word_bytes: int) -> None:
         program, length = problem.program, problem.length
-        outputs = problem.window.outputs if problem.window else length
+        outputs = problem.outputs_in_a_row
         read, own = inputs_read(program), used(program.project, "item")
         source = self._source = _Buffer(SOURCE, problem, word_bytes)
         result = self._result = _Buffer(RESULT, problem, word_bytes)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from upsweep._api.arguments import Array
 from upsweep._bench.workloads import Arrays, Workload
+from upsweep._core.dtypes import Array
 
 _CHECKED_ITEMS = 2**21
 _STATISTICS: dict[str, Callable[[Array], Array]] = {

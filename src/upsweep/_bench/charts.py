@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+import statistics
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib import colormaps
@@ -10,34 +11,45 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from upsweep._bench.race import Result
+from upsweep._bench.report import Ratio
 from upsweep._bench.sweep import Measured
 
 _LINES_IN_A_COLUMN = 42
 _STRONGEST_RATIO = 16
 
 
-def save_bars(results: Sequence[Result], path: Path) -> None:
-    raced = [result for result in results if result.speedup is not None]
-    speedups = [result.speedup or 1 for result in raced]
-    figure = Figure(figsize=(9, 0.9 + 0.21 * len(raced)), layout="constrained")
-    axes = figure.subplots()
+def _draw_bars(axes: Axes, title: str, rows: Sequence[Ratio]) -> None:
+    speedups = [row.speedup for row in rows]
     bars = axes.barh(
-        [result.workload.name for result in raced],
+        [row.name for row in rows],
         [speedup - 1 for speedup in speedups],
         left=1,
         color=["tab:blue" if speedup >= 1 else "tab:red" for speedup in speedups],
     )
-    for bar, result, speedup in zip(bars, raced, speedups, strict=True):
-        place = max(speedup, 1) * 1.05, bar.get_center()[1]
-        axes.text(*place, f"{speedup:.1f}x {result.rival}", va="center")
+    for bar, (_, rival, speedup) in zip(bars, rows, strict=True):
+        axes.text(
+            max(speedup, 1) * 1.05, bar.get_center()[1], f"{speedup:.1f}x {rival}", va="center"
+        )
     axes.axvline(1, color="black", linewidth=1)
+    mean = statistics.geometric_mean(speedups)
+    axes.set_title(f"{title}: geometric mean {mean:.1f}x", loc="left", size=10, weight="bold")
+    axes.margins(y=0.01)
+    axes.invert_yaxis()
+
+
+def save_bars(tables: Mapping[str, Sequence[Ratio]], path: Path) -> None:
+    """A panel for each table that has rows."""
+    tables = {title: rows for title, rows in tables.items() if rows}
+    heights = [len(rows) for rows in tables.values()]
+    speedups = [1, *(row.speedup for rows in tables.values() for row in rows)]
+    figure = Figure(figsize=(9, 1.4 + 0.21 * sum(heights)), layout="constrained")
+    panels = figure.subplots(len(tables), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    for axes, table in zip(panels, tables.items(), strict=True):
+        _draw_bars(axes, *table)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.set(xlabel="upsweep's speed over the fastest peer's")
-    axes.set(xlim=(min(1, *speedups, 1) / 1.2, 3 * max(1, *speedups, 1)))
-    axes.margins(y=0.01)
-    axes.invert_yaxis()
+    axes.set(xlim=(min(speedups) / 1.2, 3 * max(speedups)))
     figure.savefig(path)
 
 

@@ -1,7 +1,9 @@
 """What using upsweep costs besides a kernel's time, and whether that time grows with size."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,6 +22,15 @@ before = peak()
 us.cumsum(x, out=out)
 print((peak() - before) * (1 if sys.platform == "darwin" else 1024) / out.nbytes)
 """
+_WARM_START = """
+from time import perf_counter
+start = perf_counter()
+import numpy as np
+x, middle = np.ones(2**16), perf_counter()
+import upsweep as us
+us.cumsum(x), us.cumprod(x), us.cummax(x), us.rolling_mean(x, 20), us.ewma(x, span=20)
+print(middle - start, perf_counter() - middle)
+"""
 # Linux hands a process's peak on to its child, so the measured one is a small process's child.
 _RELAY = "import subprocess, sys; subprocess.run([sys.executable, '-c', sys.argv[1]], check=True)"
 
@@ -32,13 +43,23 @@ class Cost(NamedTuple):
     package: str = "numpy"
 
 
-def _in_new_process(code: str, tries: int = 5) -> float:
+def _in_new_processes(code: str, tries: int = 5, warm: bool = False) -> list[float]:
+    """The least of each number that it prints. Bytecode is cached, as an installation's is."""
     command = [sys.executable, "-c", _RELAY, code]
-    return min(float(subprocess.check_output(command)) for _ in range(tries))
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        environment = os.environ | settings | {"UPSWEEP_CACHE_DIR": folder if warm else ""}
+        runs = [subprocess.check_output(command, env=environment).split() for _ in range(tries + 1)]
+    return [min(map(float, column)) for column in zip(*runs[1:], strict=True)]
 
 
 def _milliseconds(setup: str, timed: str) -> Callable[[], float]:
-    return lambda: 1e3 * _in_new_process(_TIMED.format(setup, timed))
+    return lambda: 1e3 * _in_new_processes(_TIMED.format(setup, timed))[0]
+
+
+def _warm_start() -> float:
+    numpy, beyond = _in_new_processes(_WARM_START, 9, warm=True)
+    return beyond / numpy
 
 
 def _growth_with_length() -> float:
@@ -75,15 +96,19 @@ _READY = "import upsweep as us; x = np.ones(2**16, 'f4')"
 COSTS = (
     Cost("import, beyond NumPy's", "ms", 50, _milliseconds("pass", "import upsweep")),
     Cost(
-        "first call, loading the library and LLVM", "ms", 400, _milliseconds(_READY, "us.cumsum(x)")
+        "first call, with no cache, loading the library and LLVM",
+        "ms",
+        400,
+        _milliseconds(_READY, "us.cumsum(x)"),
     ),
     Cost(
-        "first call of a further kernel",
+        "first call of a further kernel, with no cache",
         "ms",
         400,
         _milliseconds(f"{_READY}; us.cummax(x)", "us.cumsum(x)"),
     ),
-    Cost("extra memory on 2^26 items", "%", 5, lambda: 100 * _in_new_process(_PEAK_GROWTH, 1)),
+    Cost("import and five first calls, from the cache, over NumPy's import", "x", 2, _warm_start),
+    Cost("extra memory on 2^26 items", "%", 5, lambda: 100 * _in_new_processes(_PEAK_GROWTH, 1)[0]),
     Cost("time per item, 10 x 2^24 items against 2^24", "x", 1.5, _growth_with_length),
     Cost("time per item, window 10,000 against 10", "x", 1.5, _growth_with_window),
     Cost("a PyTorch tensor against an array, per call", "µs", 10, _tensor_overhead, "torch"),

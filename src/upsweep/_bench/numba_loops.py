@@ -8,8 +8,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from upsweep._api.arguments import Array
 from upsweep._bench.workloads import Arrays, Workload
+from upsweep._core.dtypes import Array
 
 # The next state, from the state and the items of the first and the last array.
 _STEPS: dict[str, Callable[[Any, Any, Any], Any]] = {

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import upsweep as us
-from upsweep._api.arguments import Array
 from upsweep._bench.workloads import Arrays, Workload
+from upsweep._core.dtypes import Array
 
 Contender = Callable[[], Any]  # does the work, and returns something that converts to an array
 Peer = Callable[[Workload, Arrays, Array, int], Contender | None]

@@ -2,11 +2,13 @@
 
 import statistics
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rich import box
 from rich.table import Column, Table
 
 from upsweep._bench.costs import Cost
+from upsweep._bench.everyday import Timed
 from upsweep._bench.frameworks import Duel
 from upsweep._bench.race import Result
 from upsweep._bench.sweep import Measured
@@ -42,6 +44,20 @@ def race_table(results: Sequence[Result]) -> Table:
     return table
 
 
+def everyday_table(results: Sequence[Timed]) -> Table:
+    columns = "As people call it", _number("upsweep"), "Fastest peer", _number("Its time")
+    table = Table(*columns, _number("Ratio"), _number("Floor"), "", box=box.MARKDOWN)
+    for result in results:
+        errand, ours, rival, theirs = result
+        met = result.speedup >= errand.floor
+        table.add_row(
+            *(errand.name, _duration(ours), rival, _duration(theirs), f"{result.speedup:.2f}x"),
+            *(f"{errand.floor:g}x", "met" if met else "MISSED"),
+            style=None if met and result.speedup >= 1 else "red",
+        )
+    return table
+
+
 def duel_table(outcomes: Sequence[tuple[Duel, dict[str, float]]]) -> Table:
     columns = "In a framework", _number("upsweep"), "Fastest peer", _number("Its time")
     table = Table(*columns, _number("Ratio"), _number("Floor"), "", box=box.MARKDOWN)
@@ -62,17 +78,32 @@ def duel_table(outcomes: Sequence[tuple[Duel, dict[str, float]]]) -> Table:
     return table
 
 
-def summary(results: Sequence[Result]) -> list[str]:
-    raced = [(result, result.speedup) for result in results if result.speedup is not None]
+class Ratio(NamedTuple):
+    name: str
+    rival: str
+    speedup: float
+
+
+def ratios(results: Sequence[Result | Timed]) -> list[Ratio]:
+    """Those of the rows that had a peer."""
+    return [
+        Ratio(x.workload.name if isinstance(x, Result) else x.errand.name, x.rival, x.speedup)
+        for x in results
+        if x.rival and x.speedup
+    ]
+
+
+def summary(results: Sequence[Result | Timed]) -> list[str]:
     lines = []
-    if raced:
-        mean = statistics.geometric_mean(speedup for _, speedup in raced)
+    if raced := ratios(results):
+        mean = statistics.geometric_mean(row.speedup for row in raced)
         lines.append(
             f"Geometric mean against the fastest peer: {mean:.2f}x over {len(raced)} rows."
         )
-    lines += [f"Slower than {r.rival}: {r.workload.name}." for r, speedup in raced if speedup < 1]
+    lines += [f"Slower than {row.rival}: {row.name}." for row in raced if row.speedup < 1]
+    checked = [result for result in results if isinstance(result, Result)]
     lines += [
-        f"Wrong, so not timed: {peer} on {r.workload.name}." for r in results for peer in r.wrong
+        f"Wrong, so not timed: {peer} on {r.workload.name}." for r in checked for peer in r.wrong
     ]
     return lines
 

@@ -3,7 +3,7 @@
 import math
 import time
 import timeit
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 _ROUND_SECONDS = 0.02
@@ -34,4 +34,22 @@ def _round(call: Callable[[], Any]) -> float:
 def best_seconds(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
     """The time of one call of each."""
     times = [{name: _round(call) for name, call in contenders.items()} for _ in range(rounds)]
+    return {name: min(each[name] for each in times) for name in contenders}
+
+
+def best_seconds_on_new_inputs(
+    contenders: Mapping[str, Callable[..., Any]], batches: Sequence[Sequence[Any]]
+) -> dict[str, float]:
+    """The mean time of a call in the best batch. Each meets each tuple of arguments only once."""
+
+    def mean(function: Callable[..., Any], batch: Sequence[Any]) -> float:
+        _let_threads_sleep()
+        for x, *_ in batch:  # so that the first contender does not fetch them for the others
+            x.sum()
+        start = time.perf_counter()
+        for arguments in batch:
+            function(*arguments)
+        return (time.perf_counter() - start) / len(batch)
+
+    times = [{name: mean(f, batch) for name, f in contenders.items()} for batch in batches]
     return {name: min(each[name] for each in times) for name in contenders}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upsweep._api.arguments import Array
+from upsweep._core.dtypes import Array
 
 Arrays = tuple[Array, ...]
 

@@ -8,10 +8,22 @@ from typing import Annotated, TypeVar
 import typer
 from rich.console import Console
 from rich.progress import track
+from rich.table import Table
 
 import upsweep as us
-from upsweep import _backends
-from upsweep._bench import cluster, costs, cuda, frameworks, peers, race, relax, report, workloads
+from upsweep._backends import registry
+from upsweep._bench import (
+    cluster,
+    costs,
+    cuda,
+    everyday,
+    frameworks,
+    peers,
+    race,
+    relax,
+    report,
+    workloads,
+)
 from upsweep._bench import sweep as sweeping
 from upsweep._cli import errors
 
@@ -36,7 +48,7 @@ def _require_plottable(path: Path) -> None:
 
 
 def _bench_cuda(only: str, rounds: int) -> None:
-    machine = _backends.load("cuda").describe()
+    machine = registry.load("cuda").describe()
     if importlib.util.find_spec("torch") is None:
         raise ValueError("the GPU's race keeps its data in tensors: pip install torch")
     results = [(row, cuda.race(row, rounds)) for row in cuda.ROWS if only in row.name]
@@ -52,13 +64,18 @@ def _console() -> Console:
     return console
 
 
+def _print(console: Console, table: Table, lines: Sequence[str]) -> None:
+    table.padding = (0, 1 if console.width >= _ROOMY else 0)
+    console.print(table, *lines, sep="\n")
+
+
 def _with_bar(steps: Sequence[T], label: str) -> Iterable[T]:
     """The bar is drawn only between measurements: a thread that refreshed it would disturb them."""
     return track(steps, label, auto_refresh=False, console=Console(stderr=True), transient=True)
 
 
 def _setting() -> str:
-    machine, rivals = _backends.load("cpu").describe(), ", ".join(peers.installed())
+    machine, rivals = registry.load("cpu").describe(), ", ".join(peers.installed())
     return f"{machine}; {us.get_num_threads()} threads; against {rivals}"
 
 
@@ -100,8 +117,11 @@ def bench(
             _sweep(only, plot)
         return
     rows = [w for w in (workloads.QUICK if quick else workloads.WORKLOADS) if only in w.name]
+    errands = [each for each in everyday.ERRANDS if only in each.name and each.installed_peers]
     absent = [package for package in _HOSTS if importlib.util.find_spec(package) is None]
-    missing = [*peers.missing_packages(), *absent]
+    missing = list(
+        dict.fromkeys([*peers.missing_packages(), *everyday.missing_packages(), *absent])
+    )
     duels = [] if quick else [*frameworks.DUELS, *relax.DUELS]
     duels = [duel for duel in duels if only in duel.name and duel.package not in missing]
     on_cluster = not quick and only in cluster.NAME and "distributed" not in missing
@@ -110,8 +130,10 @@ def bench(
     )
     console, rivals = _console(), peers.installed()
     with errors.reported():
-        if not (rows or duels or on_cluster or measures):
+        if not (errands or rows or duels or on_cluster or measures):
             raise ValueError(f"no row's name contains {only!r}")
+        if plot and not (errands or rows):
+            raise ValueError("--plot draws the two main tables, and --only leaves no row of them")
         if plot:
             _require_plottable(plot)
         console.print(_setting())
@@ -120,11 +142,10 @@ def bench(
         console.print(f"For more peers: pip install {' '.join(requirements)}")
 
     rounds = _QUICK_ROUNDS if quick else _ROUNDS
-    racing = _with_bar(rows, "Racing")
-    if results := [race.race(workload, rivals, rounds) for workload in racing]:
-        table = report.race_table(results)
-        table.padding = (0, 1 if console.width >= _ROOMY else 0)
-        console.print(table, *report.summary(results), sep="\n")
+    if timed := [everyday.run(errand, rounds) for errand in _with_bar(errands, "Calling")]:
+        _print(console, report.everyday_table(timed), report.summary(timed))
+    if results := [race.race(workload, rivals, rounds) for workload in _with_bar(rows, "Racing")]:
+        _print(console, report.race_table(results), report.summary(results))
     duelling = _with_bar(duels, "In frameworks")
     if outcomes := [(duel, frameworks.run(duel, rounds)) for duel in duelling]:
         console.print(report.duel_table(outcomes))
@@ -139,4 +160,5 @@ def bench(
         from upsweep._bench import charts
 
         with errors.reported():
-            charts.save_bars(results, plot)
+            tables = {"As people call it": report.ratios(timed), "Kernels": report.ratios(results)}
+            charts.save_bars(tables, plot)

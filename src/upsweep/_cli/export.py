@@ -7,7 +7,7 @@ import typer
 from rich.console import Console
 
 from upsweep._cli import errors
-from upsweep._export.request import Request
+from upsweep._export.choices import Choices
 
 app = typer.Typer(help="Write kernels for programs that have no Python.", no_args_is_help=True)
 
@@ -44,7 +44,7 @@ def c(
     from upsweep._export.c import export
 
     with errors.reported(), Console(stderr=True).status("Compiling"):
-        export(directory, Request(operator or (), step or (), check, only or ()), triple, cpu)
+        export(directory, Choices(operator or (), step or (), check, only or ()), triple, cpu)
 
 
 @app.command()
@@ -59,4 +59,4 @@ def web(
     from upsweep._export.web import export
 
     with errors.reported(), Console(stderr=True).status("Compiling"):
-        export(directory, Request(operator or (), step or (), check, only or ()))
+        export(directory, Choices(operator or (), step or (), check, only or ()))

@@ -1,16 +1,18 @@
-"""The library's functions, by the names that commands take."""
+"""What makes each function's call, by the name that commands take."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import upsweep as us
+from upsweep._calls import dispatch
+from upsweep._calls.call import Call
 
-Function = Callable[..., Any]
+Function = Callable[..., Call]
 
 OF_ONE_ARRAY: dict[str, Function] = {
-    name: getattr(us, name)
+    name: dispatch.FUNCTIONS[name]
     for name in us.__all__
-    if name.startswith(("cum", "logcum", "ewma", "ffill", "rolling_"))
+    if name in dispatch.FUNCTIONS and "x" in inspect.signature(getattr(us, name)).parameters
 }
 
 

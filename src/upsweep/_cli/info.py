@@ -3,14 +3,25 @@
 import typer
 
 import upsweep as us
-from upsweep import _backends
+from upsweep._backends import cache, registry
 from upsweep._cli import errors
 
 
+def _cache() -> str:
+    if (folder := cache.folder()) is None:
+        return "off, as UPSWEEP_CACHE_DIR is empty"
+    try:
+        sizes = [size for _, size, _ in cache.entries(cache.opened(folder))]
+    except OSError as error:
+        return f"{folder} cannot be used ({error.strerror or error}); set UPSWEEP_CACHE_DIR"
+    used, most = sum(sizes) / 2**20, cache.MOST_BYTES // 2**20
+    return f"{folder} (entries: {len(sizes)}, {used:.1f} of {most} MiB)"
+
+
 def info() -> None:
-    """List the back ends and the threads, and say how to get what is missing."""
+    """List the back ends, the threads and the cache, and say how to get what is missing."""
     with errors.reported():
-        typer.echo(f"upsweep {us.__version__}\nthreads: {us.get_num_threads()}")
+        typer.echo(f"upsweep {us.__version__}\nthreads: {us.get_num_threads()}\ncache: {_cache()}")
         for name, status in us.backends().items():
-            detail = _backends.load(name).describe() if status.available else status.reason
+            detail = registry.load(name).describe() if status.available else status.reason
             typer.echo(f"{name}: {'available' if status.available else 'unavailable'} ({detail})")

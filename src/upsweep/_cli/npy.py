@@ -12,7 +12,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from upsweep._api.arguments import Array
+from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
 
@@ -54,12 +54,12 @@ def _replacing(path: Path, heed_interrupt: Callable[[], None]) -> Iterator[Binar
         raise OSError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _stretches(shape: Shape, corner: Shape, piece: Array) -> Iterator[tuple[int, Array]]:
-    """The parts of `piece` that are contiguous in an array of `shape`, after their offsets."""
-    cut = max((axis for axis, size in enumerate(shape) if piece.shape[axis] < size), default=0)
-    for index in np.ndindex(piece.shape[:cut]):
+def _stretches(shape: Shape, corner: Shape, portion: Array) -> Iterator[tuple[int, Array]]:
+    """The parts of `portion` that are contiguous in an array of `shape`, after their offsets."""
+    cut = max((axis for axis, size in enumerate(shape) if portion.shape[axis] < size), default=0)
+    for index in np.ndindex(portion.shape[:cut]):
         first = (*(i + start for i, start in zip(index, corner, strict=False)), *corner[cut:])
-        yield int(np.ravel_multi_index(first, shape)) * piece.itemsize, piece[index].ravel()
+        yield int(np.ravel_multi_index(first, shape)) * portion.itemsize, portion[index].ravel()
 
 
 def save(
@@ -67,7 +67,7 @@ def save(
     dtype: DType,
     shape: Shape,
     transposed: bool,
-    pieces: Iterable[tuple[Shape, Array]],
+    portions: Iterable[tuple[Shape, Array]],
     heed_interrupt: Callable[[], None],
 ) -> None:
     """By plain writes: on a full disk, a store to a mapped file would end the process."""
@@ -79,8 +79,8 @@ def save(
     with _replacing(path, heed_interrupt) as file:
         npy.write_array_header_1_0(file, header)
         data = file.tell()
-        for corner, piece in pieces:
+        for corner, portion in portions:
             heed_interrupt()
-            for offset, stretch in _stretches(shape, corner, piece):
+            for offset, stretch in _stretches(shape, corner, portion):
                 file.seek(data + offset)
                 file.write(stretch.view(np.uint8).data)

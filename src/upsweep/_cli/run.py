@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,9 +11,9 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from upsweep._api.arguments import Array
-from upsweep._api.pieces import Pieces
 from upsweep._cli import errors, functions, interrupts, npy
+from upsweep._cli.portions import Portions
+from upsweep._core.dtypes import Array
 from upsweep._core.forms import Shape
 
 
@@ -21,7 +21,7 @@ def _flag(name: str, text: str) -> Any:
     return typer.Option(f"--{name}", help=text)
 
 
-def _function(name: str, options: dict[str, Any]) -> Callable[..., Array]:
+def _function(name: str, options: dict[str, Any]) -> functions.Function:
     function = functions.chosen(name, functions.OF_ONE_ARRAY)
     parameters = inspect.signature(function).parameters
     if unknown := [option for option in options if option not in parameters]:
@@ -53,11 +53,11 @@ def _unless_stopped(output: Path) -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-def _counted(pieces: Pieces, progress: Progress, name: str) -> Iterator[tuple[Shape, Array]]:
-    task = progress.add_task(name, total=math.prod(pieces.shape))
-    for corner, piece in pieces:
-        yield corner, piece
-        progress.advance(task, piece.size)
+def _counted(portions: Portions, progress: Progress, name: str) -> Iterator[tuple[Shape, Array]]:
+    task = progress.add_task(name, total=math.prod(portions.shape))
+    for corner, portion in portions:
+        yield corner, portion
+        progress.advance(task, portion.size)
 
 
 def run(
@@ -91,9 +91,11 @@ def run(
     options = {name: given[name] for name in given if name not in ("function", "source", "output")}
     console = Console(stderr=True)
     with errors.reported(), _unless_stopped(output), interrupts.deferred() as heed_interrupt:
-        call = _function(function, options)
+        make_call = _function(function, options)
         files = {name: npy.mapped(path) for name, path in options.items() if isinstance(path, Path)}
-        pieces = Pieces(call, npy.mapped(source), **options | files)
+        portions = Portions(make_call(npy.mapped(source), **options | files))
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            counted = _counted(pieces, progress, function)
-            npy.save(output, pieces.dtype, pieces.shape, pieces.transposed, counted, heed_interrupt)
+            counted = _counted(portions, progress, function)
+            npy.save(
+                output, portions.dtype, portions.shape, portions.transposed, counted, heed_interrupt
+            )

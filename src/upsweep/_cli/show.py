@@ -6,10 +6,13 @@ from typing import Annotated
 import numpy as np
 import typer
 
-import upsweep as us
-from upsweep import _backends
+from upsweep._backends import registry
+from upsweep._calls import dispatch
+from upsweep._calls.lower import lower
 from upsweep._cli import errors, functions
 from upsweep._core import dtypes
+from upsweep._run import problems
+from upsweep._run.host import HOST
 
 _LENGTH = 2**16  # long enough for the vectorised kernel, and for all the passes on a GPU
 CALLS: dict[str, functions.Function] = {
@@ -17,8 +20,8 @@ CALLS: dict[str, functions.Function] = {
         name: partial(function, window=100) if name.startswith("rolling_") else function
         for name, function in functions.OF_ONE_ARRAY.items()
     },
-    "ewma": partial(us.ewma, alpha=0.1),
-    "linear_recurrence": lambda x, **options: us.linear_recurrence(x, x, **options),
+    "ewma": partial(dispatch.FUNCTIONS["ewma"], alpha=0.1),
+    "linear_recurrence": lambda x, **on: dispatch.FUNCTIONS["linear_recurrence"](x, x, **on),
 }
 
 
@@ -30,6 +33,12 @@ def show(
 ) -> None:
     """Print the source of the kernel for one long row."""
     with errors.reported():
-        call, printer = functions.chosen(function, CALLS), _backends.Printer(backend, assembly)
-        call(np.zeros(_LENGTH, dtypes.named(dtype)), backend=printer)
-    typer.echo("".join(printer.sources), nl=False)
+        make_call, module = functions.chosen(function, CALLS), registry.imported(backend)
+        job, operands, *_ = lower(
+            HOST, make_call(np.zeros(_LENGTH, dtypes.named(dtype)), backend=backend)
+        )
+        arrays = tuple(map(HOST.layout, operands.arrays))
+        results = problems.result_layouts(job, arrays, operands.window)
+        (problem,) = problems.problems_of(job, arrays, results, operands.window)
+        source = module.source(problem, assembly)
+    typer.echo(source, nl=False)

@@ -1,37 +1,35 @@
 """CuPy arrays, which are scanned where they lie, on the current stream."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import cupy
+import numpy as np
 
-from upsweep._api.arguments import Array
-from upsweep._api.host import Host
-from upsweep._containers import resident
-from upsweep._containers.arguments import Arguments, Keywords, replaced, traced
+from upsweep._calls import road
+from upsweep._calls.call import Call, Outcome
+from upsweep._core.dtypes import Array
 from upsweep._core.forms import Shape
-from upsweep._core.job import Job
 from upsweep._core.problem import Layout
+from upsweep._run import shortcuts
+from upsweep._run.device import Device
 
 
-class CuPy(Host):
-    def layout(self, x: Any) -> Layout:
-        return Layout(x.dtype, x.shape, x.strides)
+class CuPy(Device):
+    """It works on the current device."""
+
+    def owns(self, x: Any) -> bool:
+        return isinstance(x, cupy.ndarray)
 
     def address(self, x: Any) -> int:
         return int(x.data.ptr)
 
-    def empty(self, layout: Layout, like: Any) -> Any:
-        return cupy.empty(layout.shape, layout.dtype)
+    def empty(self, layout: Layout) -> Any:
+        order = sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis])
+        dense = cupy.empty([layout.shape[axis] for axis in order], layout.dtype)
+        return dense.transpose(np.argsort(order).tolist())
 
-    def queue(self, x: Any) -> tuple[int, int]:
-        return x.device.id, cupy.cuda.get_current_stream().ptr
-
-    def run(self, job: Job, operands: Sequence[Any]) -> Sequence[Any]:
-        return resident.run(self, job, operands)
-
-    def write(self, job: Job, operands: Sequence[Any], outs: Sequence[Any]) -> bool:
-        return resident.write(self, job, operands, outs)
+    def queue(self) -> tuple[int, int]:
+        return cupy.cuda.Device().id, cupy.cuda.get_current_stream().ptr
 
     def broadcast(self, x: Any, shape: Shape) -> Any:
         return cupy.broadcast_to(x, shape)
@@ -39,26 +37,15 @@ class CuPy(Host):
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any:
         return cupy.pad(x, [(before, after) if i == axis else (0, 0) for i in range(x.ndim)])
 
-    def concatenate(self, xs: Sequence[Any], axis: int) -> Any:
-        return cupy.concatenate(xs, axis)
-
     def constant(self, x: Array) -> Any:
         return cupy.asarray(x)
 
-    def assign(self, out: Any, result: Any) -> None:
-        out[...] = result
+
+RUNNER = CuPy()
 
 
-CUPY = CuPy()
-
-
-def _whole_way(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-    return traced(CUPY, function, args, kwargs, cupy.ndarray)
-
-
-def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-    arrays: list[Any] = []
-    replaced((*args, *kwargs.values()), cupy.ndarray, arrays.append)
+def run(call: Call) -> Outcome:
+    arrays = list(filter(RUNNER.owns, call.data))
     for x in arrays:
         if x.device.id != arrays[0].device.id:
             raise ValueError(
@@ -67,4 +54,5 @@ def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any
         if any(n % x.dtype.alignment for n in (x.data.ptr, *x.strides)):
             raise ValueError("a GPU cannot read an array that is not aligned; pass a copy of it")
     with arrays[0].device:
-        return resident.by_shortcut(CUPY, cupy.ndarray, _whole_way, function, args, kwargs)
+        outcome: Outcome = shortcuts.on_device(RUNNER, road.run, call)
+    return outcome

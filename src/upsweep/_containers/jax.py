@@ -1,7 +1,7 @@
 """JAX arrays: a job is a primitive, which XLA runs by calling the kernel directly."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
@@ -12,55 +12,70 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from upsweep import BackendUnavailable, Stream
-from upsweep._api import jobs, outputs
-from upsweep._api.arguments import Array
-from upsweep._api.threads import get_num_threads
+from upsweep._backends import registry
 from upsweep._backends.cpu import xla
-from upsweep._containers import resident
-from upsweep._containers.arguments import Arguments, Keywords, called_with, replaced, traced
+from upsweep._backends.protocol import BackendUnavailable
+from upsweep._calls import road
+from upsweep._calls.call import Call, Outcome, replaced
+from upsweep._containers import numpy
 from upsweep._core import dtypes
+from upsweep._core.dtypes import Array
 from upsweep._core.expr import U16, DType
 from upsweep._core.forms import Shape
-from upsweep._core.job import Job
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.job import Job, Operands
+from upsweep._core.problem import Layouts
+from upsweep._core.program import CACHE_SIZE
+from upsweep._core.window import Window
 from upsweep._gradients.pullback import pullback, spread
 from upsweep._gradients.tangent import tangent_job
+from upsweep._run import device, host, problems
+from upsweep._run.runner import Runner
+from upsweep._run.threads import get_num_threads
 
 _TARGET = "upsweep"
+# It takes a job's arrays, and then the bytes of each number, as JAX may lack the number's dtype.
 _primitive = Primitive("upsweep")
 _primitive.multiple_results = True
 
 
-def _results(*operands: Any, job: Job) -> list[Any]:
-    shapes = job.result_shapes(x.shape for x in operands)
-    return [
-        jax.core.ShapedArray(shape, r.dtype) for shape, r in zip(shapes, job.results, strict=True)
-    ]
+def _split(given: Sequence[Any], job: Job, window: Window | None) -> Operands:
+    return Operands(tuple(given[: len(job.slots)]), tuple(given[len(job.slots) :]), window)
+
+
+def _results(*given: Any, job: Job, window: Window | None) -> list[Any]:
+    shapes = job.result_shapes(job.shape(_split(given, job, window).arrays), window)
+    return list(map(jax.core.ShapedArray, shapes, (result.dtype for result in job.results)))
 
 
 @functools.lru_cache(CACHE_SIZE)
-def _compiled(job: Job, threads: int) -> Any:
-    return jax.jit(functools.partial(_primitive.bind, job=job))
+def _compiled(job: Job, window: Window | None, threads: int) -> Any:
+    return jax.jit(functools.partial(_primitive.bind, job=job, window=window))
 
 
-def _eagerly(*operands: Any, job: Job) -> Any:
+def _eagerly(*given: Any, job: Job, window: Window | None) -> Any:
     with jax.disable_jit(False):
-        return _compiled(job, get_num_threads())(*operands)
+        return _compiled(job, window, get_num_threads())(*given)
 
 
-def _on_cpu(*operands: Any, job: Job) -> Any:
-    layouts = tuple(outputs.packed(x.dtype, x.shape) for x in operands)
-    launch, results = jobs.prepare(job, layouts, get_num_threads())
+def _layouts(given: Sequence[Any], job: Job, window: Window | None) -> tuple[Layouts, Layouts]:
+    """Those of the arrays and of the results. XLA's are all in C order."""
+    arrays = tuple(problems.packed(x.dtype, x.shape) for x in _split(given, job, window).arrays)
+    return arrays, problems.result_layouts(job, arrays, window)
+
+
+def _on_cpu(*given: Any, job: Job, window: Window | None) -> Any:
+    arrays, results = _layouts(given, job, window)
+    launches = host.launches(job, arrays, results, window, 0, get_num_threads())
     expected = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in results]
-    if launch is None:
+    if not launches:
         return [jnp.zeros(result.shape, result.dtype) for result in results]
-    if job.backend not in (None, "cpu"):
-        return jax.pure_callback(
-            lambda *xs: jobs.run(job, list(map(np.asarray, xs))), expected, *operands
-        )
-    native = jax.ffi.ffi_call(_TARGET, expected)
-    return native(*jobs.with_numbers(job, operands), **xla.attributes(launch))
+
+    def on_host(*xs: Any) -> Any:
+        return host.HOST.run(job, _split(list(map(np.asarray, xs)), job, window))
+
+    if not registry.is_cpu(job.backend):
+        return jax.pure_callback(on_host, tuple(expected), *given)
+    return jax.ffi.ffi_call(_TARGET, expected)(*given, **xla.attributes(launches))
 
 
 def _as_stored(dtype: DType) -> DType:
@@ -74,65 +89,69 @@ def _placed(context: Any, buffers: Sequence[Any]) -> tuple[list[int], int, int]:
     return addresses, buffers[-1].__dlpack_device__()[1], context.stream
 
 
-def _on_gpu(*operands: Any, job: Job) -> Any:
-    layouts = tuple(outputs.packed(x.dtype, x.shape) for x in operands)
-    launch, results, scratch = resident.prepare(job, layouts)
-    if launch is None:
+def _on_gpu(*given: Any, job: Job, window: Window | None) -> Any:
+    arrays, results = _layouts(given, job, window)
+    if not (launches := device.launches(job, arrays, results, window, numbers_on_host=False)):
         return [jnp.zeros(result.shape, result.dtype) for result in results]
 
     def queue(context: Any, written: Sequence[Any], *read: Any) -> None:
-        launch(*_placed(context, [*read, *written]))
+        (*addresses, scratch), ordinal, stream = _placed(context, [*read, *written])
+        for launch in launches:
+            launch(addresses, scratch, ordinal, stream)
 
-    expected = [jax.ShapeDtypeStruct(x.shape, _as_stored(x.dtype)) for x in (*results, scratch)]
-    stored = buffer_callback(queue, expected)(*(x.view(_as_stored(x.dtype)) for x in operands))
+    layouts = *results, device.scratch(launches)
+    expected = [jax.ShapeDtypeStruct(x.shape, _as_stored(x.dtype)) for x in layouts]
+    stored = buffer_callback(queue, expected)(*(x.view(_as_stored(x.dtype)) for x in given))
     return [x.view(result.dtype) for x, result in zip(stored[:-1], results, strict=True)]
 
 
-def _elsewhere(*operands: Any, job: Job) -> Any:
+def _elsewhere(*given: Any, job: Job, window: Window | None) -> Any:
     raise BackendUnavailable(
         "upsweep runs JAX arrays only on CPUs and NVIDIA GPUs; move them with jax.device_put"
     )
 
 
-def _batched(operands: Sequence[Any], axes: Sequence[int | None], *, job: Job) -> Any:
-    pairs = zip(operands, axes, strict=True)
-    results = JAX.run(
-        job, [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
-    )
+def _batched(
+    given: Sequence[Any], axes: Sequence[int | None], *, job: Job, window: Window | None
+) -> Any:
+    pairs = zip(given, axes, strict=True)
+    moved = [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
+    operands = _split(moved, job, window)
+    results = RUNNER.run(job, operands._replace(numbers=tuple(x[0] for x in operands.numbers)))
     return results, [0] * len(results)
 
 
-def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, job: Job) -> Any:
-    results, inexact = JAX.run(job, operands), [result.is_inexact for result in job.results]
-    active = tuple(
-        type(t) is not ad.Zero and s.is_inexact for t, s in zip(tangents, job.slots, strict=True)
-    )
+def _jvp(given: Sequence[Any], tangents: Sequence[Any], *, job: Job, window: Window | None) -> Any:
+    operands, inexact = _split(given, job, window), [result.is_inexact for result in job.results]
+    results, pairs = RUNNER.run(job, operands), zip(tangents, job.slots, strict=False)
+    active = tuple(type(t) is not ad.Zero and slot.is_inexact for t, slot in pairs)
     moved = [None] * len(results)
     if any(active) and any(inexact):
-        moved = spread(
-            inexact, JAX.run(tangent_job(job, active), [*operands, *compress(tangents, active)])
-        )
-    pairs = zip(results, moved, strict=True)
-    return results, [ad.Zero(jax.typeof(y).to_tangent_aval()) if t is None else t for y, t in pairs]
+        both = operands.with_arrays((*operands.arrays, *compress(tangents, active)))
+        moved = spread(inexact, RUNNER.run(tangent_job(job, active), both))
+    found = zip(results, moved, strict=True)
+    return results, [ad.Zero(jax.typeof(y).to_tangent_aval()) if t is None else t for y, t in found]
 
 
-def _transpose(cotangents: Sequence[Any], *operands: Any, job: Job) -> list[Any]:
+def _transpose(cotangents: Sequence[Any], *given: Any, job: Job, window: Window | None) -> Any:
     """A linear job's transpose is its gradient at any point. JAX's does not conjugate."""
-    linear = tuple(map(ad.is_undefined_primal, operands))
-    given = [None if type(x) is ad.Zero else jnp.conj(x) for x in cotangents]
+    operands = _split(given, job, window)
+    linear = tuple(map(ad.is_undefined_primal, operands.arrays))
+    cotangents = [None if type(x) is ad.Zero else jnp.conj(x) for x in cotangents]
     if job.tangent_of and not any(linear[: len(job.tangent_of[1])]):
         base, active = job.tangent_of
         wanted = tuple(map(bool, spread(active, linear[len(active) :])))
-        given = spread([result.is_inexact for result in base.results], given)
-        found = pullback(JAX, base, operands[: len(active)], wanted, given)
+        cotangents = spread([result.is_inexact for result in base.results], cotangents)
+        point = operands.with_arrays(operands.arrays[: len(active)])
+        found = pullback(RUNNER, base, point, wanted, cotangents)
         gradients = [*[None] * len(active), *compress(found, active)]
     else:
-        point = [
+        point = operands.with_arrays(
             jnp.zeros(x.aval.shape, x.aval.dtype) if ad.is_undefined_primal(x) else x
-            for x in operands
-        ]
-        gradients = pullback(JAX, job, point, linear, given)
-    return [None if x is None else jnp.conj(x) for x in gradients]
+            for x in operands.arrays
+        )
+        gradients = pullback(RUNNER, job, point, linear, cotangents)
+    return [None if x is None else jnp.conj(x) for x in gradients] + [None] * len(operands.numbers)
 
 
 _primitive.def_impl(_eagerly)
@@ -151,13 +170,20 @@ def _is_on_host(x: Any) -> bool:
     return concrete and all(device.platform == "cpu" for device in x.devices())
 
 
-class Jax:
+class Jax(Runner):
     @property
     def has_64_bits(self) -> bool:
         return bool(jax.dtypes.canonicalize_dtype(np.float64) == np.float64)
 
-    def run(self, job: Job, operands: Sequence[Any]) -> Sequence[Any]:
-        return list(_primitive.bind(*operands, job=job))
+    def owns(self, x: Any) -> bool:
+        return isinstance(x, jax.Array)
+
+    def is_weakly_typed(self, x: Any) -> bool:
+        return self.owns(x) and not x.ndim and bool(x.weak_type)
+
+    def run(self, job: Job, operands: Operands) -> Sequence[Any]:
+        numbers = (x if x.ndim else np.frombuffer(x.tobytes(), np.uint8) for x in operands.numbers)
+        return list(_primitive.bind(*operands.arrays, *numbers, job=job, window=operands.window))
 
     def broadcast(self, x: Any, shape: Shape) -> Any:
         return jnp.broadcast_to(x, shape)
@@ -169,18 +195,12 @@ class Jax:
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any:
         return jnp.pad(x, [(before, after) if i == axis else (0, 0) for i in range(x.ndim)])
 
-    def concatenate(self, xs: Sequence[Any], axis: int) -> Any:
-        return jnp.concatenate(xs, axis)
-
     def dtype_of(self, x: Any) -> DType:
         dtype: DType = np.dtype(x.dtype)
         return dtype
 
-    def example_shape(self, x: Any) -> Shape:
-        return tuple(x.shape)
-
     def values_of(self, x: Any) -> Array | None:
-        return np.asarray(x).view() if _is_on_host(x) else None
+        return np.asarray(x) if _is_on_host(x) else None
 
     def constant(self, x: Array) -> Any:
         return jnp.asarray(x)
@@ -194,14 +214,14 @@ class Jax:
         raise TypeError("out cannot be a JAX array, which is immutable; use the result instead")
 
 
-JAX = Jax()
+RUNNER = Jax()
 
 
-def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
+def run(call: Call) -> Outcome:
     # A stream's carry of floats stays wide only on the host, unless JAX has 64 bits.
-    if args and isinstance(args[0], Stream) and kwargs.get("out") is None:
-        arrays = [leaf for leaf in jax.tree.leaves(args) if isinstance(leaf, jax.Array)]
+    if call.carry is not None and call.out is None:
+        arrays = filter(RUNNER.owns, call.data)
         if all(_is_on_host(x) and x.dtype.kind not in "iu" for x in arrays):
-            result = called_with(function, args, kwargs, jax.Array, JAX.values_of)
-            return replaced(result, np.ndarray, JAX.constant)
-    return traced(JAX, function, args, kwargs, jax.Array)
+            outcome = numpy.run(call.mapped(jax.Array, lambda _, x: np.asarray(x)))
+            return outcome._replace(value=replaced(outcome.value, np.ndarray, RUNNER.constant))
+    return road.run(RUNNER, call)

@@ -1,83 +1,86 @@
-"""NumPy's masked arrays. The columns of pandas and Polars come this way too."""
+"""NumPy's masked arrays, and the scan with missing items that pandas and Polars come to as well."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.ma import MaskedArray
 
-from upsweep._api.arguments import Array
-from upsweep._containers import call_again, gaps, library_among
-from upsweep._containers.arguments import (
-    ITEMS,
-    Arguments,
-    Keywords,
-    by_name,
-    items_of,
-    members,
-    replaced,
-    with_items,
-)
+from upsweep._calls import dispatch
+from upsweep._calls.call import NAN, Call, Outcome, members, replaced
+from upsweep._containers import numpy
 from upsweep._core import dtypes
+from upsweep._core.dtypes import Array
+
+Gapped = tuple[Any, Any]  # values, and what `Call.missing` has for them
 
 
-def _data(x: Any) -> Array:
-    return np.asarray(x.data)
+def read(x: Any) -> Gapped:
+    if not isinstance(x, MaskedArray):
+        return x, None
+    return np.asarray(x.data), x.mask if np.ma.is_masked(x) else None
 
 
-def without_mask(name: str, value: Any) -> Any:
-    """Only the items and `out` may have gaps."""
-
-    def unmasked(x: Any) -> Array:
-        if not np.ma.is_masked(x):
-            return _data(x)
-        if name != "segments":
-            raise ValueError(f"{name} has missing values; fill them first")
-        return put_nan(_data(x).astype(object), x.mask)
-
-    return value if name in (*ITEMS, "out") else replaced(value, MaskedArray, unmasked)
+def mask_of(values: Array, missing: Any) -> Any:
+    return np.isnan(values) if missing is NAN else missing
 
 
-def _require_room_for_gaps(out: Any) -> None:
-    for x in members(out):
-        if type(x) is np.ndarray and x.dtype.kind in "biu":
-            raise TypeError(f"out is {x.dtype}, which cannot hold missing items; pass a masked one")
+def option(name: str, values: Array, missing: Any) -> Array:
+    """Only the items, `out` and labels may have gaps."""
+    if missing is None or not (missing := mask_of(values, missing)).any():
+        return values
+    if name != "segments":
+        raise ValueError(f"{name} has missing values; fill them first")
+    return np.where(missing, np.nan, values.astype(object))
 
 
-def put_nan(values: Array, missing: Any) -> Array:
-    np.copyto(values, np.array(dtypes.missing(values.dtype), values.dtype), where=missing)
-    return values
+def without_masks(call: Call) -> Call:
+    """The call with plain arrays for its options."""
+    return call.mapped(
+        MaskedArray, lambda name, x: x if name in ("x", "out") else option(name, *read(x))
+    )
 
 
-def _delivered(values: Array, missing: Any, out: Any) -> Array:
+def gaps_in(call: Call, values: Array, missing: Any) -> Any:
+    """Where one output is missing, or None if it is nowhere. `missing` is the `Outcome`'s."""
+    if call.rules.gaps == "nan" and dtypes.holds_nan(values.dtype):
+        missing = np.isnan(values)
+    return missing if missing is not None and missing.any() else None
+
+
+def _masked(call: Call, values: Array, missing: Any) -> Any:
     mask: Any = np.ma.nomask
-    if missing.any():
+    if (missing := gaps_in(call, values, missing)) is not None:
         mask = np.empty_like(values, bool)
         mask.T[...] = missing.T  # an item's own axes come last
-    if out is None:
-        return MaskedArray(values, mask)
-    if isinstance(out, MaskedArray):
-        out.mask = mask
-    elif mask is not np.ma.nomask:
-        put_nan(out, mask)
-    written: Array = out
-    return written
+    return MaskedArray(values, mask)
 
 
-def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-    named = {name: without_mask(name, x) for name, x in by_name(function, args, kwargs).items()}
-    given, out = items_of(named, MaskedArray), named.get("out")
-    if not given and not any(isinstance(x, MaskedArray) for x in members(out)):
-        return call_again(function, named)
-    masks = [x.mask for x in given if np.ma.is_masked(x)]
-    named = with_items(named, MaskedArray, _data)
-    if out is not None:
-        named["out"] = replaced(out, MaskedArray, _data)
-        _require_room_for_gaps(out if masks else None)
-    if library_among((*named.values(),)):
+def scanned(call: Call, items: list[Gapped], **options: Any) -> Outcome:
+    """The outcome of a call on plain arrays with gaps, in the place of its own items."""
+    values, missing = zip(*items, strict=True)
+    plain = call.with_items(list(values), missing=missing, **options)
+    if call.out is None:
+        return numpy.run(plain)
+    for out in members(call.out):
+        has_no_room = type(out) is np.ndarray and out.dtype.kind in "biu"
+        if has_no_room and any(np.any(mask_of(*item)) for item in items):
+            raise TypeError(
+                f"out is {out.dtype}, which cannot hold missing items; pass a masked one"
+            )
+    outcome = numpy.run(plain._replace(out=replaced(call.out, MaskedArray, lambda x: read(x)[0])))
+    for out, written in zip(members(call.out), members(outcome.value), strict=True):
+        if isinstance(out, MaskedArray):
+            out.mask = _masked(call, written, outcome.missing).mask
+    return outcome._replace(value=call.out)
+
+
+def run(call: Call) -> Outcome:
+    call = without_masks(call)
+    if not any(isinstance(x, MaskedArray) for x in call.data):
+        return dispatch.run(call)
+    if dispatch.library_among(x for x in call.data if not isinstance(x, MaskedArray)):
         raise TypeError("masked arrays go only with NumPy arrays; convert the others")
-    result, missing = gaps.scanned(function, named, masks)
-    outs = iter(members(out))
-    return replaced(
-        result, np.ndarray, lambda values: _delivered(values, missing, next(outs, None))
-    )
+    value, missing, carry = scanned(call, list(map(read, call.items)))
+    if call.out is None:
+        value = replaced(value, np.ndarray, lambda values: _masked(call, values, missing))
+    return Outcome(value, None, carry)

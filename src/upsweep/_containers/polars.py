@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upsweep._api.arguments import Array
+from upsweep._calls.call import Call
 from upsweep._containers import masked, tables
-from upsweep._containers.arguments import Keywords
-from upsweep._core import builtin
+from upsweep._containers.masked import Gapped
+from upsweep._core.dtypes import Array
 
 _EXACT = (
     pl.Boolean,
     *(getattr(pl, f"{sign}Int{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)),
 )
 _TIMES = pl.Date, pl.Datetime, pl.Duration
+_METHODS = {"sum": "cum_sum", "product": "cum_prod"}
 
 
 def _numpy_dtype(dtype: Any) -> Any:
@@ -28,23 +29,13 @@ def _widened(method: str, dtype: Any) -> Any:
     return _numpy_dtype(getattr(pl.Series(dtype=dtype), method)().dtype)
 
 
-def _own_method(function: tables.Function, op: Any) -> str | None:
-    """The one by which Polars would do this call, if it may widen integers."""
-    op = builtin.matching(op) or op
-    if function.__name__ == "cumsum" or (function.__name__ == "scan" and op is builtin.add):
-        return "cum_sum"
-    if function.__name__ == "cumprod" or (function.__name__ == "scan" and op is builtin.mul):
-        return "cum_prod"
-    return None
+class Polars:
+    """A column is a Series."""
 
-
-class _Polars:
     series_type, frame_type = pl.Series, pl.DataFrame
 
-    def __init__(self, function: tables.Function, named: Keywords) -> None:
-        self._dtype, self._reset = named.get("dtype"), named.get("reset")
-        chooses = self._dtype is None and named.get("out") is None
-        self._method = _own_method(function, named.get("op")) if chooses else None
+    def __init__(self, call: Call) -> None:
+        self._call = call
 
     def require_aligned(self, tables: Sequence[Any], axis: int) -> None:
         frames = [table for table in tables if isinstance(table, pl.DataFrame)]
@@ -52,8 +43,8 @@ class _Polars:
             raise ValueError("the frames' columns differ; select the same ones in both")
         if (
             frames
-            and isinstance(self._reset, pl.DataFrame)
-            and self._reset.columns != frames[0].columns
+            and isinstance(self._call.reset, pl.DataFrame)
+            and self._call.reset.columns != frames[0].columns
         ):
             raise ValueError("reset has other columns than the input; select the same ones in both")
         if any(len(table) != len(tables[0]) for table in tables):
@@ -63,45 +54,52 @@ class _Polars:
         codes: Array = labels.rle_id().to_numpy()
         return codes
 
+    def column(self, series: Any) -> Any:
+        return series
+
     def columns(self, frame: Any) -> list[Any]:
         return list(frame.get_columns())
 
-    def is_one_array(self, frame: Any) -> bool:
-        return False
+    def joined(self, columns: Sequence[Any]) -> Any:
+        return pl.concat(columns, rechunk=True)
 
-    def values(self, table: Any) -> Array:
-        if not (table.dtype in (*_EXACT, *_TIMES) or table.dtype.is_float()):
-            raise tables.unscannable(table)
-        if not table.has_nulls():
-            return np.ma.MaskedArray(table.to_numpy())
-        filler = np.nan if table.dtype.is_float() else 0 if table.dtype.is_integer() else False
-        filled = table if table.dtype in _TIMES else table.fill_null(filler)
-        return np.ma.MaskedArray(filled.to_numpy(), table.is_null().to_numpy())
-
-    def dtype(self, table: Any) -> Any:
-        if isinstance(self._dtype, pl.DataType | type(pl.DataType)):
-            return _numpy_dtype(self._dtype)
-        if table is None:
+    def read(self, column: Any) -> Gapped | None:
+        if not ((dtype := column.dtype).is_float() or dtype in (*_EXACT, *_TIMES)):
             return None
-        dtype = table.dtypes[0] if isinstance(table, pl.DataFrame) else table.dtype
-        return _widened(self._method, dtype) if self._method and dtype in _EXACT else None
+        if not column.has_nulls():
+            return column.to_numpy(), None
+        filler = np.nan if dtype.is_float() else 0 if dtype.is_integer() else False
+        filled = column if dtype in _TIMES else column.fill_null(filler)
+        return filled.to_numpy(), column.is_null().to_numpy()
 
-    def wrapped(self, values: Array, like: Any, rows: slice) -> Any:
-        data, has_gaps = np.ma.getdata(values), np.ma.is_masked(values)
-        if data.dtype.kind == "c":
+    def matrix(self, frame: Any) -> None:
+        return None
+
+    def dtype(self, column: Any) -> Any:
+        asked, widens = self._call.dtype, self._call.rules.widens
+        if isinstance(asked, pl.DataType | type(pl.DataType)):
+            return _numpy_dtype(asked)
+        chooses = asked is None and self._call.out is None and column is not None
+        if chooses and widens and column.dtype in _EXACT:
+            return _widened(_METHODS[widens], column.dtype)
+        return asked
+
+    def written(self, values: Array, missing: Any, like: Any) -> Any:
+        if values.dtype.kind == "c":
             raise TypeError("the result is complex, which Polars cannot hold; pass NumPy arrays")
-        if has_gaps and data.dtype.kind in "mM":
-            masked.put_nan(data, np.ma.getmask(values))
-        series = pl.Series(like.name, data)
-        if data.dtype.kind == "M" and (zone := getattr(like.dtype, "time_zone", None)):
+        series = pl.Series(like.name, values)
+        if values.dtype.kind == "M" and (zone := getattr(like.dtype, "time_zone", None)):
             series = series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-        if has_gaps and data.dtype.kind not in "mM":
-            present = pl.Series(~np.ma.getmaskarray(values))
-            return pl.select(pl.when(present).then(series)).to_series()
-        return series
+        missing = None if values.dtype.kind in "mM" else masked.gaps_in(self._call, values, missing)
+        if missing is None:
+            return series
+        return series.zip_with(pl.Series(~missing), series.clear(1))
 
-    def frame(self, columns: Sequence[Any], like: Any, rows: slice, kept: slice) -> Any:
-        return pl.DataFrame(list(columns))
+    def series(self, column: Any, like: Any, rows: slice) -> Any:
+        return column
+
+    def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
+        return pl.DataFrame(dict(zip(like.columns[names], columns, strict=True)))
 
 
-call = functools.partial(tables.call, _Polars)
+run = functools.partial(tables.run, Polars)

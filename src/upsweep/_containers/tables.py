@@ -7,235 +7,283 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from upsweep._api import resets
-from upsweep._api.arguments import Array, as_axis, broadcasts_to
-from upsweep._containers import call_again, library_among
-from upsweep._containers.arguments import (
-    ITEMS,
-    Arguments,
-    Keywords,
-    by_name,
-    items_of,
-    kept_labels,
-    like_inputs,
-    members,
-    refuse_extra_output,
-    replaced,
-    with_items,
-)
-from upsweep._containers.masked import without_mask
-from upsweep._core.forms import Shape
-
-Function = Callable[..., Any]
+from upsweep._calls import arrays, dispatch
+from upsweep._calls.call import NAN, Call, Outcome, members, replaced
+from upsweep._calls.checks import as_axis
+from upsweep._containers import masked
+from upsweep._containers.labels import kept_labels, like_inputs, refuse_extra_output
+from upsweep._containers.masked import Gapped
+from upsweep._core.dtypes import Array
+from upsweep._core.forms import Shape, broadcasts_to
+from upsweep._run.host import HOST
 
 _AXES = {"index": 0, "rows": 0, "columns": 1}
+# A column this long has the threads to itself, and gathering it with others would only cost a copy.
+LONG = 2**16
 
 
 class Library(Protocol):
-    """Made for one call. Values are NumPy arrays, which are masked if they can have gaps."""
+    """Made for one call. A column is the library's own 1-D array, with a `dtype` and slices."""
 
-    series_type: type
-    frame_type: type
+    series_type: type[Any]
+    frame_type: type[Any]
 
     def require_aligned(self, tables: Sequence[Any], axis: int) -> None: ...
 
     def codes(self, labels: Any) -> Array:
         """Numbers that are equal where neighbouring labels are."""
 
+    def column(self, series: Any) -> Any: ...
+
     def columns(self, frame: Any) -> list[Any]: ...
 
-    def is_one_array(self, frame: Any) -> bool:
-        """Whether `values` takes the whole frame, as it does a Series."""
+    def joined(self, columns: Sequence[Any]) -> Any:
+        """Columns of one dtype, end to end."""
 
-    def values(self, table: Any) -> Array: ...
+    def read(self, column: Any) -> Gapped | None:
+        """None if its dtype cannot be scanned."""
 
-    def dtype(self, table: Any) -> Any:
-        """The NumPy dtype to compute in, or None for NumPy's choice. Across columns, no `table`."""
+    def matrix(self, frame: Any) -> Gapped | None:
+        """None unless the frame is one NumPy array already."""
 
-    def wrapped(self, values: Array, like: Any, rows: slice) -> Any: ...
+    def dtype(self, column: Any) -> Any:
+        """The dtype to compute in, or None for NumPy's choice. Across columns, no `column`."""
 
-    def frame(self, columns: Sequence[Any], like: Any, rows: slice, kept: slice) -> Any: ...
+    def written(self, values: Array, missing: Any, like: Any) -> Any:
+        """A column of the same family as `like`. `missing` is as in an `Outcome`."""
+
+    def series(self, column: Any, like: Any, rows: slice) -> Any: ...
+
+    def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
+        """From its columns, or from a matrix if `like` is one."""
 
 
-def unscannable(series: Any) -> TypeError:
-    subject = "the Series" if series.name in (None, "") else f"column {series.name!r}"
-    return TypeError(
-        f"{subject} has dtype {series.dtype}, which cannot be scanned; "
-        "leave it out, or convert it to numbers"
-    )
+def _read(library: Library, column: Any, name: Any) -> Gapped:
+    if (found := library.read(column)) is None:
+        subject = "the Series" if name in (None, "") else f"column {name!r}"
+        raise TypeError(
+            f"{subject} has dtype {column.dtype}, which cannot be scanned; "
+            "leave it out, or convert it to numbers"
+        )
+    return found
 
 
-def _matrix(library: Library, table: Any) -> Array:
-    """A Series beside a frame is one column."""
-    if isinstance(table, library.series_type):
-        return library.values(table)[:, None]
-    if library.is_one_array(table):
-        return library.values(table)
-    columns = list(map(library.values, library.columns(table)))
-    if not columns:
-        return np.empty(table.shape)
-    if len({x.dtype.kind if x.dtype.kind in "mM" else None for x in columns}) > 1:
+def _vector(library: Library, series: Any) -> Gapped:
+    return _read(library, library.column(series), series.name)
+
+
+def _block(library: Library, columns: Sequence[Any], name: Any) -> Gapped:
+    """Columns of one dtype as a matrix. One alone is read in place."""
+    parts = _read(library, library.joined(columns) if columns[1:] else columns[0], name)
+    shape = len(columns), len(columns[0])
+    return replaced(parts, np.ndarray, lambda x: x.reshape(shape).T)  # type: ignore[no-any-return]
+
+
+def _matrix(library: Library, frame: Any) -> Gapped:
+    """A frame in its columns' common dtype."""
+    if (whole := library.matrix(frame)) is not None:
+        return whole
+    parts = [
+        _read(library, *pair) for pair in zip(library.columns(frame), frame.columns, strict=True)
+    ]
+    if not parts:
+        return np.empty(frame.shape), None
+    if len({x.dtype.kind if x.dtype.kind in "mM" else None for x, _ in parts}) > 1:
         raise TypeError("the columns hold times beside other types, and cannot be scanned together")
-    masked = any(isinstance(x, np.ma.MaskedArray) for x in columns)
-    stacked: Array = (np.ma.stack if masked else np.stack)(columns).T
-    return stacked
+    values, masks = np.stack([x for x, _ in parts]).T, [masked.mask_of(*part) for part in parts]
+    if not any(map(np.any, masks)):
+        return values, None
+    return values, np.stack([np.zeros(len(frame), bool) if x is None else x for x in masks]).T
 
 
-def _with_options_unwrapped(library: Library, named: Keywords) -> Keywords:
-    kinds = library.series_type, library.frame_type
+def _with_options_unwrapped(library: Library, call: Call) -> Call:
+    if call.initial is call.reset is call.segments is call.out is None:
+        return call
 
     def unwrapped(name: str, table: Any) -> Any:
-        if name in ITEMS:
+        if name == "x":
             return table
         if name == "out":
             raise TypeError(f"out cannot be a {type(table).__name__}; assign the result instead")
         if isinstance(table, library.frame_type):
-            return _matrix(library, table)
+            return masked.option(name, *_matrix(library, table))
+        if name == "segments":
+            return library.codes(table)
         if name == "initial" and isinstance(table.dtype, np.dtypes.ObjectDType):
             return table.to_list()  # a row of a frame of several dtypes
-        return library.codes(table) if name == "segments" else library.values(table)
+        values, missing = _vector(library, table)
+        is_value = missing is NAN and call.skipna
+        return masked.option(name, values, None if is_value else missing)
 
-    def moment(value: Any) -> Any:
-        return library.values(library.series_type([value]))[0]
+    def moment(value: Any) -> Any:  # such as the last item of an earlier result
+        return _vector(library, library.series_type([value]))[0][0]
 
-    if "initial" in named:  # such as the last item of an earlier result
-        named = named | {"initial": replaced(named["initial"], datetime | timedelta, moment)}
-    return {
-        name: without_mask(name, replaced(value, kinds, functools.partial(unwrapped, name)))
-        for name, value in named.items()
-    }
+    call = call._replace(initial=replaced(call.initial, datetime | timedelta, moment))
+    return masked.without_masks(call.mapped((library.series_type, library.frame_type), unwrapped))
 
 
-def _typed(library: Library, named: Keywords, like: Any) -> Keywords:
-    dtype = library.dtype(like)
-    return named if dtype is None else named | {"dtype": dtype}
+def _alone(call: Call, tables: Sequence[Any]) -> Call:
+    """The call with nothing of another library, though `reset` and `segments` may have been."""
+    if dispatch.library_among((call.reset, call.segments)) == "polars":
+        bare = call._replace(x=None, initial=None, out=None)
+        marks = _with_options_unwrapped(dispatch.adapter("polars").Polars(bare), bare)
+        call = call._replace(reset=marks.reset, segments=marks.segments)
+    others = (x for x in call.data if not any(x is table for table in tables))
+    if dispatch.library_among(others) not in (None, "masked"):
+        raise TypeError("a Series or a frame goes only with its own library's, and NumPy arrays")
+    return call
 
 
-def _column_of(value: Any, shape: Shape, column: int, argument: str) -> Any:
+def _wrapped(call: Call, outcome: Outcome, like: Any, wrap: Callable[[Any, Any], Any]) -> Outcome:
+    value = outcome.value if call.out is not None else like_inputs(outcome.value, call, like, wrap)
+    return Outcome(value, None, outcome.carry)
+
+
+def _as_series(library: Library, call: Call, like: Any) -> Outcome:
+    def read(x: Any) -> Gapped:
+        if isinstance(x, library.series_type):
+            return _vector(library, x)
+        if np.ndim(x) > 1:
+            raise ValueError("an array beside a Series must be a scalar or 1-D")
+        return masked.read(x)
+
+    dtype = library.dtype(library.column(like))
+    outcome = masked.scanned(call, list(map(read, call.items)), axis=0, dtype=dtype)
+
+    def wrap(values: Array, like: Any) -> Any:
+        column = library.written(values, outcome.missing, library.column(like))
+        return library.series(column, like, kept_labels(call, len(like)))
+
+    return _wrapped(call, outcome, like, wrap)
+
+
+def _beside_a_frame(library: Library, x: Any) -> Gapped:
+    """A Series is one column."""
+    if isinstance(x, library.series_type):
+        return _block(library, [library.column(x)], x.name)
+    return masked.read(x)
+
+
+def _as_matrix(library: Library, call: Call, like: Any, axis: int) -> Outcome:
+    def read(x: Any) -> Gapped:
+        is_frame = isinstance(x, library.frame_type)
+        return _matrix(library, x) if is_frame else _beside_a_frame(library, x)
+
+    outcome = masked.scanned(
+        call, list(map(read, call.items)), axis=axis, dtype=library.dtype(None)
+    )
+    kept, missing = kept_labels(call, like.shape[axis]), outcome.missing
+    rows, names = (slice(None), kept) if axis else (kept, slice(None))
+
+    def wrap(values: Array, like: Any) -> Any:
+        needs_masks = values.dtype.kind in "biu" and missing is not None and missing.any()
+        if not needs_masks and library.matrix(like) is not None:
+            return library.frame(values, like, rows, names)
+        gaps = [None] * values.shape[1] if missing is None else missing.T
+        columns = map(library.written, values.T, gaps, library.columns(like)[names])
+        return library.frame(list(columns), like, rows, names)
+
+    return _wrapped(call, outcome, like, wrap)
+
+
+def _chosen(value: Any, shape: Shape, chosen: list[int], argument: str) -> Any:
     """A frame's companions broadcast against it by NumPy's rules."""
     array = np.asanyarray(value)
     if not array.ndim:
         return value
     if not broadcasts_to(array.shape, shape):
         raise ValueError(f"{argument} has shape {array.shape}, which does not fit {shape}")
-    column = column if array.shape[-1] > 1 else 0
+    if array.shape[-1] == 1 or len(chosen) == shape[-1]:
+        return value
     if argument == "initial" and isinstance(value, list):
-        return value[column]  # in the array, a fraction would have rounded the integers beside it
-    return array[..., column]
+        return [value[i] for i in chosen]  # in the array, a fraction would have rounded integers
+    return array[..., chosen] if chosen[1:] else array[..., chosen[0], None]
 
 
-def _wrapped(result: Any, named: Keywords, like: Any, wrap: Callable[[Array, Any], Any]) -> Any:
-    if "stream" in named:
-        return like_inputs(result[0], named, like, wrap), result[1]
-    return like_inputs(result, named, like, wrap)
-
-
-def _by_column(library: Library, function: Function, named: Keywords, like: Any) -> Any:
-    if "stream" in named or named.get("out") is not None:
+def _by_dtype(library: Library, call: Call, like: Any) -> Outcome:
+    """Each group of columns that have the same dtypes is one matrix, and so one launch."""
+    shape, names = like.shape, list(like.columns)
+    frames = {id(x): library.columns(x) for x in call.items if isinstance(x, library.frame_type)}
+    whole = call.carry is not None or call.out is not None
+    groups: dict[Any, list[int]] = {}
+    for i, columns in enumerate(zip(*frames.values(), strict=True)):
+        alone = shape[0] >= LONG and not whole
+        groups.setdefault(i if alone else tuple([x.dtype for x in columns]), []).append(i)
+    if whole and len(groups) != 1:
         raise TypeError(
             "out and Stream take a frame only if its columns have one dtype; "
             "take the columns one by one"
         )
-    shape, rows = like.shape, kept_labels(named, len(like))
-    reset, reverse = named.get("reset"), bool(named.get("reverse"))
-    mask = resets.reset_mask(reset, named.get("segments"), shape, 0, reverse)
-    frames = {id(x): library.columns(x) for x in items_of(named, library.frame_type)}
-
-    def part(x: Any, column: int) -> Any:
-        if isinstance(x, library.frame_type):
-            return library.values(frames[id(x)][column])
-        if isinstance(x, library.series_type):
-            return library.values(x)
-        return _column_of(x, shape, column, "an array beside the frame")
-
-    def scanned(column: int, series: Any) -> Any:
-        own = with_items(named, object, lambda x: part(x, column)) | {"segments": None}
-        if mask is not None:
-            own["reset"] = np.broadcast_to(mask, shape)[:, column]
-        if named.get("initial") is not None:
-            own["initial"] = replaced(
-                named["initial"], object, lambda x: _column_of(x, shape[1:], column, "initial")
-            )
-        try:
-            result = call_again(function, _typed(library, own, series))
-        except TypeError as error:
-            raise TypeError(f"column {series.name!r}: {error}") from None
-        return like_inputs(
-            result,
-            named,
-            like,
-            lambda values, x: library.wrapped(values, frames[id(x)][column], rows),
+    # Labels are compared only once.
+    if len(groups) > 1 and (flags := arrays.reset_operands(HOST, call, shape, 0)):
+        call = call._replace(
+            reset=functools.reduce(np.logical_or, (x for _, x in flags)), segments=None
         )
 
-    results = [scanned(*pair) for pair in enumerate(frames[id(like)])]
-    if results and isinstance(results[0], tuple):
-        groups = zip(*results, strict=True)
-        return tuple(library.frame(group, like, rows, slice(None)) for group in groups)
-    return library.frame(results, like, rows, slice(None))
+    def scanned(chosen: list[int]) -> Outcome:
+        def read(x: Any) -> Gapped:
+            if id(x) in frames:
+                return _block(library, [frames[id(x)][i] for i in chosen], names[chosen[0]])
+            if not isinstance(x, library.series_type):
+                x = _chosen(x, shape, chosen, "an array beside the frame")
+            return _beside_a_frame(library, x)
 
-
-def _as_matrix(library: Library, function: Function, named: Keywords, like: Any) -> Any:
-    axis, kinds = named["axis"], (library.series_type, library.frame_type)
-    plain = with_items(named, kinds, lambda table: _matrix(library, table))
-    result = call_again(function, _typed(library, plain, None if axis else like))
-    kept = kept_labels(named, like.shape[axis])
-    rows, names = (slice(None), kept) if axis else (kept, slice(None))
-
-    def framed(values: Array, like: Any) -> Any:
-        if not axis and library.is_one_array(like):
-            return library.wrapped(values, like, rows)
-        pairs = zip(values.T, library.columns(like)[names], strict=True)
-        return library.frame([library.wrapped(*pair, rows) for pair in pairs], like, rows, names)
-
-    return result if named.get("out") is not None else _wrapped(result, named, like, framed)
-
-
-def _as_series(library: Library, function: Function, named: Keywords, like: Any) -> Any:
-    if any(np.ndim(x) > 1 for x in items_of(named) if not isinstance(x, library.series_type)):
-        raise ValueError("an array beside a Series must be a scalar or 1-D")
-    plain = _typed(library, with_items(named, library.series_type, library.values), like)
-    result, rows = call_again(function, plain), kept_labels(named, len(like))
-    if named.get("out") is not None:
-        return result
-    return _wrapped(result, named, like, lambda values, x: library.wrapped(values, x, rows))
-
-
-def _require_no_other_library(named: Keywords, tables: Sequence[Any]) -> None:
-    for name, value in named.items():
-        allowed = (None, "masked", "polars") if name in ("reset", "segments") else (None, "masked")
-        others = tuple(x for x in members(value) if not any(x is table for table in tables))
-        if library_among(others) not in allowed:
-            raise TypeError(
-                "a Series or a frame goes only with its own library's, and NumPy arrays"
+        items, own = list(map(read, call.items)), dict[str, Any]()
+        if len(groups) > 1:
+            own["reset"] = _chosen(call.reset, shape, chosen, "reset")
+            own["initial"] = replaced(
+                call.initial, object, lambda x: _chosen(x, shape[1:], chosen, "initial")
             )
+        try:
+            dtype = library.dtype(frames[id(like)][chosen[0]])
+            return masked.scanned(call, items, axis=0, dtype=dtype, **own)
+        except TypeError as error:
+            raise TypeError(f"column {names[chosen[0]]!r}: {error}") from None
+
+    outcomes, rows = list(map(scanned, groups.values())), kept_labels(call, shape[0])
+    if not outcomes:
+        return Outcome(library.frame([], like, rows, slice(None)))
+
+    def wrap(member: int, like: Any) -> Any:
+        columns = list(frames[id(like)])
+        for chosen, (value, missing, _) in zip(groups.values(), outcomes, strict=True):
+            values = members(value)[member]
+            flat, gaps = replaced((values, missing), np.ndarray, lambda x: x.T.reshape(-1))
+            joined, count = library.written(flat, gaps, columns[chosen[0]]), len(values)
+            for n, i in enumerate(chosen):
+                columns[i] = joined[n * count : (n + 1) * count]
+        return library.frame(columns, like, rows, slice(None))
+
+    first = outcomes[0]
+    places = tuple(range(len(first.value))) if isinstance(first.value, tuple) else 0
+    return _wrapped(
+        call, first if call.out is not None else first._replace(value=places), like, wrap
+    )
 
 
-def call(
-    make: Callable[[Function, Keywords], Library],
-    function: Function,
-    args: Arguments,
-    kwargs: Keywords,
-) -> Any:
-    given = by_name(function, args, kwargs)
-    library = make(function, given)
-    named = _with_options_unwrapped(library, given)
-    frames, series = (items_of(named, kind) for kind in (library.frame_type, library.series_type))
-    if not frames and not series:
-        return call_again(function, named)
-    _require_no_other_library(named, [*frames, *series])
-    if named.get("item_ndim"):
+def run(make: Callable[[Call], Library], given: Call) -> Outcome:
+    library = make(given)
+    call = _with_options_unwrapped(library, given)
+    frames = [x for x in call.items if isinstance(x, library.frame_type)]
+    tables = frames + [x for x in call.items if isinstance(x, library.series_type)]
+    if not tables:
+        return dispatch.run(call)
+    if call is not given or len(tables) < len(call.items):
+        call = _alone(call, tables)
+    if call.item_ndim:
         raise ValueError("item_ndim does not go with a Series or a frame; pass a tuple of columns")
-    like, axis = [*frames, *series][0], named.get("axis")
-    axis = _AXES.get(axis, axis) if isinstance(axis, str) else axis
-    named["axis"] = axis = 0 if axis is None else as_axis(axis, len(like.shape))
-    library.require_aligned([*frames, *series], axis)
+    like, axis = (
+        tables[0],
+        _AXES.get(call.axis, call.axis) if isinstance(call.axis, str) else call.axis,
+    )
+    axis = 0 if axis is None else as_axis(axis, len(like.shape))
+    library.require_aligned(tables, axis)
     if not frames:
-        return _as_series(library, function, named, like)
+        return _as_series(library, call, like)
     if any(frame.shape != like.shape for frame in frames):
         raise ValueError(f"the frames must have one shape, not {[x.shape for x in frames]}")
     if axis:
-        refuse_extra_output(named, "the columns' names")
-    needs_one_array = "stream" in named or named.get("out") is not None
-    uniform = needs_one_array and all(len({*frame.dtypes}) == 1 for frame in frames)
-    whole = axis or uniform or all(map(library.is_one_array, frames))
-    return (_as_matrix if whole else _by_column)(library, function, named, like)
+        refuse_extra_output(call, "the columns' names")
+    if axis or all(library.matrix(frame) is not None for frame in frames):
+        return _as_matrix(library, call, like, axis)
+    return _by_dtype(library, call, like)

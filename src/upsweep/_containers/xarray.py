@@ -6,19 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from upsweep._api.arguments import as_axis, as_integer
-from upsweep._containers import call_again
-from upsweep._containers.arguments import (
-    Arguments,
-    Keywords,
-    by_name,
-    items_of,
-    kept_labels,
-    like_inputs,
-    members,
-    refuse_extra_output,
-    replaced,
-)
+from upsweep._calls import dispatch
+from upsweep._calls.call import Call, Outcome, replaced
+from upsweep._calls.checks import as_axis, as_integer
+from upsweep._containers.labels import kept_labels, like_inputs, refuse_extra_output
 
 Dims = tuple[Hashable, ...]
 
@@ -54,54 +45,47 @@ def _labelled(
     return result
 
 
-def _flattened(named: Keywords) -> Keywords:
-    x = named["x"]
-    reset: Any = named.get("reset")
+def _stacked(call: Call) -> Call:
+    """The call on one dimension, which keeps every coordinate."""
+    x, reset = call.x, call.reset
     if isinstance(reset, xr.DataArray):
         reset = reset.variable.set_dims(x.sizes).data.reshape(-1)
     elif np.ndim(reset) == x.ndim:
         reset = np.broadcast_to(reset, x.shape).reshape(-1)
-    return named | {"x": x.stack({_FLAT: x.dims}, create_index=False), "reset": reset}
+    return call._replace(x=x.stack({_FLAT: x.dims}, create_index=False), reset=reset)
 
 
-def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-    named = by_name(function, args, kwargs)
-    given = [x for value in named.values() for x in members(value) if isinstance(x, xr.DataArray)]
+def _outcome(call: Call, bare: Call, wrap: Callable[[Any], Any]) -> Outcome:
+    outcome = dispatch.run(bare)
+    return outcome._replace(value=wrap(outcome.value) if call.out is None else call.out)
+
+
+def run(call: Call) -> Outcome:
+    given = [x for x in call.data if isinstance(x, xr.DataArray)]
     if len(given) > 1:
         xr.align(*given, join="exact", copy=False)
-    arrays = sorted(items_of(named, xr.DataArray), key=lambda x: -x.ndim)
+    arrays = sorted((x for x in call.items if isinstance(x, xr.DataArray)), key=lambda x: -x.ndim)
     if not arrays or not arrays[0].ndim:
-        bare = {name: replaced(x, xr.DataArray, lambda x: x.data) for name, x in named.items()}
-        result = call_again(function, bare)
-        if named.get("out") is not None and "stream" not in named:
-            return named["out"]
-        return replaced(result, np.ndarray, xr.DataArray) if arrays else result
-    flattens = function.__name__ in ("cumsum", "cumprod") and named.get("axis") is None
-    if flattens and arrays[0].ndim > 1:
-        return call(function, (), _flattened(named))
+        bare, kind = call.mapped(xr.DataArray, lambda _, x: x.data), np.ndarray if arrays else ()
+        return _outcome(call, bare, lambda value: replaced(value, kind, xr.DataArray))
+    if call.rules.flattens and call.axis is None and arrays[0].ndim > 1:
+        return run(_stacked(call))
 
     dims = tuple(dict.fromkeys(dim for x in arrays for dim in x.dims))
-    if any(np.ndim(x) > len(dims) for x in items_of(named)):
+    if any(np.ndim(x) > len(dims) for x in call.items):
         raise ValueError(f"an array has more axes than the dimensions {dims}; make it a DataArray")
-    item_ndim = as_integer(named.get("item_ndim", 0), "item_ndim", least=0)
-    axis = _axis(named.get("axis"), dims, item_ndim)
+    item_ndim = as_integer(call.item_ndim, "item_ndim", least=0)
+    axis = _axis(call.axis, dims, item_ndim)
     dim, others = dims[axis], dims[:axis] + dims[axis + 1 :]
     if any(dim in labels.dims for x in arrays for labels in x.coords.values()):
-        refuse_extra_output(named, f"the coordinates of {dim!r}")
+        refuse_extra_output(call, f"the coordinates of {dim!r}")
     wanted = {"segments": (dim,), "reset": dims[: len(dims) - item_ndim], "initial": others}
+    bare = call.mapped(xr.DataArray, lambda name, x: _arranged(x, wanted.get(name, dims), name))
 
-    def unwrapped(name: str, value: Any) -> Any:
-        own = wanted.get("initial" if name == "state" else name, dims)
-        return replaced(value, xr.DataArray, lambda x: _arranged(x, own, name))
+    def labelled(values: Any, like: Any) -> Any:
+        kept = kept_labels(call, max(x.sizes.get(dim, 0) for x in arrays))
+        return _labelled(values, like, arrays, dims, dim, kept)
 
-    bare = {name: unwrapped(name, value) for name, value in named.items()}
-    result = call_again(function, bare | {"axis": axis})
-    outputs, *carry = result if "stream" in named else (result,)
-    if named.get("out") is None:
-        kept = kept_labels(named, max(x.sizes.get(dim, 0) for x in arrays))
-        outputs = like_inputs(
-            outputs, named, arrays[0], lambda x, like: _labelled(x, like, arrays, dims, dim, kept)
-        )
-    else:
-        outputs = named["out"]
-    return (outputs, *carry) if carry else outputs
+    return _outcome(
+        call, bare._replace(axis=axis), lambda value: like_inputs(value, call, arrays[0], labelled)
+    )

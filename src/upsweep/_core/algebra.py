@@ -8,7 +8,7 @@ from upsweep._core import dtypes, values
 from upsweep._core.expr import I64, DType, Expr, Exprs, Role, substitute, var, variables
 from upsweep._core.forms import Form
 from upsweep._core.operator import Definition
-from upsweep._core.replay import Number, Replayer, Term, common_dtype
+from upsweep._core.replay import Numeral, Replayer, Term, common_dtype
 from upsweep._core.values import Value
 
 DTypes = tuple[DType, ...]
@@ -36,7 +36,7 @@ class Algebra:
     """
 
     def __init__(
-        self, definition: Definition, stored: DTypes, cast: DTypes, initial: Sequence[Number] = ()
+        self, definition: Definition, stored: DTypes, cast: DTypes, initial: Sequence[Numeral] = ()
     ) -> None:
         self.definition = definition
         self.replay = Replayer()
@@ -88,7 +88,7 @@ class Algebra:
             return None
         made = definition.traits.identity(self.state_dtypes[0])
         members = definition.state.unpack(made, "identity")
-        return self.as_state([Number(np.asarray(m).dtype, m) for m in members], "identity")
+        return self.as_state([Numeral(np.asarray(m).dtype, m) for m in members], "identity")
 
     def _new_input(self, dtype: DType) -> Expr:
         self.inputs.append(dtype)

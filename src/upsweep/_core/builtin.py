@@ -27,7 +27,7 @@ class Builtin(Operator):
     __module__ = "upsweep.ops"  # where a pickle finds it by name
 
 
-def either(condition: Any, chosen: Any, otherwise: Any) -> tuple[Any, ...]:
+def where_all(condition: Any, chosen: Any, otherwise: Any) -> tuple[Any, ...]:
     return tuple(np.where(condition, a, b) for a, b in zip(chosen, otherwise, strict=True))
 
 
@@ -44,7 +44,7 @@ def _compose(p: Any, q: Any) -> Any:
 def _merge_exponentials(p: Any, q: Any) -> Any:
     """A state (m, r) stands for exp(m) * (1 + r), where m is the greatest item."""
     keeps_lead = p[0] > q[0]
-    lead, trail = either(keeps_lead, p, q), either(keeps_lead, q, p)
+    lead, trail = where_all(keeps_lead, p, q), where_all(keeps_lead, q, p)
     gap = trail[0] - lead[0]
     gap = np.where((p[0] == q[0]) & np.isnan(gap), 0, gap)  # only infinities: a tie has a slope
     return lead[0], lead[1] + (1 + trail[1]) * np.exp(gap)
@@ -60,14 +60,14 @@ def merge_some_moments(p: Any, q: Any) -> Any:
 def merge_moments(p: Any, q: Any) -> Any:
     """The same, where either may be of no items."""
     count, *merged = merge_some_moments(p, q)
-    return count, *either(q[0] == 0, p[1:], either(p[0] == 0, q[1:], merged))
+    return count, *where_all(q[0] == 0, p[1:], where_all(p[0] == 0, q[1:], merged))
 
 
 def lift_moments(x: Any) -> Any:
     return 1.0, x, x - x  # an infinite item has no variance
 
 
-def variance(state: Any, ddof: float) -> Any:
+def variance(state: Any, ddof: Any) -> Any:
     return np.where((state[0] > ddof) & (state[0] > 0), state[2] / (state[0] - ddof), np.nan)
 
 
@@ -82,6 +82,7 @@ mul = Builtin(
 )
 maximum = _extreme("max", np.maximum, np.fmax, bound=0)
 minimum = _extreme("min", np.minimum, np.fmin, bound=1)
+EXTREMES = maximum, minimum
 logaddexp = Builtin(
     "logaddexp",
     _merge_exponentials,
@@ -129,5 +130,5 @@ _SPELLINGS: dict[int, Operator] = {
 }
 
 
-def matching(function: Function) -> Operator | None:
+def matching(function: object) -> Operator | None:
     return _SPELLINGS.get(id(function))

@@ -8,17 +8,19 @@ import functools
 from dataclasses import replace
 
 from upsweep._core import handover
-from upsweep._core.expr import BOOL, U8, select_all, substitute, var, variables
-from upsweep._core.program import Program, segmented
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.chunks import with_program
+from upsweep._core.expr import BOOL, select_all, substitute, var, variables
+from upsweep._core.job import Job, Slot
+from upsweep._core.program import CACHE_SIZE, Program, segmented
 
 
 @functools.lru_cache(CACHE_SIZE)
-def passes(program: Program, has_64_bits: bool = True) -> tuple[Program, Program]:
-    """Both take the resets after `program`'s inputs. The second then takes the first's outputs."""
+def passes(job: Job, has_64_bits: bool) -> tuple[Job, Job]:
+    """The two passes. The second takes the first's results as its last arrays."""
+    program, reset, plain = job.program, job.stop, replace(job, stop=None)
     assert program.combine is not None
-    count, inputs = len(program.state), (*program.inputs, U8)
-    reset = var("item", len(program.inputs), U8).ne(0)
+    assert reset is not None
+    count, inputs = len(program.state), program.inputs
     left = variables("left", program.state)
     # Two more parts: the first item is a reset; a later one is.
     starts, stopped = (var("left", count + i, BOOL) for i in range(2))
@@ -39,6 +41,6 @@ def passes(program: Program, has_64_bits: bool = True) -> tuple[Program, Program
     *right, continues = (handover.received(t, has_64_bits, stored) for t in (*program.state, BOOL))
     whole = select_all(continues, substitute(program.combine, {"right": tuple(right)}), left)
     project = substitute(program.project, {"left": whole})
-    return ahead, segmented(
-        replace(program, inputs=(*inputs, *handed), project=project), reset, None
-    )
+    behind = segmented(replace(program, inputs=(*inputs, *handed), project=project), reset, None)
+    first = replace(plain, program=ahead, results=tuple(map(Slot, handed)))
+    return first, with_program(plain, behind)

@@ -1,15 +1,15 @@
-"""Jobs for one chunk of a longer axis, which take or give the state between chunks."""
+"""Jobs for a part of a job's outputs: its prologue, its body, or one chunk of a longer axis."""
 
 import functools
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 
-from upsweep._core import handover
+from upsweep._core import program as programs
 from upsweep._core.expr import (
     BOOL,
     U8,
-    DType,
     Expr,
     Exprs,
     Operand,
@@ -21,58 +21,63 @@ from upsweep._core.expr import (
     variables,
 )
 from upsweep._core.job import Job, Slot
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.program import CACHE_SIZE, Program, with_inputs
 
 _SMALLEST_NORMAL = sys.float_info.min
-_cached = functools.lru_cache(CACHE_SIZE)
+_cached: Callable[[Callable[[Job], Job]], Callable[[Job], Job]] = functools.lru_cache(CACHE_SIZE)
 
 
-def carrier(dtype: DType) -> DType:
-    """The dtype of an array that holds one part of a state."""
-    return handover.carriers(dtype, has_64_bits=True)[0]
+@_cached
+def body(job: Job) -> Job:
+    """The job that gives one output for each item, and nothing else."""
+    program = replace(job.program, closing=())
+    return replace(job, program=program, results=job.outputs, finals=0, prologue=None)
 
 
-def with_operand(job: Job, dtype: DType) -> tuple[Job, Expr]:
-    """The job with one more operand, and the scalar that it reads there."""
-    inputs, stored = job.program.inputs, carrier(dtype)
-    program = replace(job.program, inputs=(*inputs, stored))
-    job = replace(job, program=program, sources=(*job.sources, Slot(stored)))
-    return job, var("item", len(inputs), stored).cast(dtype)
+@_cached
+def prologue(job: Job) -> Job:
+    """The job that gives the extra output at every position. It reads no item."""
+    assert job.prologue is not None
+    return replace(body(job), program=job.prologue)
 
 
-def with_state(job: Job) -> tuple[Job, Exprs]:
-    """The job with an operand for each part of a state, and the state that it reads there."""
-    parts = []
-    for dtype in job.program.state:
-        job, part = with_operand(job, dtype)
-        parts.append(part)
-    return job, tuple(parts)
+@_cached
+def states(job: Job) -> Job:
+    """The job that gives the finals after every item."""
+    program = replace(job.program, project=job.program.closing, closing=(), exclusive=False)
+    return replace(body(job), program=program, results=job.results[len(job.outputs) :])
+
+
+def with_program(job: Job, program: Program) -> Job:
+    """The job with one more array for each input that `program` has added to its own."""
+    added = map(Slot, program.inputs[len(job.program.inputs) :])
+    return replace(job, program=program, sources=(*job.sources, *added))
 
 
 @_cached
 def resumed(job: Job) -> Job:
-    """It goes on from the state in its last operands."""
-    job, state = with_state(job)
-    return replace(job, program=replace(job.program, opening=state, seeded=True))
+    """The job that goes on from the state in its last arrays."""
+    return with_program(job, programs.resumed(job.program))
 
 
 @_cached
 def closed(job: Job) -> Job:
-    """It also stores each row's last state."""
-    closing = handover.sent(variables("left", job.program.state), has_64_bits=True)
-    return replace(job, program=replace(job.program, closing=closing))
+    """The job that also gives each row's last state."""
+    program = programs.closed(job.program)
+    finals = tuple(Slot(part.dtype) for part in program.closing)
+    return replace(job, program=program, results=job.outputs + finals, finals=len(finals))
 
 
 @_cached
 def alone(job: Job) -> Job:
-    """It scans the chunk as if nothing came before."""
-    program = replace(job.program, opening=None, seeded=False, exclusive=False)
-    return replace(job, program=program, span=None)
+    """The job that scans a chunk as if nothing came before."""
+    program = replace(job.program, opening=None, seeded=False, exclusive=False, blank=None)
+    return replace(job, program=program, windowed=False)
 
 
 @_cached
 def silent(job: Job) -> Job:
-    """For the last state only. A byte for each item keeps the schedule, and so the bits."""
+    """The job for the last state only. A byte for each item keeps the schedule, and so the bits."""
     program = replace(job.program, project=(const(0, U8),), exclusive=False)
     return replace(job, program=program, results=(Slot(BOOL),))
 
@@ -100,13 +105,13 @@ def measured(job: Job) -> Job:
 
 @_cached
 def after_prefix(job: Job) -> Job:
-    """Each output is the state in its last operands, joined to the chunk's own state so far.
+    """Each output is the state in its last arrays, joined to the chunk's own state so far.
 
     The prefix rides in the state, beside a flag that says whether an item has been seen. As an
     input read at every position it would change the schedule.
     """
-    job, given = with_state(job)
-    program, count = job.program, len(job.program.state)
+    program, given = with_inputs(job.program, job.program.state)
+    count = len(program.state)
     assert program.combine is not None
     left, right = variables("left", program.state * 2), variables("right", program.state)
     own, prefix, begun = left[:count], left[count:], var("left", 2 * count, BOOL)
@@ -121,16 +126,14 @@ def after_prefix(job: Job) -> Job:
         opening=(*unused, *given, const(False, BOOL)),
         seeded=True,
     )
-    return replace(job, program=program)
+    return with_program(job, program)
 
 
 @_cached
 def with_summary(job: Job) -> Job:
-    """One more operand marks an item that stands for many, whose state is in the last ones."""
-    job, marked = with_operand(job, BOOL)
-    job, summary = with_state(job)
-    program = job.program
+    """One more array marks an item that stands for many, whose state is in the last ones."""
+    program, (marked, *summary) = with_inputs(job.program, (BOOL, *job.program.state))
     assert program.combine is not None
-    lift = select_all(marked, summary, program.lift)
+    lift = select_all(marked, tuple(summary), program.lift)
     step = substitute(program.combine, {"right": lift})
-    return replace(job, program=replace(program, lift=lift, step=step))
+    return with_program(job, replace(program, lift=lift, step=step))

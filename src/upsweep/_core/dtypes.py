@@ -1,11 +1,13 @@
 """The dtypes that users bring, and the IR scalars that stand for each."""
 
 import importlib
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from upsweep._core.expr import F32, F64, I64, U8, U16, DType
+
+Array: TypeAlias = np.ndarray[Any, Any]
 
 NAT = np.iinfo(np.int64).min
 
@@ -93,6 +95,11 @@ def wide_dtype(dtype: DType) -> DType:
     return {"f": F64, "c": np.dtype(np.complex128)}.get(kind(dtype), dtype)
 
 
+def holds_nan(dtype: DType) -> bool:
+    """Whether it has a value for what is missing: NaN or NaT."""
+    return kind(dtype) in "fcmM"
+
+
 def missing(dtype: DType) -> Any:
     return np.array("NaT", dtype)[()] if dtype.kind in "mM" else np.nan
 
@@ -109,7 +116,7 @@ def bounds(dtype: DType) -> tuple[Any, Any]:
     return -np.inf, np.inf
 
 
-def exactly(value: Any, dtype: DType, argument: str) -> np.ndarray[Any, Any]:
+def exactly(value: Any, dtype: DType, argument: str) -> Array:
     """`value` as an array of `dtype`. Floats may round; any other loss is an error."""
     given = np.asarray(value)
     if given.dtype == dtype:

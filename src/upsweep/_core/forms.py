@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from upsweep._core import trace
-from upsweep._core.blocks import Block, scalars_of
-from upsweep._core.trace import Recorder, Tape, Traced
+from upsweep._core.trace import Tape, Traced, Tracer
+from upsweep._core.unrolled import Unrolled, scalars_of
 
 T = TypeVar("T")
 Shape = tuple[int, ...]
@@ -50,17 +50,17 @@ class Form(NamedTuple):
 SCALAR = Form()
 
 
-def _stand_in(form: Form, recorder: Recorder) -> Any:
+def _argument(form: Form, tracer: Tracer) -> Any:
     if form is SCALAR:
-        return recorder.argument()
-    return form.pack([_block(s, recorder) if s else recorder.argument() for s in form.shapes])
+        return tracer.argument()
+    return form.pack([_unrolled(s, tracer) if s else tracer.argument() for s in form.shapes])
 
 
-def _block(shape: Shape, recorder: Recorder) -> Block:
+def _unrolled(shape: Shape, tracer: Tracer) -> Unrolled:
     scalars = np.empty(shape, object)
     for index in np.ndindex(shape):
-        scalars[index] = recorder.argument()
-    return Block(recorder, scalars)
+        scalars[index] = tracer.argument()
+    return Unrolled(tracer, scalars)
 
 
 def record(
@@ -68,19 +68,30 @@ def record(
 ) -> tuple[Tape, Form]:
     """Trace `function` on arguments of the given forms; return its tape and its result's form."""
     code = getattr(function, "__code__", None)
-    recorder = Recorder(captured, code.co_consts if code else ())
-    result = trace.run(function, recorder, [_stand_in(form, recorder) for form in forms])
+    tracer = Tracer(captured, code.co_consts if code else ())
+    result = trace.run(function, tracer, [_argument(form, tracer) for form in forms])
     if type(result) is Traced:
-        results: tuple[int, ...] = (recorder.number_of(result),)
-        return Tape(tuple(recorder.steps), results), SCALAR
+        results: tuple[int, ...] = (tracer.number_of(result),)
+        return Tape(tuple(tracer.steps), results), SCALAR
     if result is None:
         raise TypeError("an operator's function returned None; it must return the new state")
     members = [scalars_of(m) for m in (result if isinstance(result, tuple) else (result,))]
     if any(isinstance(scalar, tuple) for member in members for scalar in member.flat):
         raise TypeError("a state is a scalar or a flat tuple; it cannot nest tuples")
-    results = tuple(recorder.number_of(scalar) for member in members for scalar in member.flat)
+    results = tuple(tracer.number_of(scalar) for member in members for scalar in member.flat)
     form = Form(tuple(member.shape for member in members), isinstance(result, tuple))
-    return Tape(tuple(recorder.steps), results), form
+    return Tape(tuple(tracer.steps), results), form
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (goal, 1) for size, goal in pairs)
+
+
+def with_length(shape: Sequence[int], axis: int, length: int) -> Shape:
+    changed = list(shape)
+    changed[axis] = length
+    return tuple(changed)
 
 
 def on_axis(axis: int, index: int | slice | None) -> tuple[Any, ...]:

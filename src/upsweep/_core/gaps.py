@@ -1,60 +1,57 @@
-"""Passing over missing items, for any operator and dtype: no identity or NaN stands in for them."""
+"""Programs that pass over missing items, for any operator and dtype.
 
-import functools
+Each adds one part to the state, so no identity or NaN has to stand in for a gap.
+"""
+
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
-from upsweep._core.chunks import with_operand
-from upsweep._core.expr import (
-    BOOL,
-    U8,
-    Expr,
-    Exprs,
-    const,
-    rewrite,
-    select_all,
-    substitute,
-    var,
-    variables,
-)
-from upsweep._core.job import Job, Slot
+from upsweep._core.expr import BOOL, Expr, Exprs, apply, const, select_all, var, variables
 from upsweep._core.program import Program
-from upsweep._core.specialize import CACHE_SIZE
+
+# What a missing item does to the outputs:
+#   stay      it is passed over, and its own output is missing
+#   fill      it is passed over, and outputs are missing until there is a value
+#   identity  it is passed over, and outputs are the identity's until there is a value
+#   spread    its own output and the later ones are missing
+#   nan       it is read as NaN, which the operator itself passes over
+#   count     it is passed over, and a window with too few values is missing
+Treatment = Literal["stay", "fill", "identity", "spread", "nan", "count"]
 
 
-def _shown(program: Program, reset: Expr | None, seen: Expr) -> Exprs:
-    """Before its first value, an exclusive scan shows what it would show at its start."""
-    if not program.exclusive or program.opening is None:
-        return program.project
-    if reset is not None:
-        return rewrite(program.project, lambda node: node | ~seen if node is reset else node)
-    state = select_all(seen, variables("left", program.state), program.opening)
-    return substitute(program.project, {"left": state})
+class Gaps(NamedTuple):
+    treatment: Treatment
+    nan_members: tuple[int, ...] = ()  # the members of an item in which NaN marks a missing one
+    reported: bool = False  # one more output says where the others are missing
 
 
-@functools.lru_cache(CACHE_SIZE)
-def skipped(job: Job, segmented: bool, reports: bool) -> Job:
-    """One more operand marks the missing items. One more result `reports` outputs of no value.
-
-    The state gains a flag: it holds a value. If it does not, its other parts mean nothing.
-    """
-    job, missing = with_operand(job, BOOL)
-    program, count = job.program, len(job.program.state)
+def skipped(program: Program, missing: Expr) -> tuple[Program, Expr]:
+    """The program with a flag, and the flag: the state holds a value, or else means nothing."""
+    count = len(program.state)
     seen, right_seen = var("left", count, BOOL), var("right", count, BOOL)
     left, right = variables("left", program.state), variables("right", program.state)
-    reset = program.lift[-1] if segmented else None
 
     def joined(parts: Exprs, later: Exprs, later_seen: Expr) -> Exprs:
-        chosen = select_all(later_seen, select_all(seen, parts, later), left)
-        if reset is None:
-            return *chosen, seen | later_seen
-        return *chosen[:-1], parts[-1], (seen & ~later[-1]) | later_seen
+        return *select_all(later_seen, select_all(seen, parts, later), left), seen | later_seen
 
-    program = replace(
+    extended = replace(
         program,
         lift=(*program.lift, ~missing),
         step=joined(program.step, program.lift, ~missing),
         combine=program.combine and joined(program.combine, right, right_seen),
-        project=(*_shown(program, reset, seen), *[(~seen).cast(U8)] * reports),
         opening=program.opening and (*program.opening, const(program.seeded, BOOL)),
     )
-    return replace(job, program=program, results=(*job.results, *[Slot(BOOL)] * reports))
+    return extended, seen
+
+
+def tallied(program: Program, how: Literal["add", "or"], each: Expr) -> tuple[Program, Expr]:
+    """The program with a running total of `each` beside its own state, and that total."""
+    earlier, later = (var(role, len(program.state), each.dtype) for role in ("left", "right"))
+    extended = replace(
+        program,
+        lift=(*program.lift, each),
+        step=(*program.step, apply(how, earlier, each)),
+        combine=program.combine and (*program.combine, apply(how, earlier, later)),
+        opening=program.opening and (*program.opening, const(0, each.dtype)),
+    )
+    return extended, earlier

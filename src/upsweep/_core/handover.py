@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from upsweep._core.expr import BOOL, F32, F64, I32, I64, U8, DType, Expr, Exprs, select
+from upsweep._core.expr import F32, F64, I32, I64, DType, Expr, Exprs, select
+from upsweep._core.program import carrier
 
 _ORDINARY = 2.0**60  # sizes within this factor of 1 are not scaled
 _BIAS, _FRACTION_BITS = 1023, 52
@@ -14,7 +15,7 @@ _BIAS, _FRACTION_BITS = 1023, 52
 def carriers(dtype: DType, has_64_bits: bool) -> tuple[DType, ...]:
     """The dtypes of the arrays for one part. A float64 can go as (high + low) * 2**exponent."""
     if has_64_bits or dtype.itemsize < 8:
-        return (U8 if dtype == BOOL else dtype,)
+        return (carrier(dtype),)
     return (F32, F32, I32) if dtype == F64 else (np.dtype(f"{dtype.kind}4"),)
 
 

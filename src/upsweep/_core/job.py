@@ -1,19 +1,19 @@
-"""A program over arrays whose strides, and perhaps whose values, are not known yet.
+"""A checked call with no strides, sizes or values, and the operands that bring those.
 
 A job is the one primitive that frameworks bind. Its derivatives are jobs too.
 """
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from upsweep._core import dtypes
-from upsweep._core.expr import I64, DType, Exprs, substitute, used, variables
-from upsweep._core.forms import Shape, on_axis
+from upsweep._core.expr import I64, DType, Expr, Exprs, substitute, used, variables
+from upsweep._core.forms import Shape, on_axis, with_length
 from upsweep._core.program import Program
+from upsweep._core.window import Window
 
 
 class Slot(NamedTuple):
@@ -31,13 +31,9 @@ class Slot(NamedTuple):
 
 
 class Number(NamedTuple):
-    dtype: DType
-    data: bytes
+    """One value, which is the same at every position and has no gradient."""
 
-    @classmethod
-    def of(cls, value: Any) -> "Number":
-        array = np.asarray(value)
-        return cls(array.dtype, array.tobytes())
+    dtype: DType
 
 
 class Position(NamedTuple):
@@ -61,49 +57,88 @@ def broadcast_shape(slots: Iterable[Slot], operands: Iterable[Sequence[int]]) ->
     return tuple(next((n for n in sizes if n != 1), 1) for sizes in zip(*shapes, strict=True))
 
 
-class Span(NamedTuple):
-    """A `Window` for rows of any length, which give `shrink` fewer outputs than they have items."""
+class Operands(NamedTuple):
+    """What a job is run on: an array for each of its slots, and a value for each of its numbers."""
 
-    size: int
-    lead: int
-    shrink: int = 0
+    arrays: tuple[Any, ...]
+    numbers: tuple[Any, ...] = ()
+    window: Window | None = None
+    start: int = 0  # the position of the first item
+
+    def with_arrays(self, arrays: Iterable[Any]) -> "Operands":
+        return Operands(tuple(arrays), self.numbers, self.window, self.start)
 
 
 @dataclass(frozen=True)
 class Job:
-    """`sources` give the program's inputs, in order. Those that are slots are the operands."""
+    """`sources` give the program's inputs, in order."""
 
     program: Program
     sources: tuple[Source, ...]
     results: tuple[Slot, ...]
     axis: int  # negative, among the leading axes, so that a batch can add more in front
     reverse: bool = False
-    span: Span | None = None
+    windowed: bool = False
     backend: str | None = None
+    finals: int = 0  # how many of the last results hold `program.closing`, at one position
+    prologue: Program | None = None  # gives one more output, which comes first in scan order
+    stop: Expr | None = None  # the reset, if a window reaches past its item and so may meet one
     tangent_of: "tuple[Job, tuple[bool, ...]] | None" = field(default=None, compare=False)
 
     def __repr__(self) -> str:
-        return f"<{'window' if self.span else 'scan'} of {len(self.program.state)} parts>"
+        return f"<{'window' if self.windowed else 'scan'} of {len(self.program.state)} parts>"
 
-    @property
+    def __hash__(self) -> int:
+        return self._hash
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.program, self.sources, self.results, self.axis, self.reverse))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A hash means nothing in another process."""
+        return Job, tuple(getattr(self, each.name) for each in fields(self))
+
+    @functools.cached_property
     def slots(self) -> list[Slot]:
         return [source for source in self.sources if isinstance(source, Slot)]
 
-    def shape(self, operands: Iterable[Sequence[int]]) -> Shape:
-        return broadcast_shape(self.slots, operands)
+    @property
+    def numbers(self) -> list[Number]:
+        return [source for source in self.sources if isinstance(source, Number)]
 
-    def result_shapes(self, operands: Iterable[Sequence[int]]) -> list[Shape]:
-        shape = list(self.shape(operands))
-        shape[self.axis] -= self.span.shrink if self.span else 0
-        return [(*shape, *result.item) for result in self.results]
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        """The results that run along the axis."""
+        return self.results[: len(self.results) - self.finals]
+
+    def shape(self, arrays: Iterable[Any]) -> Shape:
+        """What the leading axes of arrays, or of layouts, broadcast to."""
+        return broadcast_shape(self.slots, (x.shape for x in arrays))
+
+    def result_shapes(self, shape: Shape, window: Window | None) -> list[Shape]:
+        count = shape[self.axis] + bool(self.prologue) - (window.shrink if window else 0)
+        lengths = [count] * len(self.outputs) + [1] * self.finals
+        pairs = zip(lengths, self.results, strict=True)
+        return [with_length(shape, self.axis, length) + slot.item for length, slot in pairs]
 
     def variables(self) -> list[Exprs]:
         """The program's inputs, grouped by source."""
         remaining = iter(variables("item", self.program.inputs))
         return [tuple(next(remaining) for _ in stored_parts(source)) for source in self.sources]
 
+    def reads(self, roots: Exprs) -> tuple[bool, ...]:
+        """For each array, whether `roots` depend on it."""
+        read, pairs = set(used(roots, "item")), zip(self.sources, self.variables(), strict=True)
+        return tuple(any(x.detail[1] in read for x in xs) for s, xs in pairs if type(s) is Slot)
+
+    @functools.cached_property
+    def read_at_outputs(self) -> tuple[bool, ...]:
+        """The arrays that a window reads at its output's position, and not at its items'."""
+        return self.reads(self.program.project)
+
     def pruned(self, keep: int) -> tuple["Job", list[int]]:
-        """Without the sources that it never reads, but for operand `keep`; and which are left."""
+        """The job without the arrays that it never reads, but for `keep`; and which are left."""
         program = self.program
         read = {*program.read_throughout, *used(program.opening or (), "item")}
         operands = [i for i, source in enumerate(self.sources) if isinstance(source, Slot)]
@@ -111,7 +146,9 @@ class Job:
         kept = [
             i
             for i, group in enumerate(groups)
-            if i == operands[keep] or any(x.detail[1] in read for x in group)
+            if i == operands[keep]
+            or isinstance(self.sources[i], Number)
+            or any(x.detail[1] in read for x in group)
         ]
         old = [x for i in kept for x in groups[i]]
         inputs = tuple(x.dtype for x in old)
@@ -124,24 +161,22 @@ class Job:
         return job, [n for n, i in enumerate(operands) if i in kept]
 
 
-class Arrays(Protocol):
-    """The few operations of a framework that jobs are put together with. All are differentiable."""
+class Framework(Protocol):
+    """The few operations of a runner that jobs are put together with."""
 
     @property
     def has_64_bits(self) -> bool: ...
 
-    def run(self, job: Job, operands: Sequence[Any]) -> Sequence[Any]: ...
+    def run(self, job: Job, operands: Operands) -> Sequence[Any]: ...
 
     def broadcast(self, x: Any, shape: Shape) -> Any: ...
-
-    def sum_to(self, x: Any, shape: Shape, dtype: DType) -> Any: ...
 
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any: ...
 
 
-def shifted(arrays: Arrays, x: Any, axis: int, offset: int, length: int) -> Any:
+def shifted(framework: Framework, x: Any, axis: int, offset: int, length: int) -> Any:
     """`y[i] = x[i - offset]` along `axis`, for `length` positions, and zero where there is none."""
     piece = x[on_axis(axis % x.ndim, slice(max(-offset, 0), max(length - offset, 0)))]
     before = min(max(offset, 0), length)
     after = length - before - piece.shape[axis]
-    return arrays.pad(piece, axis % x.ndim, before, after) if before or after else piece
+    return framework.pad(piece, axis % x.ndim, before, after) if before or after else piece

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -14,6 +15,7 @@ from upsweep._core import forms
 from upsweep._core.expr import DType, Exprs
 from upsweep._core.forms import SCALAR, Form
 from upsweep._core.program import Guard
+from upsweep._core.symbols import example_of
 from upsweep._core.trace import Tape
 
 Function = Callable[..., Any]
@@ -38,6 +40,7 @@ class Traits:
     skipping: Operator | None = None  # stands in for it where NaN is to be skipped
     rough: bool = False  # for float32 and narrower, its `exp` and `log1p` may be `ROUGH`
     positional: bool = False  # `lift` also takes the item's position
+    blanks: bool = False  # a window that reaches past its row gives NaN
 
 
 class Definition(NamedTuple):
@@ -52,6 +55,10 @@ class Definition(NamedTuple):
     identity: Tape | None = None
     traits: Traits | None = None
     associative: bool = True
+
+    @property
+    def has_identity(self) -> bool:
+        return bool(self.identity or (self.traits and self.traits.identity))
 
 
 class Operator:
@@ -121,6 +128,13 @@ def name_of(function: Function) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def sees_only_its_arguments(function: FunctionType) -> bool:
+    """Then its code decides its tape, and tracing it again would tell nothing new."""
+    code = function.__code__
+    outside = code.co_names or code.co_freevars or function.__defaults__ or function.__kwdefaults__
+    return not outside and CodeType not in map(type, code.co_consts)
+
+
 def define(
     combine: Function,
     item: Form,
@@ -157,9 +171,9 @@ def with_identity(definition: Definition, identity: Any, captured: list[Any] | N
         return definition
     state, members = definition.state, []
     for member, shape in zip(state.unpack(identity, "identity"), state.shapes, strict=True):
-        given = np.asarray(member)
+        given = np.asarray(example_of(member))
         if given.shape not in (shape, ()) or given.dtype.kind in "SU":
             raise ValueError(f"identity must be a state, {state}, made of numbers")
-        members.append(np.broadcast_to(given, shape).astype(object) if shape else member)
+        members.append(np.broadcast_to(member, shape).astype(object) if shape else member)
     tape, _ = forms.record(lambda: tuple(members), (), captured)
     return definition._replace(identity=tape)

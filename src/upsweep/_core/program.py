@@ -1,11 +1,12 @@
 """A scan as back ends see it: expressions over the scalars in memory, and nothing else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from upsweep._core.expr import (
     BOOL,
+    U8,
     DType,
     Expr,
     Exprs,
@@ -16,6 +17,8 @@ from upsweep._core.expr import (
     var,
     variables,
 )
+
+CACHE_SIZE = 512  # of each cache of programs, and of what is made from them
 
 
 class Guard(NamedTuple):
@@ -47,6 +50,7 @@ class Program:
     closing: Exprs = ()  # what to store once for each row's last state, `left`
     guard: Guard | None = None
     exclusive: bool = False  # project the state before each item, not the one after
+    blank: Exprs | None = None  # constants to store for a window that reaches past its row
 
     @property
     def state(self) -> tuple[DType, ...]:
@@ -105,10 +109,33 @@ def unless_absent(program: Program) -> Exprs:
     return *joined, has_left | has_right
 
 
-def opening_only(program: Program) -> Program:
-    """A program that stores the state before the first item, and reads no item."""
-    assert program.opening is not None
-    opening = program.opening
-    return Program(
-        program.inputs, lift=opening, step=opening, combine=None, project=program.project
+def carrier(dtype: DType) -> DType:
+    """The dtype of an array that holds one part of a state."""
+    return U8 if dtype == BOOL else dtype
+
+
+def with_inputs(program: Program, dtypes: Sequence[DType]) -> tuple[Program, Exprs]:
+    """The program with more inputs, and the scalars of those dtypes that it reads there."""
+    inputs = (*program.inputs, *map(carrier, dtypes))
+    stored = variables("item", inputs)[len(program.inputs) :]
+    return replace(program, inputs=inputs), tuple(map(Expr.cast, stored, dtypes))
+
+
+def closed(program: Program) -> Program:
+    """The program that also stores each row's last state, for `resumed` to go on from."""
+    parts = variables("left", program.state)
+    return replace(program, closing=tuple(part.cast(carrier(part.dtype)) for part in parts))
+
+
+def resumed(program: Program) -> Program:
+    """The program that goes on from a state, whose parts are its last inputs."""
+    program, state = with_inputs(program, program.state)
+    return replace(program, opening=state, seeded=True)
+
+
+def unless_partial(program: Program, is_whole: Expr) -> Program:
+    """The program with its `blank` in `project`, given an expression for where it is not due."""
+    assert program.blank is not None
+    return replace(
+        program, project=select_all(is_whole, program.project, program.blank), blank=None
     )

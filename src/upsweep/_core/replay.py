@@ -24,7 +24,7 @@ from upsweep._core.trace import Tape, number_type
 from upsweep._core.values import Value
 
 
-class Number(NamedTuple):
+class Numeral(NamedTuple):
     """A literal, or captured number `slot`."""
 
     dtype: DType | type
@@ -32,13 +32,13 @@ class Number(NamedTuple):
     slot: int | None = None
 
 
-Term = Value | Number
+Term = Value | Numeral
 
 
-def stand_in(number: Any) -> Number:
+def any_like(number: Any) -> Numeral:
     """Any number of the same type, where only dtypes matter."""
     kind = number_type(number)
-    return Number(kind, 1 if isinstance(kind, type) else np.ones((), kind)[()])
+    return Numeral(kind, 1 if isinstance(kind, type) else np.ones((), kind)[()])
 
 
 def default_dtype(term: Term) -> DType:
@@ -86,7 +86,9 @@ class Replayer:
         if name in ("literal", "captured"):
             dtype = detail[0]
             dtypes.require_supported(np.dtype(dtype), "a number in the operator")
-            return Number(dtype, detail[1]) if name == "literal" else Number(dtype, slot=detail[1])
+            return (
+                Numeral(dtype, detail[1]) if name == "literal" else Numeral(dtype, slot=detail[1])
+            )
         if name == "astype":
             dtypes.require_supported(detail, "astype")
             return values.convert(self._typed(operands[0]), detail)
@@ -104,7 +106,7 @@ class Replayer:
         result = self._ufunc(name, operands)
         if all(isinstance(term.dtype, type) for term in operands):
             # Only while a state's dtype is being found from a Python number, which stays one.
-            return stand_in(result.dtype.type(1).item())
+            return any_like(result.dtype.type(1).item())
         return result
 
     def _ufunc(self, name: str, operands: list[Term]) -> Value:

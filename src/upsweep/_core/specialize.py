@@ -2,17 +2,23 @@
 
 import functools
 import operator
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from upsweep._core import dtypes, values
+import numpy as np
+
+from upsweep._core import dtypes, gaps, values
 from upsweep._core.algebra import Algebra, DTypes
 from upsweep._core.expr import (
     BOOL,
+    F64,
     ROUGH,
+    U8,
     DType,
     Expr,
     Exprs,
+    const,
     rewrite,
     select_all,
     substitute,
@@ -20,11 +26,24 @@ from upsweep._core.expr import (
     variables,
 )
 from upsweep._core.forms import SCALAR, Form
+from upsweep._core.gaps import Gaps, Treatment
+from upsweep._core.job import Number, Position, Slot, Source
 from upsweep._core.operator import Definition
-from upsweep._core.program import Program, opening_only, segmented
-from upsweep._core.replay import Number
+from upsweep._core.program import Program, segmented
+from upsweep._core.replay import Numeral
+from upsweep._core.values import Value
 
-CACHE_SIZE = 512
+
+class Inputs(NamedTuple):
+    """A call's operands, or their sources, in the order that its job takes them.
+
+    The numbers that the operator captured come last.
+    """
+
+    items: tuple[Any, ...]
+    masks: tuple[Any, ...] = ()  # true at missing items
+    resets: tuple[Any, ...] = ()
+    seeds: tuple[Any, ...] = ()
 
 
 class Features(NamedTuple):
@@ -33,90 +52,54 @@ class Features(NamedTuple):
     exclusive: bool = False
     include_initial: bool = False
     skipna: bool = False
-    reset: bool = False
     seed: Literal["state", "item"] | None = None  # what `initial` is given as
-    keep_state: bool = False  # store each row's last state
+    gaps: Gaps | None = None
+    stops_ahead: bool = False  # the resets are left for `centred.passes` to apply
 
 
 class Specialized(NamedTuple):
-    """The inputs are, in order: items, positions, resets, seeds, then captured numbers."""
-
     program: Program
-    opening: Program | None  # writes the extra output of `include_initial`
-    result_dtypes: DTypes
-    state_dtypes: DTypes
-    seed_dtypes: DTypes
+    sources: tuple[Source, ...]
+    outputs: tuple[Slot, ...]
+    finals: tuple[Slot, ...]  # with gaps, the last says which rows have had no value
+    prologue: Program | None
+    stop: Expr | None
     arguments: tuple[tuple[int, DType], ...]  # which captured numbers it takes, and as what
 
 
-@functools.lru_cache(CACHE_SIZE)
-def specialize(
-    definition: Definition,
-    stored: DTypes,
-    cast: DTypes,
-    outs: DTypes | None,
-    features: Features,
-    initial: tuple[Number, ...] = (),
-    seeds: DTypes = (),
-    finals: DTypes = (),
-) -> Specialized:
-    """`outs`, `seeds` and `finals` are dtypes in memory, where they differ from those computed."""
-    algebra = Algebra(definition, stored, cast, initial)
-    outs = outs or algebra.result_dtypes
-    reset = algebra.read(SCALAR, [BOOL])[0].parts[0] if features.reset else None
-    seed_dtypes, seed = _read_seed(algebra, features, seeds)
-    identity = _identity(algebra, features)
-    program = Program(
-        inputs=(),
-        lift=algebra.lift or substitute(algebra.step, {"left": seed or ()}),
-        step=algebra.step,
-        combine=algebra.combine,
-        project=stored_parts(algebra.results, definition.result, outs),
-        opening=seed or (identity if features.exclusive or features.include_initial else None),
-        seeded=seed is not None,
-        exclusive=features.exclusive,
-    )
-    if features.keep_state:
-        closing = stored_parts(
-            algebra.state("left"), definition.state, finals or algebra.state_dtypes
-        )
-        program = replace(program, closing=closing)
-    if features.skipna and identity is not None:
-        program = skipping(program, algebra, identity)
-    program = _guarded(program, algebra)
-    if definition.traits and definition.traits.rough and cast[0].itemsize <= 4:
-        program = program.mapped(lambda roots: rewrite(roots, _roughly))
-    if reset is not None:
-        program = segmented(program, reset, identity)
-    program = with_arguments(program, algebra)
-    opening = opening_only(program) if features.include_initial else None
-    arguments = tuple(algebra.replay.arguments)
-    return Specialized(program, opening, outs, algebra.state_dtypes, seed_dtypes, arguments)
-
-
-def stored_parts(scalars: list[values.Value], form: Form, member_dtypes: DTypes) -> Exprs:
+def _stored(scalars: list[Value], form: Form, member_dtypes: DTypes) -> Exprs:
     encoded = map(values.store, scalars, form.spread(member_dtypes))
     return tuple(part for parts in encoded for part in parts)
 
 
-def _read_seed(algebra: Algebra, features: Features, stored: DTypes) -> tuple[DTypes, Exprs | None]:
+def _any(flags: Iterable[Expr]) -> Expr:
+    return functools.reduce(operator.or_, flags)
+
+
+def _flags(algebra: Algebra, sources: Iterable[Slot]) -> list[Expr]:
+    return [x.parts[0] for s in sources for x in algebra.read(Form((s.item,)), [BOOL])]
+
+
+def _nan(dtype: DType) -> Value:
+    return values.constant(np.array(dtypes.missing(dtype), dtypes.native(dtype)))
+
+
+def _read_seed(algebra: Algebra, features: Features, stored: DTypes) -> Exprs | None:
     if features.seed == "state":
-        seed = algebra.read(algebra.definition.state, stored or algebra.state_dtypes)
-        return algebra.state_dtypes, algebra.as_state(seed)
+        return algebra.as_state(algebra.read(algebra.definition.state, stored))
     if features.seed == "item":
-        dtype = algebra.operands[0].dtype
-        (item,) = algebra.read(SCALAR, stored or [dtype])
-        return (dtype,), algebra.lift_of([values.convert(item, dtype)])
-    return (), None
+        (item,) = algebra.read(SCALAR, stored)
+        return algebra.lift_of([values.convert(item, algebra.operands[0].dtype)])
+    return None
 
 
-def _identity(algebra: Algebra, features: Features) -> Exprs | None:
+def _identity(algebra: Algebra, features: Features, has_resets: bool) -> Exprs | None:
     """The identity, if an output can be one."""
-    unseeded = features.seed is None
+    unseeded, how = features.seed is None, features.gaps and features.gaps.treatment
     needs = {
-        "exclusive=True": features.exclusive and (unseeded or features.reset),
+        "exclusive=True": features.exclusive and (unseeded or has_resets),
         "include_initial=True": features.include_initial and unseeded,
-        "skipna=True": features.skipna,
+        "skipna=True": features.skipna or how in ("identity", "count"),
     }
     option = next((name for name, needed in needs.items() if needed), None)
     identity = algebra.identity() if option else None
@@ -126,30 +109,137 @@ def _identity(algebra: Algebra, features: Features) -> Exprs | None:
     return identity
 
 
-def skipping(program: Program, algebra: Algebra, identity: Exprs) -> Program:
-    """An item with NaN anywhere in it counts as the identity."""
-    missing = functools.reduce(operator.or_, map(values.is_missing, algebra.items))
+def _replacing(program: Program, condition: Expr, state: Exprs) -> Program:
+    """An item counts as `state` where the condition holds."""
     assert program.combine is not None
-    lift = select_all(missing, identity, program.lift)
+    lift = select_all(condition, state, program.lift)
     return replace(program, lift=lift, step=substitute(program.combine, {"right": lift}))
+
+
+def _unless_seen(roots: Exprs, seen: Expr, identity: Exprs | None) -> Exprs:
+    if identity is None:
+        return roots
+    left = variables("left", (part.dtype for part in identity))
+    return substitute(roots, {"left": select_all(seen, left, identity)})
+
+
+def _with_gaps(
+    program: Program, algebra: Algebra, how: Treatment, missing: Expr, identity: Exprs | None
+) -> tuple[Program, Expr]:
+    """The program that treats gaps so, and where its outputs are missing."""
+    never = const(False, BOOL)
+    if how == "nan":
+        return _replacing(
+            program, missing, algebra.lift_of([_nan(algebra.operands[0].dtype)])
+        ), never
+    if how == "spread":
+        return gaps.tallied(program, "or", missing)
+    if how == "count":
+        assert identity is not None
+        program = _replacing(program, missing, identity)
+        program, count = gaps.tallied(program, "add", (~missing).cast(F64))
+        return program, count < algebra.replay.convert(Numeral(float, slot=0), F64).parts[0]
+    program, seen = gaps.skipped(program, missing)
+    if program.exclusive or how == "identity":
+        program = replace(program, project=_unless_seen(program.project, seen, identity))
+    if program.closing:
+        closing = _unless_seen(program.closing, seen, algebra.identity())
+        program = replace(program, closing=(*closing, (~seen).cast(U8)))
+    return program, {"stay": missing, "fill": ~seen, "identity": never}[how]
+
+
+def _marked(project: Exprs, absent: Expr, form: Form, outs: DTypes) -> Exprs:
+    """The outputs, with NaN or NaT in those that are absent and can hold one."""
+    remaining, marked = iter(project), list[Expr]()
+    for dtype in form.spread(outs):
+        parts = tuple(next(remaining) for _ in dtypes.stored_as(dtype))
+        marks = dtypes.holds_nan(dtype) and absent.op != "const"
+        marked += select_all(absent, values.store(_nan(dtype), dtype), parts) if marks else parts
+    return tuple(marked)
 
 
 def _roughly(node: Expr) -> Expr:
     return Expr(node.op, node.dtype, node.args, ROUGH) if node.op in ("exp", "log1p") else node
 
 
-def _guarded(program: Program, algebra: Algebra) -> Program:
-    traits = algebra.definition.traits
-    if traits is None or traits.guard is None or program.state[0].kind != "f":
+def _with_traits(program: Program, algebra: Algebra, cast: DTypes, outs: DTypes) -> Program:
+    if (traits := algebra.definition.traits) is None:
         return program
-    guard = traits.guard(variables("left", program.state), variables("right", program.state))
-    return replace(program, guard=guard)
+    if traits.guard and program.state[0].kind == "f":
+        sides = (variables(role, program.state) for role in ("left", "right"))
+        program = replace(program, guard=traits.guard(*sides))
+    if traits.rough and cast[0].itemsize <= 4:
+        program = program.mapped(lambda roots: rewrite(roots, _roughly))
+    if traits.blanks:
+        program = replace(program, blank=values.store(_nan(outs[0]), outs[0]))
+    return program
 
 
-def with_arguments(program: Program, algebra: Algebra) -> Program:
+def _with_arguments(program: Program, algebra: Algebra) -> Program:
     """Captured numbers become the last inputs: ones that are the same at every position."""
     params = [part for _, dtype in algebra.replay.arguments for part in dtypes.stored_as(dtype)]
     bound = tuple(var("item", i, dtype) for i, dtype in enumerate(params, len(algebra.inputs)))
     if params:
         program = program.mapped(lambda roots: substitute(roots, {"param": bound}))
+        program = replace(program, closing=substitute(program.closing, {"param": bound}))
     return replace(program, inputs=(*algebra.inputs, *params))
+
+
+def specialize(
+    definition: Definition,
+    inputs: Inputs,
+    features: Features,
+    cast: DTypes,
+    initial: tuple[Numeral, ...],
+    outs: DTypes,
+    finals: DTypes,
+) -> Specialized:
+    """`outs` and `finals` are dtypes in memory. With no `finals`, no last state is stored."""
+    algebra = Algebra(definition, tuple(source.dtype for source in inputs.items), cast, initial)
+    masks, resets = _flags(algebra, inputs.masks), _flags(algebra, inputs.resets)
+    seed = _read_seed(algebra, features, tuple(source.dtype for source in inputs.seeds))
+    identity = _identity(algebra, features, bool(resets))
+    program = Program(
+        inputs=(),
+        lift=algebra.lift or substitute(algebra.step, {"left": seed or ()}),
+        step=algebra.step,
+        combine=algebra.combine,
+        project=_stored(algebra.results, definition.result, outs),
+        opening=seed or (identity if features.exclusive or features.include_initial else None),
+        seeded=seed is not None,
+        closing=_stored(algebra.state("left"), definition.state, finals) if finals else (),
+        exclusive=features.exclusive,
+    )
+    if features.skipna and identity is not None:
+        program = _replacing(program, _any(map(values.is_missing, algebra.items)), identity)
+    program = _with_traits(program, algebra, cast, outs)
+    prologue, reported = None, bool(features.gaps and features.gaps.reported)
+    if features.include_initial and (first := program.opening):
+        shown = program.project + (const(0, U8),) * reported
+        prologue = Program((), first, first, None, shown)
+    if features.gaps:
+        members = definition.item.group(algebra.items)
+        masks += (values.is_missing(x) for i in features.gaps.nan_members for x in members[i])
+        program, absent = _with_gaps(
+            program, algebra, features.gaps.treatment, _any(masks), identity
+        )
+        project = _marked(program.project, absent, definition.result, outs)
+        program = replace(program, project=project + (absent.cast(U8),) * reported)
+        identity = identity and (*identity, const(0, program.state[-1]))
+    reset = _any(resets) if resets else None
+    if reset is not None and not features.stops_ahead:
+        program = segmented(program, reset, identity)
+
+    arguments, unseen = tuple(algebra.replay.arguments), bool(finals and features.gaps)
+    items, *others = inputs
+    others_in_turn = [source for group in others for source in group]
+    numbers = (Number(dtype) for _, dtype in arguments)
+    return Specialized(
+        _with_arguments(program, algebra),
+        (*items, *[Position()] * algebra.positional, *others_in_turn, *numbers),
+        (*map(Slot, outs, definition.result.shapes), *[Slot(BOOL)] * reported),
+        (*map(Slot, finals, definition.state.shapes), *[Slot(BOOL)] * unseen),
+        prologue and _with_arguments(prologue, algebra),
+        reset if features.stops_ahead else None,
+        arguments,
+    )

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from upsweep._core.arithmetic import UFUNCS
+from upsweep._core.symbols import example_of
 
 Step = tuple[Any, ...]
 
@@ -35,7 +36,14 @@ class Tape(NamedTuple):
     results: tuple[int, ...]
 
 
-class Recorder:
+class Parameter:
+    """In a built-in operator, stands for the float that its call gives as number `slot`."""
+
+    def __init__(self, slot: int) -> None:
+        self.slot = slot
+
+
+class Tracer:
     """Collects one tape.
 
     Numbers go to `captured`, to become kernel arguments, unless they are among `literals` (the
@@ -61,12 +69,14 @@ class Recorder:
     def number_of(self, value: Any) -> int:
         """The position of `value` on the tape, which it joins if it is a number."""
         if type(value) is Traced:
-            if value.recorder is not self:
+            if value.tracer is not self:
                 raise TypeError("an operator used a value that it kept from an earlier call")
             return value.position
+        if type(value) is Parameter:
+            return self._append(("captured", (float, value.slot)))
         if isinstance(value, np.ndarray) and value.ndim == 0:
             return self.number_of(value[()])
-        if not isinstance(value, NUMBERS):
+        if not isinstance(example_of(value), NUMBERS):
             raise TypeError(
                 f"an operator can use only numbers and its arguments, not {type(value).__name__}. "
                 "A captured array belongs in xs: pass a tuple, and take it from the state"
@@ -89,7 +99,7 @@ class Recorder:
 
 def number_type(number: Any) -> np.dtype[Any] | type:
     """A dtype, or the type of a Python number, which takes the dtype of what it meets."""
-    if isinstance(number, bool | np.generic | np.ndarray):
+    if isinstance(number := example_of(number), bool | np.generic | np.ndarray):
         return np.asarray(number).dtype
     return int if isinstance(number, int) else float if isinstance(number, float) else complex
 
@@ -102,7 +112,7 @@ def _reflected(name: str) -> Callable[..., Any]:
     return lambda self, other: self.call(name, other, self)
 
 
-class Symbolic:
+class Traceable:
     """Python's operators and NumPy's functions, each sent to `call` under its NumPy name."""
 
     __slots__ = ()
@@ -170,23 +180,23 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return a
 
 
-class Traced(Symbolic):
+class Traced(Traceable):
     """A scalar that an operator is computing with."""
 
-    __slots__ = ("position", "recorder")
+    __slots__ = ("position", "tracer")
 
-    def __init__(self, recorder: Recorder, position: int) -> None:
-        self.recorder = recorder
+    def __init__(self, tracer: Tracer, position: int) -> None:
+        self.tracer = tracer
         self.position = position
 
     def call(self, name: str, *operands: Any, detail: Any = None) -> Any:
         for operand in operands:
-            if type(operand) is not Traced and isinstance(operand, Symbolic):
+            if type(operand) is not Traced and isinstance(operand, Traceable):
                 return operand.call(name, *operands, detail=detail)
-        return self.recorder.record(name, *operands, detail=detail)
+        return self.tracer.record(name, *operands, detail=detail)
 
     def __index__(self) -> NoReturn:
-        self.recorder.refused = True
+        self.tracer.refused = True
         raise TypeError(_CONVERTED)
 
     __float__ = __int__ = __complex__ = __index__
@@ -195,10 +205,10 @@ class Traced(Symbolic):
         return "<traced scalar>"
 
 
-def run(function: Callable[..., Any], recorder: Recorder, arguments: Sequence[Any]) -> Any:
+def run(function: Callable[..., Any], tracer: Tracer, arguments: Sequence[Any]) -> Any:
     try:
         return function(*arguments)
     except (IndexError, ValueError) as error:
-        if recorder.refused:  # NumPy replaces the error of __index__ and __float__ with its own
+        if tracer.refused:  # NumPy replaces the error of __index__ and __float__ with its own
             raise TypeError(_CONVERTED) from error
         raise

@@ -24,8 +24,7 @@ from upsweep._core.expr import (
     variables,
 )
 from upsweep._core.job import Job
-from upsweep._core.program import Program
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.program import CACHE_SIZE, Program
 from upsweep._gradients.calculus import ONE, ZERO, backward, scale, total
 from upsweep._gradients.drafts import (
     Draft,

@@ -1,5 +1,6 @@
 """A job that is being made from another, by adding sources and choosing results."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -8,7 +9,7 @@ from dataclasses import replace
 from upsweep._core import dtypes, handover, values
 from upsweep._core.expr import F64, I64, DType, Expr, Exprs, var, variables
 from upsweep._core.job import Job, Number, Position, Slot, Source, stored_parts
-from upsweep._core.program import Program
+from upsweep._core.program import Program, unless_partial
 from upsweep._gradients.calculus import ONE, ZERO, forward
 
 Mask = tuple[bool, ...]
@@ -23,8 +24,19 @@ def stored_derivative(slot: Slot, parts: Iterable[Expr]) -> Exprs:
 
 def projected(job: Job) -> list[Exprs]:
     """The program's outputs, grouped by result."""
-    remaining = iter(job.program.project)
+    remaining = iter(job.program.project + job.program.closing)
     return [tuple(itertools.islice(remaining, len(stored_parts(slot)))) for slot in job.results]
+
+
+def blank_at_nan(program: Program) -> Program:
+    """A window that NaN has spread through is blank too, so that no derivative passes it."""
+    if program.blank is None:
+        return program
+    parts = (x for x in variables("left", program.state) if x.dtype.kind == "f")
+    if not (numbers := [x.eq(x) for x in parts]):
+        return program
+    shown = unless_partial(program, functools.reduce(Expr.__and__, numbers)).project
+    return replace(program, project=shown)
 
 
 def operand_variables(job: Job) -> list[Exprs]:
@@ -66,8 +78,8 @@ class Draft:
     def position(self, from_end: bool = False) -> Expr:
         return self._add(Position(from_end))[0]
 
-    def integer(self, value: int) -> Expr:
-        return self._add(Number.of(I64.type(value)))[0]
+    def integer(self) -> Expr:
+        return self._add(Number(I64))[0]
 
     def read(self, slot: Slot) -> Exprs:
         stored = iter(self._add(slot))

@@ -1,15 +1,27 @@
 """Running the jobs of reverse mode, in any framework. None stands for a derivative of zero."""
 
+import functools
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
-from upsweep._core import dtypes
-from upsweep._core.forms import Shape
-from upsweep._core.job import Arrays, Job, shifted
+from upsweep._core import chunks, dtypes
+from upsweep._core.expr import DType
+from upsweep._core.forms import Shape, with_length
+from upsweep._core.job import Framework, Job, Operands, shifted
 from upsweep._gradients.adjoint import adjoint
 from upsweep._gradients.drafts import Mask
-from upsweep._gradients.windows import decomposed
+from upsweep._gradients.windows import decomposed, sizes_of
+
+
+class Differentiable(Framework, Protocol):
+    def sum_to(self, x: Any, shape: Shape, dtype: DType) -> Any: ...
+
+
+class Unread(NamedTuple):
+    """It stands for an array of which only the shape is needed."""
+
+    shape: Shape
 
 
 def spread(mask: Sequence[bool], values: Sequence[Any]) -> list[Any]:
@@ -18,80 +30,110 @@ def spread(mask: Sequence[bool], values: Sequence[Any]) -> list[Any]:
     return [next(remaining) if chosen else None for chosen in mask]
 
 
-def operands_needed(job: Job, wanted: Mask, has_64_bits: bool) -> Mask:
-    """Which operands `pullback` may read. Of the others it needs only the shapes."""
+def arrays_needed(job: Job, wanted: Mask, has_64_bits: bool) -> Mask:
+    """Which arrays `pullback` may read. Any other may be `Unread`."""
     given = tuple(result.is_inexact for result in job.results)
     if not any(given) or not any(wanted):
         return (False,) * len(wanted)
-    if (
-        job.span
-        or (plan := adjoint(job, wanted, given, has_64_bits, (False,) * len(wanted))).states
-    ):
+    if job.windowed or job.finals:
         return (True,) * len(wanted)
-    return tuple(i in plan.taken for i in range(len(wanted)))
+    states, _, taken = adjoint(chunks.body(job), wanted, given, has_64_bits, (False,) * len(wanted))
+    seeds = _read_by_prologue(job)
+    return tuple(states is not None or i in taken or seeds[i] for i in range(len(wanted)))
+
+
+def _read_by_prologue(job: Job) -> Mask:
+    return job.reads(job.prologue.lift if job.prologue else ())
 
 
 def pullback(
-    arrays: Arrays, job: Job, operands: Sequence[Any], wanted: Mask, cotangents: Sequence[Any]
+    framework: Differentiable, job: Job, operands: Operands, wanted: Mask, cotangents: Sequence[Any]
 ) -> list[Any]:
-    """The gradient of each wanted operand. For a complex one that is d/d(real) + i d/d(imag)."""
-    given = tuple(x is not None for x in cotangents)
+    """The gradient of each wanted array. For a complex one that is d/d(real) + i d/d(imag)."""
+    given, arrays = tuple(x is not None for x in cotangents), operands.arrays
     if not any(given) or not any(wanted):
-        return [None] * len(operands)
-    if job.span:
-        gradients = _through_window(arrays, job, operands, wanted, cotangents)
+        return [None] * len(arrays)
+    if job.finals or job.prologue:
+        return _through_parts(framework, job, operands, wanted, cotangents)
+    if job.windowed:
+        gradients = _through_window(framework, job, operands, wanted, cotangents)
     else:
-        states, backward, taken = adjoint(
-            job, wanted, given, arrays.has_64_bits, _summed(job, operands)
-        )
-        available = [*operands, *compress(cotangents, given)]
-        available += arrays.run(states, operands) if states else ()
-        gradients = spread(wanted, arrays.run(backward, [available[i] for i in taken]))
+        widened = _summed(job, arrays)
+        states, backward, taken = adjoint(job, wanted, given, framework.has_64_bits, widened)
+        available = [*arrays, *compress(cotangents, given)]
+        available += framework.run(states, operands) if states else ()
+        found = framework.run(backward, operands.with_arrays(available[i] for i in taken))
+        gradients = spread(wanted, found)
     return [
-        None if full is None else arrays.sum_to(full, tuple(x.shape), slot.dtype)
-        for full, x, slot in zip(gradients, operands, job.slots, strict=True)
+        None if full is None else framework.sum_to(full, tuple(x.shape), slot.dtype)
+        for full, x, slot in zip(gradients, arrays, job.slots, strict=True)
     ]
 
 
-def _summed(job: Job, operands: Sequence[Any]) -> Mask:
-    """The operands of half floats that are broadcast, whose gradients must be added up wider."""
-    shape, pairs = job.shape(x.shape for x in operands), zip(job.slots, operands, strict=True)
+def _summed(job: Job, arrays: Sequence[Any]) -> Mask:
+    """The arrays of half floats that are broadcast, whose gradients must be added up wider."""
+    shape, pairs = job.shape(arrays), zip(job.slots, arrays, strict=True)
     return tuple(dtypes.is_half(slot.dtype) and slot.leading(x.shape) != shape for slot, x in pairs)
 
 
-def _through_window(
-    arrays: Arrays, job: Job, operands: Sequence[Any], wanted: Mask, cotangents: Sequence[Any]
+def _through_parts(
+    framework: Differentiable, job: Job, operands: Operands, wanted: Mask, cotangents: Sequence[Any]
 ) -> list[Any]:
-    assert job.span is not None
-    (size, lead, shrink), axis = job.span, job.axis
-    length = job.shape(x.shape for x in operands)[axis]
-    count, padding = length - shrink, size - 1 - lead
-    padded_length = count + size - 1
+    """The sum of what comes back through the body, the prologue and the finals."""
+    shape, count = job.shape(operands.arrays), len(job.outputs)
+    axis, length = len(shape) + job.axis, shape[job.axis]
+
+    def moved(given: Sequence[Any], offset: int, length: int) -> list[Any]:
+        return [None if x is None else shifted(framework, x, axis, offset, length) for x in given]
+
+    opens, outputs = job.prologue is not None and not job.reverse, cotangents[:count]
+    found = [
+        pullback(framework, chunks.body(job), operands, wanted, moved(outputs, -opens, length))
+    ]
+    if job.finals:
+        finals = moved(cotangents[count:], 0 if job.reverse else length - 1, length)
+        found.append(pullback(framework, chunks.states(job), operands, wanted, finals))
+    if job.prologue is not None:
+        seeds = _read_by_prologue(job)
+        firsts = operands.with_arrays(
+            x if is_seed else Unread(with_length(x.shape, axis, 1))
+            for x, is_seed in zip(operands.arrays, seeds, strict=True)
+        )
+        own, first = (
+            tuple(map(bool.__and__, wanted, seeds)),
+            moved(outputs, 0 if opens else -length, 1),
+        )
+        found.append(pullback(framework, chunks.prologue(job), firsts, own, first))
+    return [functools.reduce(_add, terms) for terms in zip(*found, strict=True)]
+
+
+def _through_window(
+    framework: Differentiable, job: Job, operands: Operands, wanted: Mask, cotangents: Sequence[Any]
+) -> list[Any]:
+    arrays, window, axis = operands.arrays, operands.window, job.axis
+    assert window is not None
+    size, length = window.size, job.shape(arrays)[axis]
+    count = length - window.shrink
+    padded_length, numbers = count + size - 1, (*operands.numbers, *sizes_of(window))
 
     def moved(xs: Sequence[Any], offset: int, length: int) -> list[Any]:
-        return [None if x is None else shifted(arrays, x, axis, offset, length) for x in xs]
+        return [None if x is None else shifted(framework, x, axis, offset, length) for x in xs]
 
-    def stretched(shape: Shape) -> Shape:
-        return tuple(length if i == len(shape) + axis else n for i, n in enumerate(shape))
-
-    suffixes, prefixes, join, taken = decomposed(job, arrays.has_64_bits)
-    padded = moved(
-        [arrays.broadcast(x, stretched(x.shape)) for x in operands], padding, padded_length
-    )
-    available = [*operands, *moved(arrays.run(suffixes, padded), 0, count)]
-    available += moved(arrays.run(prefixes, padded), 1 - size, count)
+    suffixes, prefixes, join, taken = decomposed(job, framework.has_64_bits)
+    stretched = [framework.broadcast(x, with_length(x.shape, axis, length)) for x in arrays]
+    padded = Operands(tuple(moved(stretched, window.back, padded_length)), numbers)
+    available = [*arrays, *moved(framework.run(suffixes, padded), 0, count)]
+    available += moved(framework.run(prefixes, padded), 1 - size, count)
     varying = [*wanted, *(slot.is_inexact for slot in suffixes.results * 2)]
-    joined = [available[i] for i in taken]
-    found = pullback(arrays, join, joined, tuple(varying[i] for i in taken), cotangents)
+    joined = padded.with_arrays(available[i] for i in taken)
+    found = pullback(framework, join, joined, tuple(varying[i] for i in taken), cotangents)
     found = spread([i in taken for i in range(len(available))], found)
 
-    own, halves = found[: len(operands)], found[len(operands) :]
-    parts = len(suffixes.results)
-    behind = pullback(arrays, suffixes, padded, wanted, moved(halves[:parts], 0, padded_length))
-    ahead = pullback(
-        arrays, prefixes, padded, wanted, moved(halves[parts:], size - 1, padded_length)
-    )
-    gradients = moved(list(map(_add, behind, ahead)), -padding, length)
+    own, halves, parts = found[: len(arrays)], found[len(arrays) :], len(suffixes.results)
+    behind = pullback(framework, suffixes, padded, wanted, moved(halves[:parts], 0, padded_length))
+    later = moved(halves[parts:], size - 1, padded_length)
+    ahead = pullback(framework, prefixes, padded, wanted, later)
+    gradients = moved(list(map(_add, behind, ahead)), -window.back, length)
     return list(map(_add, gradients, own))
 
 

@@ -3,13 +3,15 @@
 import functools
 from dataclasses import replace
 
-from upsweep._core.expr import F64, Expr, Exprs, var
-from upsweep._core.job import Job
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core import chunks
+from upsweep._core.expr import F64, Expr, Exprs, const, var
+from upsweep._core.job import Job, Slot
+from upsweep._core.program import CACHE_SIZE
 from upsweep._gradients.calculus import forward
 from upsweep._gradients.drafts import (
     Draft,
     Mask,
+    blank_at_nan,
     operand_variables,
     projected,
     stored_derivative,
@@ -20,7 +22,8 @@ from upsweep._gradients.drafts import (
 @functools.lru_cache(CACHE_SIZE)
 def tangent_job(job: Job, active: Mask) -> Job:
     """Takes the operands and then the tangents of the `active`; gives those of inexact results."""
-    program, draft = job.program, Draft(job)
+    job, draft = replace(original := job, program=blank_at_nan(job.program)), Draft(job)
+    program = job.program
     tangents: dict[Expr, Expr] = {}
     for slot, group, is_active in zip(job.slots, operand_variables(job), active, strict=True):
         if is_active:
@@ -33,15 +36,27 @@ def tangent_job(job: Job, active: Mask) -> Job:
     def extended(state: Exprs) -> Exprs:
         return *state, *forward(tuple(state[i] for i in parts), tangents)
 
-    results = [pair for pair in zip(job.results, projected(job), strict=True) if pair[0].is_inexact]
+    def derivatives(pairs: list[tuple[Slot, Exprs]]) -> Exprs:
+        return tuple(x for slot, y in pairs for x in stored_derivative(slot, forward(y, tangents)))
+
+    results, count = list(zip(job.results, projected(job), strict=True)), len(job.outputs)
+    outputs, finals = (
+        [r for r in rs if r[0].is_inexact] for rs in (results[:count], results[count:])
+    )
+    project = derivatives(outputs)
     dual = replace(
         program,
         lift=extended(program.lift),
         step=extended(program.step),
         combine=program.combine and extended(program.combine),
         opening=program.opening and extended(program.opening),
-        project=tuple(
-            x for slot, shown in results for x in stored_derivative(slot, forward(shown, tangents))
-        ),
+        project=project,
+        closing=derivatives(finals),
+        blank=program.blank and tuple(const(0, x.dtype) for x in project),
     )
-    return replace(draft.finished(dual, [slot for slot, _ in results]), tangent_of=(job, active))
+    return replace(
+        draft.finished(dual, [slot for slot, _ in outputs + finals]),
+        finals=len(finals),
+        prologue=job.prologue and tangent_job(chunks.prologue(job), active).program,
+        tangent_of=(original, active),
+    )

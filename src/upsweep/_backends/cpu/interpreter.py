@@ -1,79 +1,48 @@
-"""Python's and NumPy's C interfaces, as compiled code sees them."""
+"""Python's C interface, as compiled code sees it.
+
+Its functions need not be visible to the linker, and code on disk cannot hold their addresses. So
+each module has a table of them, which is filled when it is loaded.
+"""
 
 import ctypes
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-import numpy as np
-
-from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Function, Type, Val
+from upsweep._backends.cpu import jit
+from upsweep._codegen.llvm.builder import POINTER, Function, Module, Type, Val
 
 T = TypeVar("T")
 
 _METH_FASTCALL = 0x80
-_HEADER = object.__basicsize__  # it ends with the object's type
+_TABLE = "imports"
 
 
-def call_python(fn: Function, result: Type, name: str, *arguments: Val) -> Val:
-    """Call a function of the interpreter, which need not be visible to the linker."""
-    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-    return fn.call(result, fn.pointer(address), *arguments)
+def python_functions(names: str) -> dict[str, int]:
+    functions = {name: getattr(ctypes.pythonapi, name) for name in names.split()}
+    return {name: ctypes.cast(f, ctypes.c_void_p).value or 0 for name, f in functions.items()}
 
 
-def has_type(value: Val, kind: type) -> Val:
-    return (value + (_HEADER - 8)).load(POINTER).eq(value.fn.pointer(id(kind)))
+class Imports:
+    """The addresses that a module takes from the process, by name."""
 
+    def __init__(self, addresses: Mapping[str, int]) -> None:
+        self._addresses = addresses
 
-def retained(value: Val) -> Val:
-    call_python(value.fn, VOID, "Py_IncRef", value)
-    return value
+    def address(self, fn: Function, name: str) -> Val:
+        count = len(self._addresses)
+        fn.module.parts[_TABLE] = f"@{_TABLE} = global [{count} x ptr] zeroinitializer, align 8"
+        table = fn.constant(f"@{_TABLE}", POINTER)
+        return (table + 8 * list(self._addresses).index(name)).load(POINTER)
 
+    def call(self, fn: Function, result: Type, name: str, *arguments: Val) -> Val:
+        return fn.call(result, self.address(fn, name), *arguments)
 
-def release(value: Val) -> None:
-    """It may be null."""
-    call_python(value.fn, VOID, "Py_DecRef", value)
-
-
-def none(fn: Function) -> Val:
-    return fn.pointer(id(None))
-
-
-def data_of(array: Val) -> Val:
-    return (array + _HEADER).load(POINTER)
-
-
-def bits_of(scalar: Val, size: int) -> Val:
-    """Those of a NumPy scalar, as a word."""
-    bits = (scalar + _HEADER).load(Type(f"i{8 * size}"))
-    return bits if bits.type == WORD else bits.convert("zext", WORD)
-
-
-class ArrayHeader(NamedTuple):
-    """The fields that NumPy's binary interface fixes, since its own macros read them."""
-
-    rank: Val
-    shape: Val
-    strides: Val
-    dtype: Val  # its address, or for plain numbers an odd code: an unpickled array has its own copy
-    itemsize: Val
-    writeable: Val
-
-
-def _dtype_word(dtype: Val) -> Val:
-    fields = dtype + _HEADER
-    order = (fields + 10).load(Type("i8")).convert("zext", WORD)
-    number = (fields + 12).load(INT).convert("sext", WORD)
-    has_no_metadata = (fields + 40).load(POINTER).is_null()
-    is_plain = (number >= 0) & (number < np.dtype(object).num) & has_no_metadata
-    return is_plain.choose((number * 256 + order) * 2 + 1, dtype.convert("ptrtoint", WORD))
-
-
-def header_of(array: Val) -> ArrayHeader:
-    fields = array + _HEADER
-    rank, flags = ((fields + offset).load(INT).convert("zext", WORD) for offset in (8, 48))
-    shape, strides, dtype = ((fields + offset).load(POINTER) for offset in (16, 24, 40))
-    itemsize = (dtype + _HEADER + 24).load()
-    return ArrayHeader(rank, shape, strides, _dtype_word(dtype), itemsize, flags & 0x400)
+    def loaded(self, key: Any, define: Callable[[], Module]) -> jit.Code:
+        """The module, which stays for the rest of the process."""
+        code = immortal(jit.Code(key, lambda: str(define())))
+        table = (ctypes.c_void_p * len(self._addresses)).from_address(code.address(_TABLE))
+        table[:] = list(self._addresses.values())
+        return code
 
 
 def immortal(thing: T) -> T:
@@ -96,7 +65,8 @@ _new_function = ctypes.PYFUNCTYPE(
 )(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
-def method(name: str, address: int) -> Callable[[object], Callable[..., Any]]:
-    """Makes built-in functions of code that takes a bound object, arguments and their count."""
-    definition = immortal(_MethodDef(name.encode(), address, _METH_FASTCALL, None))
-    return lambda bound: _new_function(definition, bound, None)
+def method(code: jit.Code, name: str, bound: object) -> Callable[..., Any]:
+    """A built-in function, of code that takes the bound object, its arguments and their count."""
+    definition = immortal(_MethodDef(name.encode(), code.address(name), _METH_FASTCALL, None))
+    function: Callable[..., Any] = _new_function(definition, bound, None)
+    return function

@@ -2,11 +2,14 @@
 
 import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from upsweep._codegen.llvm.compiler import LOCK, Target, optimized
+from upsweep._backends import cache
+from upsweep._codegen.llvm.compiler import VERSION, Target, optimized
+from upsweep._codegen.lock import COMPILING
 
 _X86_LEVELS = {"avx512": ("x86-64-v4", "avx512vl"), "avx2": ("x86-64-v3", "avx2")}
 
@@ -23,7 +26,7 @@ def instruction_sets() -> dict[str, Target]:
 
 @functools.cache
 def target() -> Target:
-    with LOCK:
+    with COMPILING:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         name, available = os.environ.get("UPSWEEP_CPU") or "native", instruction_sets()
@@ -32,26 +35,37 @@ def target() -> Target:
     return available[name]
 
 
-def _optimized(source: str) -> tuple[Any, Any]:
+def _machine() -> Any:
     triple, cpu, features = target()
-    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
-    return optimized(source, machine), machine
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
 
 
-class Library:
-    """Machine code, which lives as long as this object does."""
+def compiled(source: str) -> bytes:
+    machine = _machine()
+    return bytes(machine.emit_object(optimized(source, machine)))
 
-    def __init__(self, source: str) -> None:
-        with LOCK:
-            self._engine = llvm.create_mcjit_compiler(*_optimized(source))
+
+class Code:
+    """Machine code, which lives as long as this object does.
+
+    `source` is called only if the cache on disk has nothing for `key`. So it must not hold an
+    address, or anything else of this process.
+    """
+
+    def __init__(self, key: Any, source: Callable[[], str]) -> None:
+        with COMPILING:
+            code = cache.fetch(("cpu", VERSION, target(), key), lambda: compiled(source()))
+            nothing = llvm.parse_assembly("", llvm.create_context())
+            self._engine = llvm.create_mcjit_compiler(nothing, _machine())
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 
     def address(self, name: str) -> int:
-        with LOCK:
+        with COMPILING:
             return int(self._engine.get_global_value_address(name))
 
 
 def assembly(source: str) -> str:
-    with LOCK:
-        module, machine = _optimized(source)
-        return str(machine.emit_assembly(module))
+    with COMPILING:
+        machine = _machine()
+        return str(machine.emit_assembly(optimized(source, machine)))

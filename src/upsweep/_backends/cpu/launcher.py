@@ -1,30 +1,19 @@
-"""From Python to a kernel: a built-in function, compiled once, that takes arrays directly.
-
-A call through ctypes would cost more than NumPy's whole scan of a short array.
-"""
+"""From Python to a kernel: scratch memory, threads and the GIL, in code that is compiled once."""
 
 import ctypes
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from upsweep._backends import Launch
+from upsweep._backends import cache
 from upsweep._backends.cpu import jit, openmp, pool
-from upsweep._backends.cpu.interpreter import (
-    call_python,
-    data_of,
-    immortal,
-    method,
-    none,
-    retained,
-)
+from upsweep._backends.cpu.pool import PYTHON
 from upsweep._backends.cpu.task import Task
 from upsweep._codegen.llvm import atomics, kernel
-from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Cell, Function, Module, Val
-from upsweep._codegen.llvm.compiler import LOCK
+from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Cell, Module, Val
 
 _STACK_BYTES = 1024  # of scratch memory; for a short scan, malloc would be a tenth of the time
 
@@ -38,17 +27,11 @@ class Resources(NamedTuple):
     scratch_bytes: Any  # for each thread, and once more for what they share
 
 
-class _Words(np.ndarray[Any, Any]):
-    """A launch's kernel, resources and plan. It keeps the kernel's code alive."""
+class Planned(NamedTuple):
+    """A kernel, and the words for one launch of it: its address, `Resources` and its plan."""
 
-    library: jit.Library
-
-
-def _data_pointers(fn: Function, arrays: Val, count: Val) -> Val:
-    pointers = fn.emit(POINTER, f"alloca ptr, {count}")
-    with fn.loop(0, count * 8, 8) as offset:
-        (pointers + offset).store(data_of((arrays + offset).load(POINTER)))
-    return pointers
+    code: jit.Code
+    words: Sequence[Any]
 
 
 def _resources(words: Val) -> Resources:
@@ -63,7 +46,7 @@ def _define_execute(module: Module, triple: str) -> None:
     size = resources.scratch_bytes * (resources.workers + 2) + 3 * atomics.LINE
     found, on_heap = Cell(fn, fn.allocate(f"[{_STACK_BYTES} x i8]")), size > _STACK_BYTES
     with fn.when(on_heap):
-        found.set(call_python(fn, POINTER, "PyMem_RawMalloc", size))
+        found.set(PYTHON.call(fn, POINTER, "PyMem_RawMalloc", size))
     with fn.when((memory := found.get()).is_null()):
         fn.finish(fn.constant(0, INT))
     shared = memory + (-memory.convert("ptrtoint", WORD) & (atomics.LINE - 1))
@@ -76,7 +59,7 @@ def _define_execute(module: Module, triple: str) -> None:
 
     def succeed() -> None:
         with fn.when(on_heap):
-            call_python(fn, VOID, "PyMem_RawFree", memory)
+            PYTHON.call(fn, VOID, "PyMem_RawFree", memory)
         fn.finish(fn.constant(1, INT))
 
     with (
@@ -90,57 +73,54 @@ def _define_execute(module: Module, triple: str) -> None:
 
 
 def _define_launch(module: Module) -> None:
-    fn = module.function("launch", POINTER, bound=POINTER, arrays=POINTER, count=WORD)
-    bound, arrays, count = fn.parameters
-    operands, words = _data_pointers(fn, arrays, count), data_of(bound)
+    """The same for a caller that holds the GIL."""
+    fn = module.function("launch", INT, words=POINTER, operands=POINTER)
+    words, operands = fn.parameters
     resources, thread = _resources(words), Cell(fn, fn.null())
     fn.call(VOID, pool.HIRE, resources.workers)
     with fn.when(resources.releases_gil.ne(0)):
-        thread.set(call_python(fn, POINTER, "PyEval_SaveThread"))
+        thread.set(PYTHON.call(fn, POINTER, "PyEval_SaveThread"))
     ran = fn.call(INT, "execute", words, operands, fn.word(1))
     with fn.when(resources.releases_gil.ne(0)):
-        call_python(fn, VOID, "PyEval_RestoreThread", thread.get())
-    with fn.when(ran.eq(0)):
-        fn.finish(call_python(fn, POINTER, "PyErr_NoMemory"))
-    fn.finish(retained(none(fn)))
+        PYTHON.call(fn, VOID, "PyEval_RestoreThread", thread.get())
+    fn.finish(ran)
 
 
-def _source(triple: str) -> str:
-    module = Module()
+def _module() -> Module:
+    module, triple = Module(), jit.target().triple
     pool.define(module, triple)
     _define_execute(module, triple)
     _define_launch(module)
-    return str(module)
+    return module
 
 
-@functools.cache
-def runtime() -> jit.Library:
-    library = immortal(jit.Library(_source(jit.target().triple)))
-    forget = functools.partial(pool.forget_workers, library.address(pool.NAME))
+@cache.once
+def runtime() -> jit.Code:
+    code = PYTHON.loaded("runtime", _module)
+    forget = functools.partial(pool.forget_workers, code.address(pool.NAME))
     os.register_at_fork(after_in_child=forget)
-    return library
+    return code
 
 
-@functools.cache
-def _launcher() -> Callable[[object], Launch]:
-    return method("launch", runtime().address("launch"))
+class Launch:
+    """A launch through ctypes. It is slower than a shortcut, but reads no struct of Python's."""
 
+    def __init__(self, planned: Planned) -> None:
+        self._code, self._words = planned.code, np.array(planned.words, np.int64)
+        signature = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+        self._launch = signature(runtime().address("launch"))
 
-def bind(library: jit.Library, resources: Resources, plan: Sequence[int]) -> Launch:
-    words = np.array([library.address(kernel.NAME), *resources, *plan], np.int64).view(_Words)
-    words.library = library
-    with LOCK:
-        return _launcher()(words)
+    def __call__(self, *operands: np.ndarray[Any, Any]) -> None:
+        addresses = (ctypes.c_void_p * len(operands))(*(x.ctypes.data for x in operands))
+        if not self._launch(self._words.ctypes.data, addresses):
+            raise MemoryError
 
-
-def words_for_native_call(launch: Any) -> int:
-    """What `execute` takes to do as `launch` does. Workers start now, while the GIL is held."""
-    words: _Words = launch.__self__
-    hire = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(runtime().address(pool.HIRE))
-    hire(int(Resources(*words[1 : 1 + len(Resources._fields)]).workers))
-    return words.ctypes.data
+    def for_native_call(self) -> int:
+        """The words for `execute`. Workers start now, while the GIL is held."""
+        hire = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(runtime().address(pool.HIRE))
+        hire(int(Resources(*self._words[1 : 1 + len(Resources._fields)]).workers))
+        return self._words.ctypes.data
 
 
 def share_threads_with(library: str) -> None:
-    with LOCK:
-        openmp.adopt(runtime().address(pool.NAME), library)
+    openmp.adopt(runtime().address(pool.NAME), library)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from upsweep._backends.cpu.interpreter import call_python
+from upsweep._backends.cpu.interpreter import Imports, python_functions
 from upsweep._backends.cpu.task import Task, taken_up
 from upsweep._codegen.llvm import atomics
 from upsweep._codegen.llvm.builder import (
@@ -27,6 +27,14 @@ from upsweep._codegen.llvm.builder import (
 NAME, HIRE = "pool", "hire"
 MAX_WORKERS = 255
 _SPIN_NANOSECONDS = 50_000  # about what it costs to be put to sleep and woken
+
+PYTHON = Imports(
+    python_functions(
+        "PyThread_allocate_lock PyThread_free_lock PyThread_acquire_lock PyThread_release_lock "
+        "PyThread_start_new_thread PyMem_RawMalloc PyMem_RawFree "
+        "PyEval_SaveThread PyEval_RestoreThread"
+    )
+)
 
 _TAKEN, _STARTED, _LAST_USE, OPENMP = 0, 8, 16, 24  # the pool's header
 _STATE, _TASK, _THREAD, _ALARM = 0, 8, 16, 24  # a mailbox
@@ -46,7 +54,7 @@ def _now(fn: Function) -> Val:
 
 def _sleep_until_rung(mailbox: Val) -> None:
     alarm = (mailbox + _ALARM).load(POINTER)
-    call_python(mailbox.fn, INT, "PyThread_acquire_lock", alarm, mailbox.fn.constant(1, INT))
+    PYTHON.call(mailbox.fn, INT, "PyThread_acquire_lock", alarm, mailbox.fn.constant(1, INT))
 
 
 def define(module: Module, triple: str) -> None:
@@ -85,15 +93,15 @@ def _define_hire(module: Module) -> None:
         with fn.repeat() as leave_if:
             leave_if(started.load() >= wanted)
             mailbox = _mailbox(started.load())
-            alarm = call_python(fn, POINTER, "PyThread_allocate_lock")
+            alarm = PYTHON.call(fn, POINTER, "PyThread_allocate_lock")
             leave_if(alarm.is_null())
             (mailbox + _STATE).store(_IDLE)
             (mailbox + _ALARM).store(alarm)
             _sleep_until_rung(mailbox)  # takes the lock, which is free, so that the worker blocks
             entry = fn.constant("@worker", POINTER)
-            failed = call_python(fn, WORD, "PyThread_start_new_thread", entry, mailbox).eq(-1)
+            failed = PYTHON.call(fn, WORD, "PyThread_start_new_thread", entry, mailbox).eq(-1)
             with fn.when(failed):
-                call_python(fn, VOID, "PyThread_free_lock", alarm)
+                PYTHON.call(fn, VOID, "PyThread_free_lock", alarm)
             leave_if(failed)
             started.store(started.load() + 1)
         atomics.store(pool + _TAKEN, 0)
@@ -125,7 +133,7 @@ class Team:
                 (mailbox + _TASK).store(record)
                 (mailbox + _THREAD).store(worker + 1)
                 with fn.when(atomics.update("xchg", mailbox + _STATE, _POSTED).eq(_ASLEEP)):
-                    call_python(fn, VOID, "PyThread_release_lock", (mailbox + _ALARM).load(POINTER))
+                    PYTHON.call(fn, VOID, "PyThread_release_lock", (mailbox + _ALARM).load(POINTER))
         yield
         with fn.loop(0, size) as worker:
             state = _mailbox(worker) + _STATE

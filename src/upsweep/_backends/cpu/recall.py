@@ -1,213 +1,223 @@
-"""Recognising a call that was seen before, and repeating its launch, in compiled code.
+"""Recognising a kind of call, and following the script that was recorded for it, in compiled code.
 
-In Python, just reading the arguments' layouts takes longer than a short scan. A call's key has the
-layout of each array and how it overlaps the others, the value of each number, the code of each
-function, and the address of anything else. So whoever stores a key keeps those objects alive.
+In Python, just reading the arguments' layouts takes longer than a short scan. A call's key has what
+no script can vary: the dtype and rank of each array, the type of each number, the code of each
+function, and any other value itself. The rest are the script's inputs.
 """
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from upsweep._backends import Launch
-from upsweep._backends.cpu import jit
-from upsweep._backends.cpu.interpreter import (
-    bits_of,
-    call_python,
-    data_of,
-    has_type,
-    header_of,
-    immortal,
-    method,
-    none,
-    release,
-    retained,
-)
+from upsweep._backends.cpu import launcher, replay, structs
+from upsweep._backends.cpu.interpreter import Imports, immortal, method, python_functions
 from upsweep._codegen.llvm.builder import (
     INT,
     POINTER,
+    VOID,
     WORD,
-    Cell,
     Function,
     Index,
     Module,
     Type,
     Val,
 )
+from upsweep._core.symbols import LIMIT
 
-_MOST_ARGUMENTS, _MOST_RANK = 20, 8
-_MOST_WORDS = 2 + _MOST_ARGUMENTS * (5 + 2 * _MOST_RANK + _MOST_ARGUMENTS)
-_ARRAY, _INTEGER, _FLOAT, _FUNCTION = range(4)  # no object has such an address
-SCALARS = (np.int32, np.int64, np.float32, np.float64)
+INTEGERS, FLOATS = (int, np.int64, np.int32), (float, np.float64, np.float32)
 
-
-class Shortcut(NamedTuple):
-    """An integer here numbers the call's arrays: its arguments, and then a new one."""
-
-    launch: Launch
-    operands: tuple[int | np.ndarray, ...]
-    returned: int
-    allocate: Callable[[], np.ndarray] | None
-    kept: object
+_MOST_KEYED, _MOST_INPUTS = 128, 256
+_INPUTS = 16 + 8 * _MOST_KEYED  # a description has two counts, in bytes, the key, and the inputs
+# Small integers in the key say what follows. They start past those that equal False and True.
+_NUMBER, _TUPLE, _COUNTED = 2, 3, 4
+_MARKS = tuple(range(256))
+_FUNCTIONS = (
+    "PyBytes_AsString PyDict_Next PyDict_Size PyFloat_AsDouble PyFunction_GetCode "
+    "PyLong_AsLongLongAndOverflow PySet_Contains PyTuple_GetItem PyTuple_Size PyType_IsSubtype"
+)
 
 
-class _Key:
-    """Writes a call's words, and lists its arrays."""
-
-    def __init__(self, fn: Function, arrays: Val) -> None:
-        self.fn, self.arrays, self.count = fn, arrays, Cell(fn, 0)
-        self.words, self.size = fn.allocate(f"[{_MOST_WORDS} x i64]"), Cell(fn, 0)
-        self.extents = fn.allocate(f"[{2 * _MOST_ARGUMENTS} x i64]")
-
-    def add(self, *words: Index) -> None:
-        for word in words:
-            (self.words + self.size.get()).store(word)
-            self.size.set(self.size.get() + 8)
-
-    def give_up_if(self, condition: Val) -> None:
-        with self.fn.when(condition):
-            self.fn.finish(retained(none(self.fn)))
-
-    def add_value(self, value: Val) -> None:
-        fn, before = self.fn, self.size.get()
-        with fn.when(has_type(value, np.ndarray)):
-            self._add_array(value)
-        with fn.when(has_type(value, int)):
-            overflow = fn.allocate("i32")
-            self.add(
-                _INTEGER, call_python(fn, WORD, "PyLong_AsLongLongAndOverflow", value, overflow)
-            )
-            self.give_up_if(overflow.load(INT).ne(0))
-        with fn.when(has_type(value, float)):
-            self.add(_FLOAT, call_python(fn, Type("double"), "PyFloat_AsDouble", value))
-        for kind in SCALARS:
-            with fn.when(has_type(value, kind)):
-                self.add(id(kind) + 1, bits_of(value, np.dtype(kind).itemsize))
-        with fn.when(has_type(value, FunctionType)):
-            self.add(_FUNCTION, call_python(fn, POINTER, "PyFunction_GetCode", value))
-        with fn.when(self.size.get().eq(before)):
-            self.add(value)
-
-    def _add_array(self, array: Val) -> None:
-        fn, header, count = self.fn, header_of(array), self.count.get()
-        self.give_up_if(header.rank > _MOST_RANK)
-        self.add(_ARRAY, header.dtype, header.writeable + header.rank)
-        start = data_of(array).convert("ptrtoint", WORD)
-        low, high = Cell(fn, start), Cell(fn, start + header.itemsize)
-        with fn.loop(0, header.rank * 8, 8) as axis:
-            size, stride = (header.shape + axis).load(), (header.strides + axis).load()
-            self.add(size, stride)
-            low.set(low.get() + ((size - 1) * stride).at_most(0))
-            high.set(high.get() + ((size - 1) * stride).at_least(0))
-        with fn.loop(0, count) as other:
-            extent = self.extents + other * 16
-            overlap = (extent.load() < high.get()) & (low.get() < (extent + 8).load())
-            self.add(overlap.choose((low.get() - extent.load()) * 2 + 1, 0))
-        (self.extents + count * 16).store(low.get())
-        (self.extents + count * 16 + 8).store(high.get())
-        (self.arrays + count * 8).store(array)
-        self.count.set(count + 1)
+def inputs_of(x: np.ndarray[Any, Any]) -> list[int]:
+    """An array's inputs. A number has one, as has a tuple before its members' own: its address."""
+    return [id(x), x.ctypes.data, *x.shape, *x.strides]
 
 
-def _member(sequence: Val, index: Index) -> Val:
-    return call_python(sequence.fn, POINTER, "PyTuple_GetItem", sequence, sequence.fn.word(index))
+class _Description:
+    """A call's key and inputs, as they are written down."""
+
+    def __init__(self, imports: Imports, memory: Val) -> None:
+        self.fn, self._imports, self._memory = memory.fn, imports, memory
+        self.key, self.inputs = memory + 16, memory + _INPUTS
+
+    @property
+    def keyed(self) -> Val:
+        return self._memory.load() // 8
+
+    def has_room(self, keyed: int, inputs: Index) -> Val:
+        left = _MOST_INPUTS - (self._memory + 8).load() // 8
+        return (self.keyed <= _MOST_KEYED - keyed) & (left >= inputs)
+
+    def _append(self, count: Val, start: Val, words: tuple[Val, ...]) -> None:
+        size = count.load()
+        for i, word in enumerate(words):
+            (start + size + 8 * i).store(word)
+        count.store(size + 8 * len(words))
+
+    def add_to_key(self, *objects: Val) -> None:
+        self._append(self._memory, self.key, objects)
+
+    def add_inputs(self, *words: Val) -> None:
+        self._append(self._memory + 8, self.inputs, words)
+
+    def mark(self, number: Index) -> Val:
+        marks = self._imports.address(self.fn, "marks")
+        return (marks + number * 8).load(POINTER)
 
 
-def _call(function: Val, arguments: Val, count: Index) -> Val:
-    fn = function.fn
-    no_keywords = fn.null()
-    given = function, arguments, fn.word(count), no_keywords
-    return call_python(fn, POINTER, "PyObject_Vectorcall", *given)
+def _define_describe(module: Module, imports: Imports) -> None:
+    """It adds a value to a description, and returns whether it could."""
+    fn = module.function("describe", INT, memory=POINTER, value=POINTER)
+    memory, value = fn.parameters
+    described, kind = _Description(imports, memory), structs.field(value, "type")
+
+    def give_up_unless(condition: Val) -> None:
+        with fn.when(condition.eq(0)):
+            fn.finish(fn.constant(0, INT))
+
+    def finish(*keyed: Val) -> None:
+        described.add_to_key(*keyed)
+        fn.finish(fn.constant(1, INT))
+
+    def is_among(*types: type) -> Val:
+        first, *others = (kind.eq(imports.address(fn, each.__name__)) for each in types)
+        for other in others:
+            first |= other
+        return first
+
+    give_up_unless(described.has_room(3, 1))
+    with fn.when(is_among(np.ndarray)):
+        rank, flags = structs.field(value, "rank"), structs.field(value, "flags")
+        give_up_unless(described.has_room(2, rank * 2 + 2))
+        described.add_inputs(value, structs.field(value, "data"))
+        for name in ("shape", "strides"):
+            with fn.loop(0, rank * 8, 8) as axis:
+                described.add_inputs((structs.field(value, name) + axis).load())
+        writeable = (flags & structs.WRITEABLE).ne(0).convert("zext", WORD)
+        finish(described.mark(rank * 2 + writeable + _COUNTED), structs.field(value, "dtype"))
+    with fn.when(is_among(type(None), bool)):
+        finish(value)
+    with fn.when(is_among(*INTEGERS)):
+        overflow = fn.allocate("i32")
+        number = imports.call(fn, WORD, "PyLong_AsLongLongAndOverflow", value, overflow)
+        give_up_unless(overflow.load(INT).eq(0) & (number < LIMIT) & (number > -LIMIT))
+        described.add_inputs(number)
+        finish(described.mark(_NUMBER), kind)
+    with fn.when(is_among(*FLOATS)):
+        described.add_inputs(imports.call(fn, Type("double"), "PyFloat_AsDouble", value))
+        finish(described.mark(_NUMBER), kind)
+    with fn.when(is_among(FunctionType)):
+        finish(imports.call(fn, POINTER, "PyFunction_GetCode", value))
+    with fn.when(imports.call(fn, INT, "PySet_Contains", imports.address(fn, "keyed"), kind) > 0):
+        finish(value)
+    give_up_unless(imports.call(fn, INT, "PyType_IsSubtype", kind, imports.address(fn, "tuple")))
+    count = imports.call(fn, WORD, "PyTuple_Size", value)
+    give_up_unless(count < _MOST_KEYED)
+    described.add_inputs(value)
+    described.add_to_key(described.mark(_TUPLE), kind, described.mark(count + _COUNTED))
+    with fn.loop(0, count) as index:
+        member = imports.call(fn, POINTER, "PyTuple_GetItem", value, index)
+        give_up_unless(fn.call(INT, "describe", memory, member))
+    finish()
 
 
-def _define_describe(module: Module) -> None:
-    """Gives the key of a function, its arguments and its keywords as bytes, or else None."""
-    fn = module.function("describe", POINTER, call=POINTER, arrays=POINTER)
-    call, arrays = fn.parameters
+def _described(fn: Function, imports: Imports, call: Val) -> _Description:
+    """The function returns None here if the call has no description."""
     function, args, kwargs = ((call + 8 * i).load(POINTER) for i in range(3))
-    key, count = _Key(fn, arrays), call_python(fn, WORD, "PyTuple_Size", args)
-    total = count + call_python(fn, WORD, "PyDict_Size", kwargs)
-    key.give_up_if(total > _MOST_ARGUMENTS)
-    key.add(function, count)
+    memory = fn.allocate(f"[{_INPUTS + 8 * _MOST_INPUTS} x i8]")
+    memory.store(0)
+    (memory + 8).store(0)
+    described, count = _Description(imports, memory), imports.call(fn, WORD, "PyTuple_Size", args)
+
+    def describe(value: Val) -> None:
+        with fn.when(fn.call(INT, "describe", memory, value).eq(0)):
+            fn.finish(replay.retained(imports, imports.address(fn, "None")))
+
+    described.add_to_key(function, described.mark(count.at_most(_MOST_KEYED) + _COUNTED))
+    with fn.loop(0, count) as index:
+        describe(imports.call(fn, POINTER, "PyTuple_GetItem", args, index))
     position, name, value = (fn.allocate("i64") for _ in range(3))
     position.store(0)
-    with fn.loop(0, total) as index:
-        with fn.when(index < count):
-            value.store(_member(args, index))
-        with fn.when(index >= count):
-            call_python(fn, INT, "PyDict_Next", kwargs, position, name, value)
-            key.add(name.load())
-        key.add_value(value.load(POINTER))
-    fn.finish(call_python(fn, POINTER, "PyBytes_FromStringAndSize", key.words, key.size.get()))
+    with fn.loop(0, imports.call(fn, WORD, "PyDict_Size", kwargs)):
+        imports.call(fn, INT, "PyDict_Next", kwargs, position, name, value)
+        describe(name.load(POINTER))
+        describe(value.load(POINTER))
+    return described
 
 
-def _define_take(module: Module) -> None:
-    """Gives the result, or null with an error set."""
-    fn = module.function("take", POINTER, shortcut=POINTER, arrays=POINTER)
-    shortcut, arrays = fn.parameters
-    launch, sources, returned, allocate = (_member(shortcut, i) for i in range(4))
+def _define_recall(module: Module, imports: Imports) -> None:
+    fn = module.function("recall", POINTER, bound=POINTER, call=POINTER, count=WORD)
+    call = fn.parameters[1]
+    described, arguments = _described(fn, imports, call), fn.allocate("[4 x ptr]")
+    key = replay.new_tuple(imports, described.key, described.keyed)
 
-    def place(number: Val) -> Val:
-        return arrays + call_python(fn, WORD, "PyLong_AsSsize_t", number) * 8
-
-    home = place(returned)
-    with fn.when(allocate.eq(none(fn))):
-        retained(home.load(POINTER))
-    with fn.when(allocate.ne(none(fn))):
-        home.store(_call(allocate, arrays, 0))
-    with fn.when((result := home.load(POINTER)).is_null()):
+    def finish(result: Val, *owned: Val) -> None:
+        for each in (key, *owned):
+            imports.call(fn, VOID, "Py_DecRef", each)
         fn.finish(result)
-    count = call_python(fn, WORD, "PyTuple_Size", sources)
-    operands = fn.emit(POINTER, f"alloca ptr, {count}")
-    with fn.loop(0, count) as index:
-        (operands + index * 8).store(source := _member(sources, index))
-        with fn.when(has_type(source, int)):
-            (operands + index * 8).store(place(source).load(POINTER))
-    with fn.when((outcome := _call(launch, operands, count)).is_null()):
-        release(result)
-        fn.finish(outcome)
-    release(outcome)
-    fn.finish(result)
 
+    def follow(source: str, count: int) -> None:
+        """Return what the first script that applies gives, among those that `source` has."""
+        given = imports.address(fn, source), arguments, fn.word(count), fn.null()
+        with fn.when((found := imports.call(fn, POINTER, "PyObject_Vectorcall", *given)).is_null()):
+            finish(found)
+        with fn.loop(0, imports.call(fn, WORD, "PyTuple_Size", found)) as index:
+            pair = imports.call(fn, POINTER, "PyTuple_GetItem", found, index)
+            words = imports.call(fn, POINTER, "PyTuple_GetItem", pair, fn.word(0))
+            script = imports.call(fn, POINTER, "PyBytes_AsString", words)
+            with fn.when(
+                (result := fn.call(POINTER, replay.NAME, script, described.inputs)).ne(script)
+            ):
+                finish(result, found)
+        imports.call(fn, VOID, "Py_DecRef", found)
 
-def _define_method(module: Module, name: str) -> tuple[Function, Val, Val]:
-    """Its start, which finds the call's key and its arrays."""
-    fn = module.function(name, POINTER, find=POINTER, call=POINTER, count=WORD)
-    arrays = fn.allocate(f"[{_MOST_ARGUMENTS + 1} x ptr]")
-    return fn, fn.call(POINTER, "describe", fn.parameters[1], arrays), arrays
-
-
-def _define_recall(module: Module) -> None:
-    fn, key, arrays = _define_method(module, "recall")
     with fn.when(key.is_null()):
         fn.finish(key)
-    (argument := fn.allocate("ptr")).store(key)
-    shortcut = _call(fn.parameters[0], argument, 1)
-    release(key)
-    with fn.when(shortcut.is_null() | shortcut.eq(none(fn))):
-        fn.finish(shortcut)
-    result = fn.call(POINTER, "take", shortcut, arrays)
-    release(shortcut)
-    fn.finish(result)
+    arguments.store(key)
+    (arguments + 8).store(imports.address(fn, "nothing"))
+    follow("find", 2)
+    for i in range(3):
+        (arguments + 8 * (i + 1)).store((call + 8 * i).load(POINTER))
+    follow("learn", 4)
+    finish(replay.retained(imports, imports.address(fn, "None")))
 
 
-class Recall(NamedTuple):
-    """Both take a function, a tuple of arguments and a dict of keywords, and may give None."""
+def compiled(
+    known: dict[Any, Any], learn: Callable[..., Any], keyed: Collection[type]
+) -> Callable[[Any, Any, Any], Any]:
+    """The function that takes a function, a tuple of arguments and a dict of keywords.
 
-    key: Callable[..., bytes | None]
-    result: Callable[..., Any]
+    It gives what a script does, or else None. `known` has a tuple of scripts for each key. If none
+    applies, `learn` takes the key and the call, and gives more. Values of the types in the set
+    `keyed` never change.
+    """
+    marks = immortal(np.array(list(map(id, _MARKS)), np.uintp))
+    kinds = np.ndarray, type(None), bool, *INTEGERS, *FLOATS, FunctionType, tuple
+    objects = {"find": known.get, "learn": learn, "keyed": keyed, "None": None, "nothing": ()}
+    objects |= {kind.__name__: kind for kind in kinds}
+    imports = Imports(
+        python_functions(f"{replay.FUNCTIONS} {_FUNCTIONS}")
+        | {name: id(immortal(thing)) for name, thing in objects.items()}
+        | {"marks": marks.ctypes.data, "launch": launcher.runtime().address("launch")}
+        | {"PyArray_NewFromDescr": structs.array_maker()}
+    )
 
+    def module() -> Module:
+        made = Module()
+        replay.define(made, imports)
+        _define_describe(made, imports)
+        _define_recall(made, imports)
+        return made
 
-@functools.cache
-def compiled(find: Callable[[bytes], Shortcut | None]) -> Recall:
-    module = Module()
-    _define_describe(module)
-    _define_take(module)
-    _define_recall(module)
-    fn, key, _ = _define_method(module, "key")
-    fn.finish(key)
-    library = immortal(jit.Library(str(module)))
-    return Recall(*(method(name, library.address(name))(find) for name in ("key", "recall")))
+    return method(imports.loaded(("recall", tuple(structs.FIELDS.items())), module), "recall", None)

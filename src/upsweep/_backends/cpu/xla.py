@@ -4,15 +4,16 @@ The offsets are those of the structures in XLA's `ffi/api/c_api.h`, version 0.3,
 """
 
 import ctypes
-import functools
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from upsweep._backends import Launch
-from upsweep._backends.cpu import interpreter, jit, launcher
-from upsweep._codegen.llvm.builder import INT, POINTER, Function, Index, Module, Val
+from upsweep._backends import cache
+from upsweep._backends.cpu import launcher
+from upsweep._backends.cpu.interpreter import Imports
+from upsweep._codegen.llvm.builder import INT, POINTER, WORD, Function, Index, Module, Val
 
 _VERSION = (0, 3)
 _EXTENSION, _API, _ARGUMENTS, _RESULTS, _ATTRIBUTE_VALUES = 8, 16, 40, 80, 160  # of a call frame
@@ -27,7 +28,7 @@ _RESOURCE_EXHAUSTED, _FAILED_PRECONDITION = 8, 9
 
 # An executable can be saved and loaded elsewhere, where its launch's address means nothing.
 _PROCESS = secrets.randbits(63)
-_in_executables: dict[int, Launch] = {}
+_in_executables: dict[tuple[launcher.Launch, ...], np.ndarray[Any, Any]] = {}
 
 
 def _answer_query(fn: Function, extension: Val) -> None:
@@ -69,7 +70,7 @@ def _error(fn: Function, frame: Val, code: int, message: str) -> Val:
     return fn.call(POINTER, create, request)
 
 
-def _source(execute: int) -> str:
+def _module(imports: Imports) -> Module:
     module = Module()
     fn = module.function("handler", POINTER, frame=POINTER)
     (frame,) = fn.parameters
@@ -80,25 +81,28 @@ def _source(execute: int) -> str:
     ):
         _answer_query(fn, extension)
         fn.finish(null)
-    with fn.when(_attribute(frame, 1).load().ne(_PROCESS)):
+    with fn.when(_attribute(frame, 1).load(POINTER).ne(imports.address(fn, "process"))):
         message = "an executable that holds an upsweep scan runs only in the process that made it"
         fn.finish(_error(fn, frame, _FAILED_PRECONDITION, message))
-    entry, words = fn.pointer(execute), _attribute(frame, 0).load(POINTER)
-    with fn.when(fn.call(INT, entry, words, _operands(fn, frame), fn.word(0)).eq(0)):
-        message = "upsweep could not allocate its scratch memory"
-        fn.finish(_error(fn, frame, _RESOURCE_EXHAUSTED, message))
+    launches, operands = _attribute(frame, 0).load(POINTER), _operands(fn, frame)
+    with fn.loop(0, launches.load(WORD)) as index:
+        words = (launches + 8 * (index + 1)).load(POINTER)
+        with fn.when(imports.call(fn, INT, "execute", words, operands, fn.word(0)).eq(0)):
+            message = "upsweep could not allocate its scratch memory"
+            fn.finish(_error(fn, frame, _RESOURCE_EXHAUSTED, message))
     fn.finish(null)
-    return str(module)
+    return module
 
 
-@functools.cache
+@cache.once
 def handler() -> Any:
-    library = interpreter.immortal(jit.Library(_source(launcher.runtime().address("execute"))))
-    return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(library.address("handler"))
+    imports = Imports({"execute": launcher.runtime().address("execute"), "process": _PROCESS})
+    code = imports.loaded("xla", lambda: _module(imports))
+    return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(code.address("handler"))
 
 
-def attributes(launch: Launch) -> dict[str, np.int64]:
-    """What the handler takes. An executable may hold them for ever, so the launch is kept."""
-    address = launcher.words_for_native_call(launch)
-    _in_executables[address] = launch
-    return {"launch": np.int64(address), "process": np.int64(_PROCESS)}
+def attributes(launches: Sequence[Any]) -> dict[str, np.int64]:
+    """What the handler takes. An executable may hold them for ever, so the launches are kept."""
+    words = np.array([len(launches), *(launch.for_native_call() for launch in launches)], np.int64)
+    kept = _in_executables.setdefault(tuple(launches), words)
+    return {"launch": np.int64(kept.ctypes.data), "process": np.int64(_PROCESS)}

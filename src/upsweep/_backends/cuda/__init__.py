@@ -1,7 +1,7 @@
 """The CUDA back end: kernels compiled by NVRTC and launched through the driver, with no toolkit."""
 
-from upsweep._backends import Launch
-from upsweep._backends.gpu import staging, tuning, windows
+from upsweep._backends.gpu import transfers, tuning, windows
+from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._codegen import lower
 from upsweep._codegen.gpu.cuda import CUDA
@@ -15,7 +15,7 @@ def prepare(problem: Problem, threads: int) -> Launch:
     """For arrays on the host, which are copied to the first device and back."""
     from upsweep._backends.cuda import device
 
-    return staging.prepare(lower.for_cuda(problem), device.numbered(0))
+    return transfers.prepare(lower.for_cuda(problem), device.numbered(0))
 
 
 def source(problem: Problem, assembly: bool) -> str:

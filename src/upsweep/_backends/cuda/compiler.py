@@ -5,7 +5,8 @@ from typing import Any
 
 from cuda.bindings import nvrtc
 
-from upsweep._backends import BackendUnavailable
+from upsweep._backends import cache
+from upsweep._backends.protocol import BackendUnavailable
 
 # A product and a sum round separately, as they do in NumPy.
 _OPTIONS = (b"--fmad=false", b"--std=c++17")
@@ -46,7 +47,11 @@ def _compiled(
 
 def cubin(text: str, architecture: int) -> bytes:
     """Not PTX, which a driver older than NVRTC would refuse."""
-    return _compiled(text, architecture, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+    require(architecture)
+    return cache.fetch(
+        ("cuda", nvrtc.nvrtcVersion()[1:], architecture, text),
+        lambda: _compiled(text, architecture, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
+    )
 
 
 def ptx(text: str, architecture: int) -> str:

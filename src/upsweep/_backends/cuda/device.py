@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from upsweep._backends import BackendUnavailable
+from upsweep._backends import cache
 from upsweep._backends.cuda import compiler
 from upsweep._backends.gpu import tuning
 from upsweep._backends.gpu.compute import Compute
 from upsweep._backends.gpu.plan import SCRATCH, Plan
+from upsweep._backends.protocol import BackendUnavailable
 from upsweep._backends.staging import RESULT, SOURCE
 from upsweep._codegen.gpu.cuda import CUDA
 from upsweep._codegen.gpu.kernel import kernel_name, render
@@ -71,7 +72,9 @@ class Device(Compute):
         groups = _GROUPS_PER_MULTIPROCESSOR * attribute("MULTIPROCESSOR_COUNT")
         super().__init__(tuning.CUDA._replace(groups=groups))
         self._handle = handle
-        self._kernels: dict[Spec, Any] = {}  # never unloaded: a stream or a graph may hold one
+        self.kernel = cache.once(
+            self._load, None
+        )  # never unloaded: a stream or a graph may hold one
 
     @functools.cached_property
     def _context(self) -> Any:
@@ -85,15 +88,11 @@ class Device(Compute):
         finally:
             driver.cuCtxPopCurrent()
 
-    def kernel(self, spec: Spec) -> Any:
-        if spec not in self._kernels:
-            image = compiler.cubin(render([spec], CUDA), self._architecture)
-            with self.current():
-                module = _checked(driver.cuModuleLoadData(image))
-                self._kernels[spec] = _checked(
-                    driver.cuModuleGetFunction(module, kernel_name(0).encode())
-                )
-        return self._kernels[spec]
+    def _load(self, spec: Spec) -> Any:
+        image = compiler.cubin(render([spec], CUDA), self._architecture)
+        with self.current():
+            module = _checked(driver.cuModuleLoadData(image))
+            return _checked(driver.cuModuleGetFunction(module, kernel_name(0).encode()))
 
     def run(self, plan: Plan, source: np.ndarray, result_bytes: int) -> np.ndarray:
         launches, result = Launches(self, plan), np.empty(result_bytes, np.uint8)

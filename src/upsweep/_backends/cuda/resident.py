@@ -1,20 +1,15 @@
 """Scanning arrays that are on a GPU already: in place, on their owner's stream, with no waiting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from upsweep._backends.cuda import device
 from upsweep._backends.gpu.pieces import Pieces, items_within
-from upsweep._backends.gpu.plan import SCRATCH, Plan, in_turn
+from upsweep._backends.gpu.plan import IMMEDIATE, SCRATCH, Plan, in_turn
 from upsweep._codegen import lower
-from upsweep._core.problem import POSITIONS, Field, Problem
+from upsweep._core.problem import Problem
 
 _SLAB_BYTES, _WINDOWS_IN_A_SLAB = 2**27, 8
-
-
-def _immediate(field: Field, data: bytes) -> Field:
-    """A position that stands still is a parameter of the kernel, and needs no copy to the GPU."""
-    bits = int.from_bytes(data[field.offset : field.offset + 8], "little", signed=True)
-    return field._replace(operand=POSITIONS, offset=bits)
 
 
 def _plan(problem: Problem, gpu: device.Device) -> Plan:
@@ -26,22 +21,26 @@ def _plan(problem: Problem, gpu: device.Device) -> Plan:
 
 
 class Resident:
-    """`numbers` holds the bytes of those operands that are on the host."""
+    """The operands in `numbers` are on the host. They go as kernel parameters, with no copy."""
 
-    def __init__(self, problem: Problem, numbers: Mapping[int, bytes]) -> None:
-        inputs = tuple(
-            _immediate(field, numbers[field.operand]) if field.operand in numbers else field
-            for field in problem.inputs
-        )
+    def __init__(self, problem: Problem, numbers: range) -> None:
+        self._numbers = [i for i, x in enumerate(problem.inputs) if x.operand in numbers]
+        self._fields, inputs = problem.inputs, list(problem.inputs)
+        for i in self._numbers:
+            inputs[i] = inputs[i]._replace(operand=IMMEDIATE - i, offset=0)
         # One plan serves every GPU: a compiler needs the scratch's size before it knows which.
-        self._plan = _plan(lower.for_cuda(problem._replace(inputs=inputs)), device.numbered(0))
+        lowered = lower.for_cuda(problem._replace(inputs=tuple(inputs)))
+        self._plan = _plan(lowered, device.numbered(0))
         self.scratch_bytes = self._plan.scratch_bytes
-        count = 1 + max(field.operand for field in problem.fields)
-        self._operands = [*(i for i in range(count) if i not in numbers), SCRATCH]
         self._launches: dict[int, device.Launches] = {}
 
-    def __call__(self, addresses: Sequence[int], ordinal: int, stream: int) -> None:
-        """`addresses` are those of the other operands, and then of the scratch memory."""
+    def __call__(self, operands: Sequence[Any], scratch: int, ordinal: int, stream: int) -> None:
+        """Each operand is an address, or the bytes of a number."""
         if ordinal not in self._launches:
             self._launches[ordinal] = device.Launches(device.numbered(ordinal), self._plan)
-        self._launches[ordinal](dict(zip(self._operands, addresses, strict=True)), stream)
+        addresses = {**dict(enumerate(operands)), SCRATCH: scratch}
+        for i in self._numbers:
+            operand, offset, _, _ = self._fields[i]
+            bits = operands[operand][offset : offset + 8]
+            addresses[IMMEDIATE - i] = int.from_bytes(bits, "little", signed=True)
+        self._launches[ordinal](addresses, stream)

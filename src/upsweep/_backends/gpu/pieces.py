@@ -5,29 +5,18 @@ A row's pieces pass its state on through one more operand, the carry.
 
 import functools
 from collections.abc import Iterator
-from dataclasses import replace
 
 from upsweep._backends.gpu.tuning import pitch
 from upsweep._backends.staging import inputs_read
-from upsweep._core.expr import BOOL, U8, Exprs, used, var, variables
-from upsweep._core.problem import Field, Problem, Window
-from upsweep._core.program import Program
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.expr import used
+from upsweep._core.problem import Field, Problem
+from upsweep._core.program import CACHE_SIZE, closed, resumed
+from upsweep._core.window import Window
 
 CARRY = -3
 _WINDOW_SCRATCH = 4  # states for each item, at the most
 
-
-def _carried(program: Program) -> Exprs:
-    return tuple(x.cast(U8) if x.dtype == BOOL else x for x in variables("left", program.state))
-
-
-@functools.lru_cache(CACHE_SIZE)
-def _resumed(program: Program) -> Program:
-    stored = [x.dtype for x in _carried(program)]
-    inputs = (var("item", i, dtype) for i, dtype in enumerate(stored, len(program.inputs)))
-    opening = tuple(x.cast(dtype) for x, dtype in zip(inputs, program.state, strict=True))
-    return replace(program, inputs=(*program.inputs, *stored), opening=opening, seeded=True)
+_resumed, _closed = (functools.lru_cache(CACHE_SIZE)(change) for change in (resumed, closed))
 
 
 def carry_bytes(piece: Problem) -> int:
@@ -46,24 +35,21 @@ def _cut_scan(problem: Problem, most: int) -> Iterator[Problem]:
         if start:
             piece = piece._replace(program=_resumed(program), inputs=piece.inputs + carry)
         if start + most < problem.length:
-            piece = piece._replace(
-                program=replace(piece.program, closing=_carried(program)), finals=carry
-            )
+            piece = piece._replace(program=_closed(piece.program), finals=carry)
         yield piece
 
 
 def _cut_windows(problem: Problem, window: Window, most: int) -> Iterator[Problem]:
     own, count = used(problem.program.project, "item"), most - window.size + 1
-    for first in range(0, window.outputs, count):
-        outputs = min(count, window.outputs - first)
-        start = max(first + window.lead + 1 - window.size, 0)
+    for first in range(0, outputs := problem.outputs_in_a_row, count):
+        items, part = window.cut(first, min(count, outputs - first), problem.length)
         yield problem._replace(
-            length=min(first + outputs + window.lead, problem.length) - start,
+            length=items.stop - items.start,
             inputs=tuple(
-                x.advanced(first if i in own else start) for i, x in enumerate(problem.inputs)
+                x.advanced(first if i in own else items.start) for i, x in enumerate(problem.inputs)
             ),
             outputs=tuple(field.advanced(first) for field in problem.outputs),
-            window=Window(window.size, first + window.lead - start, outputs),
+            window=part,
         )
 
 

@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 from upsweep._backends.gpu.tuning import Arrangement, Tuning, arrange, longest_in_order, pitch
 from upsweep._backends.staging import dense_strides, inputs_read
-from upsweep._codegen.counts import ceil_div, round_up
 from upsweep._codegen.gpu.spec import Access, Group, Space, Spec
+from upsweep._core.counts import ceil_div, round_up
 from upsweep._core.expr import DType, substitute, var, variables, walk
 from upsweep._core.forms import Shape
 from upsweep._core.problem import POSITIONS, Field, Problem
-from upsweep._core.program import Program
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.program import CACHE_SIZE, Program
 
 SCRATCH = -2  # an operand that the back end provides
+IMMEDIATE = -4  # from this operand down, each is a number whose "address" is its own bits
 
 Masks = Mapping[int, tuple[int, ...]]  # for a field's number, as in `Access`
 
@@ -104,7 +104,8 @@ def _pass(
         strides = (field.step, field.step * length) if i < varying else (0, field.step)
         walk = walks.setdefault((*strides, *field.strides), len(walks))
         spaces: dict[int, Space] = {POSITIONS: "position", SCRATCH: "scratch"}
-        space = spaces.get(field.operand, "source" if i < inputs else "result")
+        operand = POSITIONS if field.operand <= IMMEDIATE else field.operand
+        space = spaces.get(operand, "source" if i < inputs else "result")
         accesses.append(Access(space, walk, not strides[0], masks.get(i, ())))
     sizes, stretches = (*problem.batch[:-1], padded), ceil_div(problem.length, length)
     tracks, rows = stretches * math.prod(sizes), math.prod(problem.batch)

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from upsweep._codegen.counts import ceil_div
 from upsweep._codegen.gpu.spec import Group, Schedule, staging_word
 from upsweep._codegen.lower.loops import most_rounds
+from upsweep._core.counts import ceil_div
 from upsweep._core.expr import I32, I64, DType
 from upsweep._core.problem import POSITIONS, Problem
 from upsweep._core.program import Program

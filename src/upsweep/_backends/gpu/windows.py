@@ -10,11 +10,11 @@ from dataclasses import replace
 
 from upsweep._backends.gpu.plan import Plan, in_turn, plan_scan, planes
 from upsweep._backends.gpu.tuning import Tuning
-from upsweep._codegen.counts import ceil_div
+from upsweep._core.counts import ceil_div
 from upsweep._core.expr import BOOL, DType, const, substitute, used, var, variables
-from upsweep._core.problem import POSITIONS, Field, Problem, Window, merged
-from upsweep._core.program import Program, unless_absent
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.problem import POSITIONS, Field, Problem, merged
+from upsweep._core.program import CACHE_SIZE, Program, unless_absent
+from upsweep._core.window import Window
 
 
 @functools.lru_cache(CACHE_SIZE)
@@ -50,7 +50,10 @@ def block_scans(program: Program, index: DType) -> tuple[Program, Program]:
 
 def plan_windows(problem: Problem, window: Window, tuning: Tuning) -> Plan:
     program, size, count = problem.program, window.size, len(problem.inputs)
-    batch, nowhere = (*problem.batch, ceil_div(window.outputs, size)), (0,) * len(problem.batch)
+    batch, nowhere = (
+        (*problem.batch, ceil_div(problem.outputs_in_a_row, size)),
+        (0,) * len(problem.batch),
+    )
     own, lifted = used(program.project, "item"), used(program.lift, "item")
     ends = Field(POSITIONS, 0, 1, nowhere), Field(POSITIONS, problem.length - 1, -1, nowhere)
 
@@ -63,9 +66,9 @@ def plan_windows(problem: Problem, window: Window, tuning: Tuning) -> Plan:
         )
 
     backward, forward = block_scans(program, tuning.counter)
-    outputs, start = tuple(map(in_blocks, problem.outputs)), window.lead + 1 - size
+    outputs, start = tuple(map(in_blocks, problem.outputs)), -window.back
     suffixes, end = planes(program.state, outputs[0], (size, *batch), 0)
-    remaining = in_blocks(Field(POSITIONS, window.outputs - 1, -1, nowhere))
+    remaining = in_blocks(Field(POSITIONS, problem.outputs_in_a_row - 1, -1, nowhere))
     second = Problem(forward, size, batch, (*inputs(start + size), remaining, *suffixes), outputs)
     exists = dict.fromkeys(lifted, (count, count + 1))
     wanted = dict.fromkeys([*own, *range(len(second.inputs), len(second.fields))], (count + 2,))

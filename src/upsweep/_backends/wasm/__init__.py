@@ -1,19 +1,18 @@
 """The WebAssembly back end: the CPU's kernels as SIMD128, run by wasmtime on the calling thread."""
 
-import functools
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 
-from upsweep._backends import Launch
+from upsweep._backends import cache
+from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._codegen import llvm
 from upsweep._codegen.llvm import compiler, plans, webassembly
 from upsweep._codegen.llvm.builder import Module
 from upsweep._codegen.llvm.kernel import NAME, Machine, Spec, padded
 from upsweep._core.problem import Problem
-from upsweep._core.specialize import CACHE_SIZE
 
 _MACHINE = Machine(webassembly.TARGET.triple, alone=True)
 _MOST_BYTES = webassembly.MOST_PAGES * webassembly.PAGE_BYTES
@@ -24,11 +23,12 @@ def _source(spec: Spec) -> str:
     return str(kernel.module)
 
 
-@functools.lru_cache(CACHE_SIZE)
+@cache.once
 def _compiled(spec: Spec) -> Any:
     from upsweep._backends.wasm import runtime
 
-    return runtime.Compiled(webassembly.binary(_source(spec)))
+    key = "wasm", compiler.VERSION, webassembly.TARGET, spec
+    return runtime.Compiled(cache.fetch(key, lambda: webassembly.binary(_source(spec))))
 
 
 def prepare(problem: Problem, threads: int) -> Launch:

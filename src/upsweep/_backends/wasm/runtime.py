@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import wasmtime
 
-from upsweep._codegen.counts import ceil_div
 from upsweep._codegen.llvm.webassembly import MOST_PAGES, PAGE_BYTES
+from upsweep._core.counts import ceil_div
 
 STACK_BYTES = 2**16  # at the start of memory
 

@@ -1,7 +1,7 @@
 """The WebGL back end: the fragment shaders that a browser would get, run by moderngl."""
 
-from upsweep._backends import Launch
-from upsweep._backends.gpu import staging
+from upsweep._backends.gpu import transfers
+from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._backends.webgl.draws import plan
 from upsweep._codegen import lower
@@ -12,7 +12,7 @@ from upsweep._core.problem import Problem
 def prepare(problem: Problem, threads: int) -> Launch:
     from upsweep._backends.webgl import context
 
-    return staging.prepare(lower.for_shaders(problem), context.default())
+    return transfers.prepare(lower.for_shaders(problem), context.default())
 
 
 def source(problem: Problem, assembly: bool) -> str:

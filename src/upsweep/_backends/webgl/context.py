@@ -10,12 +10,12 @@ from typing import Any
 import moderngl
 import numpy as np
 
-from upsweep._backends import BackendUnavailable
+from upsweep._backends.protocol import BackendUnavailable
 from upsweep._backends.webgl import draws
 from upsweep._backends.webgl.draws import LAYER_WORDS, Draw, Plan, Texture
-from upsweep._codegen.counts import ceil_div
 from upsweep._codegen.glsl.shader import TEXEL_WORDS, VERTEX, WIDTH_LOG, Shader, render
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.counts import ceil_div
+from upsweep._core.program import CACHE_SIZE
 
 _BLANK = "#version 300 es\nvoid main() {}"
 _WIDTH = 1 << WIDTH_LOG

@@ -13,13 +13,13 @@ from upsweep._backends.gpu.plan import chaining, is_a_float_sum, with_two_axes
 from upsweep._backends.gpu.tuning import WEBGPU, rounds_per_call
 from upsweep._backends.gpu.windows import block_scans
 from upsweep._backends.staging import SOURCE, dense_strides, inputs_read, steady_inputs
-from upsweep._codegen.counts import ceil_div, round_up
 from upsweep._codegen.glsl.shader import DRAW_BUFFERS, SAMPLERS, TEXEL_WORDS, Read, Shader
+from upsweep._core.counts import ceil_div, round_up
 from upsweep._core.expr import I32, U32, apply, used, var, variables
 from upsweep._core.forms import Shape
-from upsweep._core.problem import POSITIONS, Field, Problem, Window
-from upsweep._core.program import Program, segmented
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.problem import POSITIONS, Field, Problem
+from upsweep._core.program import CACHE_SIZE, Program, segmented
+from upsweep._core.window import Window
 
 LAYER_WORDS = TEXEL_WORDS * DRAW_BUFFERS
 _WORD = 4
@@ -186,11 +186,11 @@ def _windows(planner: _Planner, problem: Problem, window: Window, flipped: bool)
         return tuple(x.advanced(0 if i in own else first) for i, x in enumerate(fields))
 
     backward, forward = map(_restarting, block_scans(problem.program, I32))
-    start, padded = window.lead + 1 - size, round_up(window.outputs, size)
+    start, padded = -window.back, round_up(problem.outputs_in_a_row, size)
     behind = (*(field.reversed(padded) for field in inputs(start)), *blocks)
     suffixes = planner.scan(backward, behind, padded, flipped=True, nested=False)
     ahead = (*inputs(start + size), counter, *suffixes, *blocks)
-    return planner.scan(forward, ahead, window.outputs, flipped, nested=False)
+    return planner.scan(forward, ahead, problem.outputs_in_a_row, flipped, nested=False)
 
 
 def plan(problem: Problem) -> Plan:
@@ -205,7 +205,7 @@ def plan(problem: Problem) -> Plan:
         )
     else:
         written = _windows(planner, problem, problem.window, flipped)
-    count = problem.window.outputs if problem.window else problem.length
+    count = problem.outputs_in_a_row
     planes = (x.reversed(count) if flipped else x for x in problem.outputs + problem.finals)
     results = tuple(
         (word.operand, plane.offset) for word, plane in zip(written, planes, strict=True)

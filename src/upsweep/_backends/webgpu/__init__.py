@@ -1,7 +1,7 @@
 """The WebGPU back end: WGSL kernels, run by wgpu within the default limits."""
 
-from upsweep._backends import Launch
-from upsweep._backends.gpu import staging, tuning, windows
+from upsweep._backends.gpu import transfers, tuning, windows
+from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._codegen import lower
 from upsweep._codegen.gpu.kernel import render
@@ -12,7 +12,7 @@ from upsweep._core.problem import Problem
 def prepare(problem: Problem, threads: int) -> Launch:
     from upsweep._backends.webgpu import device
 
-    return staging.prepare(lower.for_shaders(problem), device.default())
+    return transfers.prepare(lower.for_shaders(problem), device.default())
 
 
 def source(problem: Problem, assembly: bool) -> str:

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import wgpu
 
-from upsweep._backends import BackendUnavailable
 from upsweep._backends.gpu import tuning
 from upsweep._backends.gpu.compute import Compute
 from upsweep._backends.gpu.plan import Pass, Plan
-from upsweep._codegen.counts import ceil_div
+from upsweep._backends.protocol import BackendUnavailable
 from upsweep._codegen.gpu.kernel import render
 from upsweep._codegen.gpu.spec import Spec
 from upsweep._codegen.gpu.wgsl import BUFFERS, WGSL
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.counts import ceil_div
+from upsweep._core.program import CACHE_SIZE
 
 # wgpu would grant whatever the adapter has. These are what WebGPU guarantees.
 _LIMITS = {

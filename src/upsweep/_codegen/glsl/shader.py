@@ -8,10 +8,10 @@ import functools
 import operator
 from typing import NamedTuple
 
-from upsweep._codegen.counts import ceil_div
 from upsweep._codegen.glsl.language import DIVISION, GLSL
 from upsweep._codegen.gpu.body import Body, named, recast
 from upsweep._codegen.gpu.states import State, States
+from upsweep._core.counts import ceil_div
 from upsweep._core.expr import I32, U32, DType, Expr, Exprs, apply, const, substitute
 from upsweep._core.program import Program
 

@@ -170,10 +170,6 @@ class Function:
         whole = type.lanes == 1 or literal in ("poison", "zeroinitializer")
         return Val(self, type, str(literal) if whole else f"splat ({type.scalar} {literal})")
 
-    def pointer(self, address: int | None) -> Val:
-        """To something in this process."""
-        return self.constant(f"inttoptr (i64 {address} to ptr)", POINTER)
-
     def null(self) -> Val:
         return self.constant("null", POINTER)
 
@@ -226,6 +222,19 @@ class Function:
         self._branch(condition, then, after, then)
         yield
         self._enter(after)
+
+    def cases(self, value: Val, count: int) -> Iterator[int]:
+        """Branch on a value that is less than `count`. Yields each, while its code is written."""
+        labels, after = [self._label("case") for _ in range(count)], self._label("after")
+        table = " ".join(
+            f"{value.like(i)}, label %{label}" for i, label in enumerate(labels[1:], 1)
+        )
+        self.do(f"switch {value}, label %{labels[0]} [{table}]")
+        for i, label in enumerate(labels):
+            self._lines.append(f"{label}:")
+            yield i
+            self.do(f"br label %{after}")
+        self._lines.append(f"{after}:")
 
     @contextmanager
     def repeat(self) -> Iterator[Callable[[Val], None]]:

@@ -1,17 +1,12 @@
 """LLVM IR to machine code. Numba may share this LLVM, so none of its global options is set."""
 
-import os
-import threading
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-# Held across a fork, so that a child never inherits LLVM in the middle of a change.
-LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
-    )
+from upsweep._codegen.lock import COMPILING
+
+VERSION = llvm.llvm_version_info
 
 
 class Target(NamedTuple):
@@ -42,19 +37,19 @@ def _file_machine(target: Target) -> Any:
 
 
 def pointer_bits(target: Target) -> int:
-    with LOCK:
+    with COMPILING:
         pointer = llvm.parse_assembly("@p = external global ptr", llvm.create_context())
         layout = _file_machine(target).target_data
         return 8 * int(layout.get_abi_size(pointer.get_global_variable("p").type))
 
 
 def object_file(source: str, target: Target) -> bytes:
-    with LOCK:
+    with COMPILING:
         machine = _file_machine(target)
         return bytes(machine.emit_object(optimized(source, machine)))
 
 
 def assembly(source: str, target: Target) -> str:
-    with LOCK:
+    with COMPILING:
         machine = _file_machine(target)
         return str(machine.emit_assembly(optimized(source, machine)))

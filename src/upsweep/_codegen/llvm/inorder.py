@@ -1,21 +1,25 @@
 """The plain loop, run by each lane on a row of its own."""
 
+import functools
+
 from upsweep._codegen.elementary import expand
 from upsweep._codegen.llvm.builder import Index, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.lowering import Values
 from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, zeros
 from upsweep._core import expr
-from upsweep._core.program import Program
+from upsweep._core.program import CACHE_SIZE, Program
 
 _LIGHT_NODES = 24
 
 
+@functools.lru_cache(CACHE_SIZE)
 def is_light(program: Program) -> bool:
     """Then memory sets the pace, and not arithmetic."""
     return len(expr.walk(expand(program.step + program.project))) <= _LIGHT_NODES
 
 
+@functools.lru_cache(CACHE_SIZE)
 def live_parts(program: Program) -> Parts:
     guarded = (program.guard.safe,) if program.guard else ()
     return parts_of(program.state, program.live(program.project + program.closing + guarded))

@@ -123,11 +123,11 @@ def _scalar_call(fn: Function, node: Expr, args: list[Val]) -> Val:
     if node.dtype.kind == "i":
         args = [(x < 0).choose(-x, x) for x in args]
     unsigned, wide = unsigned_like(node.dtype), np.dtype(np.uint64)
-    divisor = fn.call(WORD, _gcd(fn.module), *(_cast(x, unsigned, wide) for x in args))
+    divisor = fn.call(WORD, gcd(fn.module), *(_cast(x, unsigned, wide) for x in args))
     return _cast(divisor, wide, node.dtype)
 
 
-def _gcd(module: Module) -> str:
+def gcd(module: Module) -> str:
     if "upsweep_gcd" not in module.parts:
         fn = module.function("upsweep_gcd", WORD, a=WORD, b=WORD)
         fn.internal = True

@@ -11,6 +11,7 @@ run has a prefix and a whole number of blocks.
 A narrow inner axis is `interleaved`: a run then covers all its columns, in the order of memory.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +26,7 @@ from upsweep._codegen.llvm.lowering import Bindings, Values
 from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, record_bytes, zeros
 from upsweep._codegen.llvm.tracks import BLOCK, LANES
 from upsweep._core.expr import BOOL, Expr, Exprs, select, substitute, used, var
-from upsweep._core.program import Program
+from upsweep._core.program import CACHE_SIZE, Program
 
 
 def head_length(length: Any) -> Any:
@@ -57,6 +58,7 @@ class Needs(NamedTuple):
     prefix: Parts  # as `carry`; with a guard, one more part tells that the run was done again
 
 
+@functools.lru_cache(CACHE_SIZE)
 def needs(program: Program) -> Needs:
     assert program.combine is not None
     state, guard, extended = program.state, program.guard, _with_extremes(program)

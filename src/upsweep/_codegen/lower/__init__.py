@@ -8,10 +8,22 @@ from upsweep._codegen.lower import rules
 from upsweep._codegen.lower.floats import Compensated, Paired, Ranged
 from upsweep._codegen.lower.integers import Words
 from upsweep._codegen.lower.parts import lowered, pruned
-from upsweep._core.expr import F32, F64, I32, U32, U64, DType, Expr, Exprs, rewrite, substitute, var
+from upsweep._core.expr import (
+    F32,
+    F64,
+    I32,
+    I64,
+    U32,
+    U64,
+    DType,
+    Expr,
+    Exprs,
+    rewrite,
+    substitute,
+    var,
+)
 from upsweep._core.problem import POSITIONS, Field, Problem
-from upsweep._core.program import Program
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.program import CACHE_SIZE, Program, unless_partial, with_inputs
 
 
 def _rewritten(program: Program, rule: Callable[[Expr], Expr]) -> Program:
@@ -30,7 +42,25 @@ def _for_cuda(program: Program) -> Program:
     return pruned(_rewritten(replace(program, guard=None), rules.for_cuda))
 
 
+@functools.lru_cache(CACHE_SIZE)
+def _blanking(program: Program) -> Program:
+    program, (behind, ahead) = with_inputs(program, (I64, I64))
+    return unless_partial(program, (behind | ahead) >= 0)
+
+
+def _without_blank(problem: Problem) -> Problem:
+    """Two more inputs are how far each end of an output's window is from that end of the row."""
+    if problem.program.blank is None or (window := problem.window) is None:
+        return problem
+    nowhere = (0,) * len(problem.batch)
+    behind = Field(POSITIONS, -window.back, 1, nowhere)
+    ahead = Field(POSITIONS, problem.length - 1 - window.lead, -1, nowhere)
+    inputs = (*problem.inputs, behind, ahead)
+    return problem._replace(program=_blanking(problem.program), inputs=inputs)
+
+
 def for_cuda(problem: Problem) -> Problem:
+    problem = _without_blank(problem)
     return problem._replace(program=_for_cuda(problem.program))
 
 
@@ -82,6 +112,7 @@ def _word_fields(fields: Iterable[Field], dtypes: Iterable[DType]) -> tuple[Fiel
 
 def for_shaders(problem: Problem) -> Problem:
     """States hold bool, int32, uint32 and float32. Inputs and outputs may be shorter integers."""
+    assert problem.program.blank is None  # it takes positions, of which a shader counts too few
     program, positions = problem.program, tuple(f.operand == POSITIONS for f in problem.inputs)
     if any(positions) and problem.length >= 2**31:
         raise ValueError(

@@ -13,11 +13,10 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
-from upsweep._api.arguments import Array, as_array
-from upsweep._api.planning import with_length
+from upsweep._calls.checks import as_array
 from upsweep._containers.dask import parcels
-from upsweep._core.forms import Shape
-from upsweep._core.job import Job, Slot
+from upsweep._core.forms import Shape, with_length
+from upsweep._core.job import Job, Operands, Slot
 
 Index = tuple[int, ...]
 Chunks = tuple[tuple[int, ...], ...]
@@ -34,14 +33,17 @@ class Blocks(NamedTuple):
 
     shapes: Sequence[Shape]
     slots: Sequence[Slot]
+    others: Operands  # with no arrays
 
-    def __call__(self, *blocks: Any) -> list[Array]:
+    def __call__(self, *blocks: Any) -> Operands:
         """In C order, so that their bits do not depend on whether they were moved or spilled."""
         for block, shape in zip(blocks, self.shapes, strict=True):
             if np.shape(block) != shape:
                 raise ValueError(f"a chunk has shape {np.shape(block)}, but Dask was told {shape}")
         pairs = zip(blocks, self.slots, strict=True)
-        return [np.asarray(as_array(x, "a chunk"), slot.dtype, order="C") for x, slot in pairs]
+        return self.others.with_arrays(
+            np.asarray(as_array(x, "a chunk"), slot.dtype, order="C") for x, slot in pairs
+        )
 
 
 def _with_job(parcel: bytes, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -63,9 +65,10 @@ def _cluster_threads() -> int:
 class Graph:
     """`wave` is how many chunks of a row a cluster works on at once, and so holds in memory."""
 
-    def __init__(self, job: Job, operands: Sequence[Any]) -> None:
-        self.job, self._parcel = job, parcels.packed(job)
-        self._shape = shape = job.shape(x.shape for x in operands)
+    def __init__(self, job: Job, given: Operands) -> None:
+        self.job, self._parcel, operands = job, parcels.packed(job), given.arrays
+        self._others, self.numbers, self.window = given.with_arrays(()), given.numbers, given.window
+        self._shape = shape = job.shape(operands)
         self.axis, self.length = len(shape) + job.axis, shape[job.axis]
         lazy = [x for x in operands if isinstance(x, da.Array)]
         self._chunks: Chunks = tuple(
@@ -76,9 +79,11 @@ class Graph:
         self.runs_along = [x.shape[self.axis] == self.length for x in operands]
         rows = math.prod(map(len, self._chunks)) // len(self._chunks[self.axis])
         self.wave = max(_cluster_threads() // rows, 1)
-        self._token = tokenize(self._parcel, self.wave, [x.name for x in self._arrays])
+        self._token = tokenize(
+            self._parcel, *self._others, self.wave, [x.name for x in self._arrays]
+        )
         self._edges = [0, *itertools.accumulate(self._chunks[self.axis])]
-        self.outputs = self.length - (job.span.shrink if job.span else 0)
+        self.outputs = self.length - (self.window.shrink if self.window else 0)
         self._tasks: dict[Any, Any] = {}
         self._finished: dict[Index, Any] = {}
 
@@ -101,7 +106,9 @@ class Graph:
             place = [i if count > 1 else 0 for i, count in pairs]
             keys.append(TaskRef((x.name, *place)))
             shapes.append(tuple(map(operator.getitem, x.chunks, place)))
-        return Task(None, Blocks(shapes, self.job.slots), *keys)
+        return Task(
+            None, Blocks(shapes, self.job.slots, self._others._replace(start=chunk.start)), *keys
+        )
 
     def task(self, name: str, place: Index, function: Callable[..., Any], *arguments: Any) -> Any:
         key = (f"upsweep-{name}-{self._token}", *place)

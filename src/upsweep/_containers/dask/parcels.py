@@ -7,7 +7,7 @@ from typing import Any
 
 from upsweep._core.expr import Expr, walk
 from upsweep._core.job import Job
-from upsweep._core.specialize import CACHE_SIZE
+from upsweep._core.program import CACHE_SIZE
 
 
 def _reduced(node: Expr) -> tuple[Any, ...]:

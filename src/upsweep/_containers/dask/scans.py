@@ -6,16 +6,22 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from upsweep._api import chunks
+from upsweep._containers.dask import totals
 from upsweep._containers.dask.graph import Chunk, Graph
-from upsweep._core.job import Job
+from upsweep._core.job import Job, Operands
+from upsweep._run import chunked
+from upsweep._run.host import HOST
+
+
+def _advance(job: Job, operands: Operands, state: chunked.State | None) -> Any:
+    return chunked.advance(HOST, job, operands, state)
 
 
 def _add_in_order(graph: Graph, row: list[Chunk]) -> None:
     state = None
     for chunk in row:
         place, operands = chunk.place, graph.operands(chunk)
-        both = graph.on_job("scan", place, chunks.advance, operands, chunk.start, state)
+        both = graph.on_job("scan", place, _advance, operands, state)
         graph.finish(chunk, graph.task("outputs", place, operator.getitem, both, 0))
         state = graph.task("carry", place, operator.getitem, both, 1)
 
@@ -24,24 +30,21 @@ def _guarded_carries(graph: Graph, state: Any, row: list[Chunk]) -> Iterator[Any
     """Each is found where its chunk is, in case that must be scanned in order."""
     for chunk in row:
         place, operands = chunk.place, graph.operands(chunk)
-        own = graph.on_job("total", place, chunks.summary, operands)
-        state = graph.on_job("carry", place, chunks.passed, state, own, operands)
+        own = graph.on_job("total", place, totals.summary, operands)
+        state = graph.on_job("carry", place, totals.passed, state, own, operands)
         yield state
 
 
-def _chained(job: Job, states: Sequence[chunks.State]) -> list[chunks.State]:
-    return list(itertools.accumulate(states, functools.partial(chunks.joined, job)))
+def _chained(job: Job, numbers: Any, states: Sequence[chunked.State]) -> list[chunked.State]:
+    return list(itertools.accumulate(states, functools.partial(totals.joined, job, numbers)))
 
 
 def _carries(graph: Graph, state: Any, row: list[Chunk]) -> Iterator[Any]:
     """One task chains the totals of a wave of chunks. The bits do not depend on its size."""
     for first in range(0, len(row), graph.wave):
         wave = row[first : first + graph.wave]
-        totals = [
-            graph.on_job("total", chunk.place, chunks.total, graph.operands(chunk), chunk.start)
-            for chunk in wave
-        ]
-        states = graph.on_job("chain", wave[0].place, _chained, [state, *totals])
+        own = [graph.on_job("total", x.place, totals.total, graph.operands(x)) for x in wave]
+        states = graph.on_job("chain", wave[0].place, _chained, graph.numbers, [state, *own])
         for i, chunk in enumerate(wave, 1):
             state = graph.task("carry", chunk.place, operator.getitem, states, i)
             yield state
@@ -50,11 +53,11 @@ def _carries(graph: Graph, state: Any, row: list[Chunk]) -> Iterator[Any]:
 def _add_regrouped(graph: Graph, row: list[Chunk]) -> None:
     first, middle = row[0], row[1:-1]
     operands = graph.operands(first)
-    state = graph.on_job("total", first.place, chunks.last_state, operands, first.start, None)
+    state = graph.on_job("total", first.place, totals.last_state, operands, None)
     carries = (_guarded_carries if graph.job.program.guard else _carries)(graph, state, middle)
     for chunk, prefix in zip(row, [None, state, *carries], strict=False):
-        arguments = graph.operands(chunk), chunk.start, prefix
-        graph.finish(chunk, graph.on_job("scan", chunk.place, chunks.finished, *arguments))
+        arguments = graph.operands(chunk), prefix
+        graph.finish(chunk, graph.on_job("scan", chunk.place, totals.finished, *arguments))
 
 
 def add_row(graph: Graph, row: list[Chunk]) -> None:

@@ -6,20 +6,21 @@ Chunks that lie whole within all those windows send only their totals, and count
 import bisect
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.task_spec import List
 
-from upsweep._api import chunks, jobs
-from upsweep._api.arguments import Array
-from upsweep._api.planning import with_length
-from upsweep._api.resets import along
 from upsweep._containers.dask.graph import Chunk, Graph
+from upsweep._containers.dask.totals import joined, total
 from upsweep._core.chunks import with_summary
-from upsweep._core.forms import on_axis
-from upsweep._core.job import Job, Span
+from upsweep._core.dtypes import Array
+from upsweep._core.forms import on_axis, with_length
+from upsweep._core.job import Job, Operands
+from upsweep._core.window import Window
+from upsweep._run import chunked
+from upsweep._run.host import HOST
+from upsweep._run.segments import along
 
 # Among the edges that make up a stretch: the chunk itself, and an item that stands for others.
 _OWN, _SUMMARY = "own", "summary"
@@ -37,8 +38,8 @@ class _Stretch(NamedTuple):
     summarised: Sequence[int]  # the items that stand for whole chunks
 
 
-def _edge(operands: Sequence[Array], axis: int, start: int, stop: int) -> list[Array]:
-    return [x[on_axis(axis, slice(start, stop))].copy() for x in operands]
+def _edge(operands: Operands, axis: int, start: int, stop: int) -> list[Array]:
+    return [x[on_axis(axis, slice(start, stop))].copy() for x in operands.arrays]
 
 
 def _gathered(stretch: _Stretch, own: Sequence[Array], parts: Sequence[Any]) -> list[Array]:
@@ -58,24 +59,20 @@ def _gathered(stretch: _Stretch, own: Sequence[Array], parts: Sequence[Any]) -> 
 def _rolled(
     job: Job,
     stretch: _Stretch,
-    own: Sequence[Array],
+    own: Operands,
     parts: Sequence[Any],
-    totals: Sequence[Sequence[chunks.State]],
-) -> list[Array]:
-    axis, stop = stretch.axis, stretch.first + stretch.outputs
-    operands = _gathered(stretch, own, parts)
-    shape = job.shape(x.shape for x in operands)
-    summaries = [functools.reduce(functools.partial(chunks.joined, job), each) for each in totals]
-    for position, summary in zip(stretch.summarised, summaries, strict=True):
-        marks = np.zeros(shape[axis], bool)
+    totals: Sequence[Sequence[chunked.State]],
+) -> Sequence[Array]:
+    arrays = _gathered(stretch, own.arrays, parts)
+    shape, join = job.shape(arrays), functools.partial(joined, job, own.numbers)
+    for position, states in zip(stretch.summarised, totals, strict=True):
+        marks = np.zeros(shape[stretch.axis], bool)
         marks[position] = True
-        job, operands = with_summary(job), [*operands, along(marks, len(shape), axis), *summary]
-    behind, ahead = (min(reach, shape[axis] - 1) for reach in (stretch.behind, stretch.ahead))
-    span = Span(behind + 1 + ahead, ahead, shape[axis] - stop)
-    results = jobs.run(replace(job, span=span), operands)
-    kept = [x[on_axis(axis, slice(stretch.first, None))] for x in results]
-    # A view would keep alive the outputs that were computed for the edge.
-    return [x.copy() for x in kept] if stretch.first > stretch.outputs // 8 else kept
+        arrays += along(marks, len(shape), stretch.axis), *functools.reduce(join, states)
+        job = with_summary(job)
+    window = Window(stretch.behind + 1 + stretch.ahead, stretch.ahead).within(shape[stretch.axis])
+    operands = Operands(tuple(arrays), own.numbers, window)
+    return chunked.windows(HOST, job, operands, stretch.first, stretch.outputs)
 
 
 class _Side(NamedTuple):
@@ -97,7 +94,7 @@ def _side(
         operands = graph.operands(other)
         start, stop = max(other.start, reached.start), min(other.stop, reached.stop)
         if other.start in covered and other.stop - 1 in covered and not edges:
-            totals.append(graph.on_job("total", other.place, chunks.total, operands, 0))
+            totals.append(graph.on_job("total", other.place, total, operands))
             summarised += stop - start
         else:
             bounds = start - other.start, stop - other.start
@@ -122,9 +119,8 @@ def _add_chunk(graph: Graph, chunk: Chunk, outputs: int, before: _Side, after: _
 
 
 def add_row(graph: Graph, row: list[Chunk]) -> None:
-    assert graph.job.span is not None
-    size, lead, _ = graph.job.span
-    back, starts = size - 1 - lead, [chunk.start for chunk in row]
+    assert graph.window is not None
+    back, lead, starts = graph.window.back, graph.window.lead, [chunk.start for chunk in row]
     for i, chunk in enumerate(row):
         start, stop = chunk.start, min(chunk.stop, graph.outputs)
         if stop <= start:

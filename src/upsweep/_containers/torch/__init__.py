@@ -7,123 +7,80 @@ from typing import Any
 import numpy as np
 import torch
 
-from upsweep._api.arguments import Array
-from upsweep._containers import resident
-from upsweep._containers.arguments import (
-    ITEMS,
-    Arguments,
-    Keywords,
-    by_name,
-    called_with,
-    replaced,
-    traced,
-)
+from upsweep._calls import dispatch, road
+from upsweep._calls.call import Call, Outcome, members, replaced
+from upsweep._containers import numpy
 from upsweep._containers.torch import memory
-from upsweep._containers.torch.operation import (
-    PYTORCH,
-    PyTorch,
-    all_are_watched,
-    is_being_recorded,
-    is_unwatched,
-)
+from upsweep._containers.torch.operation import RUNNER, PyTorch
+from upsweep._containers.torch.tensors import Gpu, all_are_watched, is_being_recorded, is_unwatched
+from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, U64
+from upsweep._run import shortcuts
 
 _PLAIN_OPTIONS = frozenset({int, bool, float, NoneType})
 
 
-class _Watched(Exception):
-    """A tensor's use must be seen by PyTorch."""
-
-
-def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
+def enter(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any) -> Any:
+    """A public function's result. Its compiler must see a call before any of it is looked into."""
     if torch.compiler.is_dynamo_compiling():
         import upsweep._containers.torch.compiled as compiled
 
-        return compiled.call(function, args, kwargs)
+        return compiled.enter(make_call, args, kwargs)
     # The commonest call, one tensor and plain options, takes the fewest steps.
     if args and type(x := args[0]) is torch.Tensor and x.is_cpu and x.layout is torch.strided:
         plain = _PLAIN_OPTIONS.issuperset(map(type, (*args[1:], *kwargs.values())))
-        if (
-            plain
-            and x.is_floating_point()
-            and not x.is_nested
-            and is_unwatched(x)
-            and not all_are_watched()
-        ):
-            return memory.tensor(function(memory.view(x), *args[1:], **kwargs))
-    return uncompiled(function, args, kwargs)
+        if plain and x.is_floating_point() and not x.is_nested and is_unwatched(x):
+            viewed = None if all_are_watched() else (memory.view(x), *args[1:])
+            if viewed and (result := shortcuts.recall(on_runner, viewed, kwargs)) is not None:
+                return memory.tensor(result)
+    return dispatch.run(make_call(*args, **kwargs)).returned
 
 
-def uncompiled(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-    if kwargs and isinstance(kwargs.get("dtype"), torch.dtype):
-        kwargs = {**kwargs, "dtype": memory.numpy_dtype(kwargs["dtype"])}
+def run(call: Call) -> Outcome:
+    if isinstance(call.dtype, torch.dtype):
+        call = call._replace(dtype=memory.numpy_dtype(call.dtype))
     if is_being_recorded() and torch.onnx.is_in_onnx_export():
         import upsweep._containers.torch.onnx as onnx
 
-        return onnx.call(function, args, kwargs)
-    tensors: list[torch.Tensor] = []
-    replaced((*args, *kwargs.values()), torch.Tensor, tensors.append)
-    if any(map(memory.is_on_gpu, tensors)):
-        return _on_gpu(tensors, function, args, kwargs)
-    if not all_are_watched():
-        try:
-            return _on_host(function, args, kwargs)
-        except _Watched:
-            pass
-    return traced(PYTORCH, function, args, kwargs, torch.Tensor)
-
-
-def _on_gpu(
-    tensors: list[torch.Tensor], function: Callable[..., Any], args: Arguments, kwargs: Keywords
-) -> Any:
-    device = next(filter(memory.is_on_gpu, tensors)).device
+        return Outcome(onnx.exported(call))
+    tensors = list(filter(RUNNER.owns, call.data))
     for x in tensors:
         memory.require_supported(x)
-        if x.device != device and (x.ndim or not x.is_cpu):
-            raise ValueError(f"the tensors are on {device} and {x.device}; move them to one device")
-
-    def whole_way(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-        named = by_name(function, args, kwargs)
-        for name in {*ITEMS, "initial", "state"} & named.keys():
-            named[name] = replaced(named[name], torch.Tensor, lambda x: x.to(device))
-        return traced(PyTorch(device), function, (), named, torch.Tensor)
-
-    plain = (x.device == device and is_unwatched(x) and memory.is_literal(x) for x in tensors)
-    if all(plain) and not all_are_watched():
-        return resident.by_shortcut(memory.GPU, torch.Tensor, whole_way, function, args, kwargs)
-    return whole_way(function, args, kwargs)
-
-
-def _view(x: torch.Tensor) -> Array:
-    memory.require_supported(x)
-    if not is_unwatched(x):
-        raise _Watched
-    return memory.view(x)
-
-
-def _on_host(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-    out = kwargs.get("out")
-    outs = () if out is None else out if isinstance(out, tuple) else (out,)
-    for member in outs:
-        if not isinstance(member, torch.Tensor):
-            raise TypeError("out must be an array of the same library as the input")
-        if member.is_conj() or member.is_neg():
-            raise _Watched
-    result = called_with(function, args, kwargs, torch.Tensor, _view)
+    hidden = not all_are_watched() and all(map(is_unwatched, tensors))
+    outs = () if call.out is None else members(call.out)
+    for out in outs:
+        RUNNER.require_output(out)
+    if any(map(memory.is_on_gpu, tensors)):
+        outcome = _on_gpu(call, tensors, hidden)
+    elif hidden and all(map(memory.is_literal, outs)):
+        outcome = _on_host(call, tensors)
+    else:
+        return road.run(RUNNER, call)
     if outs:
         memory.mark_written(outs)
-        written = iter(outs)
-        return replaced(result, np.ndarray, lambda _: next(written))
+    return outcome
+
+
+def _on_gpu(call: Call, tensors: list[torch.Tensor], hidden: bool) -> Outcome:
+    device = next(filter(memory.is_on_gpu, tensors)).device
+    for x in tensors:
+        if x.device != device and (x.ndim or not x.is_cpu):
+            raise ValueError(f"the tensors are on {device} and {x.device}; move them to one device")
+    if hidden and all(x.device == device and memory.is_literal(x) for x in tensors):
+        outcome: Outcome = shortcuts.on_device(Gpu(device), road.run, call)
+        return outcome
+    moved = call.mapped(torch.Tensor, lambda name, x: x if name == "out" else x.to(device))
+    return road.run(PyTorch(device), moved)
+
+
+def _on_host(call: Call, tensors: list[torch.Tensor]) -> Outcome:
+    outcome = numpy.run(call.mapped(torch.Tensor, lambda _, x: memory.view(x)))
 
     def tensor(array: Array) -> torch.Tensor:
-        signed = array.dtype == U64 and not _asks_for_uint64(args, kwargs)
-        return memory.tensor(array.view(I64) if signed else array)
+        # Unless it was asked for, uint64 came from widening, where PyTorch gives int64.
+        if array.dtype == U64 and call.dtype is None:
+            array = array if any(x.dtype == torch.uint64 for x in tensors) else array.view(I64)
+        return memory.tensor(array)
 
-    return replaced(result, np.ndarray, tensor)
-
-
-def _asks_for_uint64(args: Arguments, kwargs: Keywords) -> bool:
-    """Otherwise it came from widening, where PyTorch gives int64."""
-    given = []
-    replaced((*args, *kwargs.values()), torch.Tensor, lambda x: given.append(x.dtype))
-    return kwargs.get("dtype") is not None or torch.uint64 in given
+    value = replaced(outcome.value, np.ndarray, tensor) if call.out is None else call.out
+    return Outcome(value, None, outcome.carry)

@@ -1,42 +1,47 @@
-"""Calls under `torch.compile`. Each enters the graph whole, with its operator as a name."""
+"""Calls under `torch.compile`. Each enters the graph whole, with its function as a name."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 
-from upsweep._api import public
-from upsweep._containers.arguments import Arguments, Keywords, replaced
-from upsweep._containers.torch import uncompiled
+from upsweep._calls import dispatch
+from upsweep._calls.call import Call, replaced
 from upsweep._core.operator import BY_KEY, Operator
 
-_TAKE_FUNCTIONS = ("scan", "rolling", "reductions")
-_PUBLIC = tuple(public.__all__)
+_PUBLIC = tuple(dispatch.FUNCTIONS)
 
 
 def _concrete(value: Any) -> Any:
     return replaced(replaced(value, torch.SymInt, int), torch.SymFloat, float)
 
 
+def _run(make_call: Callable[..., Call], args: Any, kwargs: Any) -> Any:
+    return dispatch.run(make_call(*args, **kwargs)).returned
+
+
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _in_graph(name: str, key: str | None, args: Arguments, kwargs: Keywords) -> Any:
+def _in_graph(name: str, key: str | None, args: Any, kwargs: Any) -> Any:
     args = _concrete(args) if key is None else (BY_KEY[key], *_concrete(args))
     keywords = {keyword: _concrete(value) for keyword, value in kwargs.items()}
-    return uncompiled(cast(Any, getattr(public, name)).__wrapped__, args, keywords)
+    return _run(dispatch.FUNCTIONS[name], args, keywords)
 
 
-_outside_graph = torch.compiler.disable(uncompiled)
+_outside_graph = torch.compiler.disable(_run)
 
 
-def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
-    name = function.__name__
-    for value in (*args, *kwargs.values()):
-        if isinstance(value, (np.ndarray, np.generic)) and value.ndim == 0:
-            return _outside_graph(function, args, kwargs)  # in the graph it would be a tensor
-    if name in _PUBLIC and name not in _TAKE_FUNCTIONS:
-        return _in_graph(name, None, args, kwargs)
-    if name in _PUBLIC and args and isinstance(args[0], Operator):
-        return _in_graph(name, args[0]._key, args[1:], kwargs)
+def _can_be_in_a_graph(value: Any) -> bool:
+    if isinstance(value, (np.ndarray, np.generic)):
+        return bool(value.ndim)  # a NumPy number would become a tensor
     # A plain function's captured numbers may change at any call, which a graph would not see.
-    return _outside_graph(function, args, kwargs)
+    return not isinstance(value, Operator) and (isinstance(value, type) or not callable(value))
+
+
+def enter(make_call: Callable[..., Call], args: Any, kwargs: Any) -> Any:
+    name, key, rest = make_call.__name__, None, args
+    if args and isinstance(args[0], Operator):
+        key, rest = args[0]._key, args[1:]
+    if name in _PUBLIC and all(_can_be_in_a_graph(x) for x in (*rest, *kwargs.values())):
+        return _in_graph(name, key, rest, kwargs)
+    return _outside_graph(make_call, args, kwargs)

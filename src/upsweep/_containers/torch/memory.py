@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from upsweep import BackendUnavailable
-from upsweep._api.arguments import Array
+from upsweep._backends.protocol import BackendUnavailable
 from upsweep._core import dtypes
+from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
-from upsweep._core.problem import Layout
 
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 _DTYPES = {
@@ -72,24 +71,6 @@ def tensor(array: Array) -> torch.Tensor:
 def mark_written(outs: Sequence[torch.Tensor]) -> None:
     """So that autograd notices if it had saved one."""
     torch.autograd.graph.increment_version([x for x in outs if not x.is_inference()])
-
-
-class Gpu:
-    def layout(self, x: torch.Tensor) -> Layout:
-        dtype = numpy_dtype(x.dtype)
-        return Layout(dtype, tuple(x.shape), tuple([n * dtype.itemsize for n in x.stride()]))
-
-    def address(self, x: torch.Tensor) -> int:
-        return int(x.data_ptr())
-
-    def empty(self, layout: Layout, like: torch.Tensor) -> torch.Tensor:
-        return torch.empty(layout.shape, dtype=torch_dtype(layout.dtype), device=like.device)
-
-    def queue(self, x: torch.Tensor) -> tuple[int, int]:
-        return x.device.index, torch.cuda.current_stream(x.device).cuda_stream
-
-
-GPU = Gpu()
 
 
 def is_literal(x: torch.Tensor) -> bool:

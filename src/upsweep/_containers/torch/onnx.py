@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch._higher_order_ops.scan import scan
 
-from upsweep._api.arguments import as_axis
-from upsweep._containers.arguments import Arguments, Keywords, by_name
+from upsweep._calls.call import Call
+from upsweep._calls.checks import as_axis
+from upsweep._calls.lower import lower
 from upsweep._containers.torch import memory
-from upsweep._containers.torch.operation import PYTORCH
+from upsweep._containers.torch.operation import RUNNER
+from upsweep._run.host import HOST
 
 
 def _sums(x: torch.Tensor, axis: int, reverse: bool, exclusive: bool = False) -> torch.Tensor:
@@ -29,35 +31,35 @@ def _products(x: torch.Tensor, axis: int, reverse: bool) -> torch.Tensor:
     return products.flip(axis) if reverse else products
 
 
-_SCANS: dict[str, tuple[Callable[..., torch.Tensor], int]] = {
-    "cumsum": (_sums, 0),
-    "cumprod": (_products, 1),
+_SCANS: dict[str | None, tuple[Callable[..., torch.Tensor], int]] = {
+    "sum": (_sums, 0),
+    "product": (_products, 1),
 }
 
 
-def _require_exportable(function: Callable[..., Any], named: Keywords) -> None:
+def _require_exportable(call: Call) -> None:
     if torch.jit.is_tracing():
         raise TypeError("scans need the default ONNX exporter; leave out dynamo=False")
-    if function.__name__ not in _SCANS:
-        name = function.__name__.replace("_advance", "Stream")
-        raise TypeError(f"ONNX export takes only cumsum and cumprod, not {name}")
+    if not call.rules.flattens:
+        raise TypeError(f"ONNX export takes only cumsum and cumprod, not {call.rules.name}")
     for option in ("reset", "segments", "out"):
-        if named.get(option) is not None:
+        if getattr(call, option) is not None:
             raise TypeError(f"ONNX export does not take {option}=")
 
 
-def _checked_dtype(function: Callable[..., Any], named: Keywords, x: torch.Tensor) -> torch.dtype:
+def _checked_dtype(call: Call, x: torch.Tensor) -> torch.dtype:
     """That of the result. A call on one item checks the options, and fixes none of the sizes."""
     stored = memory.numpy_dtype(x.dtype)
-    initial: Any = named.get("initial")
+    initial = call.initial
     if isinstance(initial, torch.Tensor):
-        if initial.is_floating_point() and not x.is_floating_point() and named.get("dtype") is None:
+        if initial.is_floating_point() and not x.is_floating_point() and call.dtype is None:
             raise TypeError(f"initial is {initial.dtype}, but x is {x.dtype}; pass a float dtype")
         initial = None
-    trial = {"x": np.zeros((1,) * x.ndim, stored), "initial": None if np.ndim(initial) else initial}
-    dtype = function(**named | trial | {"backend": "reference"}).dtype
-    widened_from = stored if named.get("dtype") is None else None
-    return memory.torch_dtype(PYTORCH.result_dtype(dtype, widened_from))
+    initial = None if np.ndim(initial) else initial
+    trial = call._replace(x=np.zeros((1,) * x.ndim, stored), initial=initial, backend=None)
+    dtype = lower(HOST, trial).job.results[0].dtype
+    widened_from = stored if call.dtype is None else None
+    return memory.torch_dtype(RUNNER.result_dtype(dtype, widened_from))
 
 
 def _computed_as(dtype: torch.dtype) -> torch.dtype:
@@ -73,21 +75,20 @@ def _tensor(value: Any) -> torch.Tensor:
     return value.detach() if isinstance(value, torch.Tensor) else torch.tensor(np.array(value))
 
 
-def call(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> torch.Tensor:
-    named = by_name(function, args, kwargs)
-    _require_exportable(function, named)
-    x, axis, initial = _tensor(named["x"]), named.get("axis"), named.get("initial")
-    (scanned, identity), dtype = _SCANS[function.__name__], _checked_dtype(function, named, x)
-    exclusive, reverse = bool(named.get("exclusive")), bool(named.get("reverse"))
+def exported(call: Call) -> torch.Tensor:
+    _require_exportable(call)
+    x, axis, initial = _tensor(call.x), call.axis, call.initial
+    (scanned, identity), dtype = _SCANS[call.rules.widens], _checked_dtype(call, x)
+    exclusive, reverse = bool(call.exclusive), bool(call.reverse)
     x = x.reshape(-1) if axis is None or not x.ndim else x
-    if named.get("skipna") and x.is_floating_point():
+    if call.skipna and x.is_floating_point():
         x = torch.where(x.isnan(), identity, x)
     x, axis = x.to(dtype).to(_computed_as(dtype)), as_axis(axis, x.ndim)
-    if scanned is _sums and initial is None and not named.get("include_initial"):
+    if scanned is _sums and initial is None and not call.include_initial:
         return _sums(x, axis, reverse, exclusive).to(dtype)
     first = _tensor(identity if initial is None else initial).to(x.dtype)
     first = first.expand(x.shape[:axis] + x.shape[axis + 1 :]).unsqueeze(axis)
     longer = scanned(torch.cat((x, first) if reverse else (first, x), axis), axis, reverse)
-    if not named.get("include_initial"):
+    if not call.include_initial:
         longer = longer.narrow(axis, int(exclusive == reverse), x.shape[axis])
     return longer.to(dtype)

@@ -4,15 +4,15 @@ from pathlib import Path
 
 from upsweep._codegen.llvm import compiler
 from upsweep._export.c import bindings, entries, functions, targets
+from upsweep._export.choices import Choices
 from upsweep._export.directory import Directory
-from upsweep._export.request import Request
 
 _FILES = ["upsweep.h", "upsweep.rs", "upsweep.o"]
 
 
-def export(root: Path, request: Request, triple: str | None, cpu: str | None) -> None:
+def export(root: Path, choices: Choices, triple: str | None, cpu: str | None) -> None:
     directory, target = Directory(root, "c", _FILES), targets.chosen(triple, cpu)
-    exported = functions.exported(request)
+    exported = functions.exported(choices)
     contents = (
         bindings.header(exported, target).encode(),
         bindings.rust(exported).encode(),

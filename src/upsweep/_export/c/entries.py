@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from upsweep._codegen.llvm import compiler
 from upsweep._codegen.llvm.builder import INT, POINTER, WORD, Cell, Val
-from upsweep._codegen.llvm.standalone import Library, Status, fail_if, succeed
 from upsweep._core.job import Job
-from upsweep._export import jobs
+from upsweep._export import samples
 from upsweep._export.c.functions import Function
+from upsweep._export.standalone import ExitCode, Standalone, fail_if, succeed
 from upsweep._gradients.adjoint import adjoint
 
 
-def _backward(library: Library, job: Job, arrays: Sequence[Val], shape: list[Val]) -> Val:
+def _backward(library: Standalone, job: Job, arrays: Sequence[Val], shape: list[Val]) -> Val:
     """`arrays` are the job's operands, the gradients of its results, and those of its operands."""
     count = len(job.slots)
     states, recurrence, taken = adjoint(
@@ -22,7 +22,7 @@ def _backward(library: Library, job: Job, arrays: Sequence[Val], shape: list[Val
     def pull_back(kept: list[Val]) -> Val:
         available = [*arrays[:-count], *kept]
         operands = [*(available[i] for i in taken), *arrays[-count:]]
-        return library.scan(jobs.with_constants(recurrence), operands, shape)
+        return library.scan(recurrence, operands, shape)
 
     if states is None:
         return pull_back([])
@@ -31,14 +31,14 @@ def _backward(library: Library, job: Job, arrays: Sequence[Val], shape: list[Val
     with library.allocated(items * size) as memory:
         kept = [memory + items * start for start in starts]
         status = Cell(items.fn, library.scan(states, [*arrays[:count], *kept], shape))
-        with items.fn.when(status.get().eq(Status.OK.value)):
+        with items.fn.when(status.get().eq(ExitCode.OK.value)):
             status.set(pull_back(kept))
     return status.get()
 
 
-def _define(library: Library, function: Function) -> None:
+def _define(library: Standalone, function: Function) -> None:
     pointers = {parameter.name: POINTER for parameter in function.reads + function.writes}
-    sizes = dict.fromkeys(jobs.SHAPE, library.size_type)
+    sizes = dict.fromkeys(samples.SHAPE, library.size_type)
     fn = library.module.function(f"upsweep_{function.name}", INT, **pointers, **sizes, flags=INT)
     fn.attributes.append('"no-jump-tables"="true"')  # they would tie all the functions together
     *arrays, outer, length, inner, flags = fn.parameters
@@ -48,14 +48,14 @@ def _define(library: Library, function: Function) -> None:
             with fn.when(outer.eq(0) | length.eq(0) | inner.eq(0)):
                 succeed(fn)
             for array in arrays:
-                fail_if(array.is_null(), Status.INVALID)
-            run = _backward if function.backward else Library.scan
+                fail_if(array.is_null(), ExitCode.INVALID)
+            run = _backward if function.backward else Standalone.scan
             fn.finish(run(library, job, arrays, shape))
-    fn.finish(fn.constant(Status.INVALID.value, INT))
+    fn.finish(fn.constant(ExitCode.INVALID.value, INT))
 
 
 def module(functions: Sequence[Function], target: compiler.Target) -> str:
-    library = Library(target.triple, compiler.pointer_bits(target))
+    library = Standalone(target.triple, compiler.pointer_bits(target))
     for function in functions:
         _define(library, function)
     return str(library)

@@ -4,15 +4,14 @@ import enum
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from upsweep._api import operators
-from upsweep._api.operators import Bound
-from upsweep._api.request import Options
+from upsweep._calls import operators
+from upsweep._calls.call import Call
 from upsweep._core import builtin
 from upsweep._core.expr import F32, F64, I32, I64, DType
 from upsweep._core.forms import SCALAR
 from upsweep._core.job import Job, Slot
-from upsweep._export import jobs
-from upsweep._export.request import Request
+from upsweep._export import samples
+from upsweep._export.choices import Choices
 
 _DTYPES = (F32, F64, I32, I64)
 _BUILTINS = {
@@ -45,13 +44,14 @@ def _parameters(stem: str, slots: list[Slot]) -> list[Parameter]:
     return [Parameter(f"{stem}{i if slots[1:] else ''}", s.dtype) for i, s in enumerate(slots)]
 
 
-def _with_twin(name: str, bound: Bound, dtype: DType, cast: DType | None) -> Iterator[Function]:
-    items, found = jobs.sample(bound.definition.item, dtype), {}
+def _with_twin(name: str, call: Call, dtype: DType) -> Iterator[Function]:
+    definition, found = call.op.definition, {}
+    call = call._replace(x=samples.sample(definition.item, dtype))
     for flags in map(Flags, range(2 ** len(Flags))):
-        options = Options(None, Flags.EXCLUSIVE in flags, Flags.REVERSE in flags, dtype=cast)
-        if not options.exclusive or jobs.has_identity(bound):
-            found[flags] = job = jobs.with_constants(jobs.scan_job(bound, items, options))
-    name = jobs.typed_name(name, dtype)
+        if definition.has_identity or Flags.EXCLUSIVE not in flags:
+            exclusive, reverse = Flags.EXCLUSIVE in flags, Flags.REVERSE in flags
+            found[flags] = job = samples.job_of(call._replace(exclusive=exclusive, reverse=reverse))
+    name = samples.typed_name(name, dtype)
     xs, ys = job.slots, list(job.results)
     yield Function(name, _parameters("x", xs), _parameters("y", ys), found)
     if all(slot.is_inexact for slot in xs + ys):
@@ -59,13 +59,14 @@ def _with_twin(name: str, bound: Bound, dtype: DType, cast: DType | None) -> Ite
         yield Function(f"{name}_backward", reads, _parameters("dx", xs), found, backward=True)
 
 
-def exported(request: Request) -> list[Function]:
-    customs, found = request.customs(_DTYPES, _BUILTINS), list[Function]()
+def exported(choices: Choices) -> list[Function]:
+    customs, found = choices.customs(_DTYPES, _BUILTINS), list[Function]()
     for name, op in _BUILTINS.items():
         for dtype in _DTYPES:
-            found += _with_twin(name, operators.bind(op, SCALAR), dtype, cast=dtype)
-    for name, bound, dtypes in customs:
+            call = Call(samples.RULES, op, None, dtype=dtype)
+            found += _with_twin(name, operators.traced(call, SCALAR), dtype)
+    for name, call, dtypes in customs:
         for dtype in dtypes:
-            found += _with_twin(name, bound, dtype, cast=None)
-    chosen = request.chosen([function.name for function in found])
+            found += _with_twin(name, call, dtype)
+    chosen = choices.chosen([function.name for function in found])
     return [function for function in found if function.name in chosen]

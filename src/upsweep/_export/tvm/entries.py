@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Cell, Val
-from upsweep._codegen.llvm.standalone import Library, Status, succeed
 from upsweep._core import builtin
 from upsweep._core.expr import DType
-from upsweep._export import jobs
+from upsweep._export import samples
+from upsweep._export.standalone import ExitCode, Standalone, succeed
 
 OPERATORS = {"cumsum": builtin.add, "cumprod": builtin.mul}
 
@@ -76,21 +76,21 @@ def _shape(tensor: Val, axis: int | None) -> list[Val]:
     return [outer.get(), length.get(), inner.get()]
 
 
-def _define(library: Library, scan: Scan) -> None:
+def _define(library: Standalone, scan: Scan) -> None:
     parameters = {"handle": POINTER, "arguments": POINTER, "count": INT, "result": POINTER}
     fn = library.module.function(f"__tvm_ffi_{scan.name}", INT, **parameters)
     tensors = [_tensor(fn.parameters[1] + i * _ANY_BYTES) for i in range(2)]
     arrays = [tensor.load(POINTER) + (tensor + _BYTE_OFFSET).load() for tensor in tensors]
-    job = jobs.cumulative(
+    job = samples.cumulative(
         OPERATORS[scan.operator], scan.stored, scan.dtype, exclusive=scan.exclusive
     )
     status = library.scan(job, arrays, _shape(tensors[0], scan.axis))
-    _raise_if(status.ne(Status.OK.value), "MemoryError", "no memory is left for a scan")
+    _raise_if(status.ne(ExitCode.OK.value), "MemoryError", "no memory is left for a scan")
     succeed(fn)
 
 
 def module(scans: Iterable[Scan], triple: str) -> str:
-    library = Library(triple)
+    library = Standalone(triple)
     for scan in scans:
         _define(library, scan)
     return str(library)

@@ -9,11 +9,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from upsweep._api import widths
+from upsweep._calls import widths
 from upsweep._core.expr import DType
-from upsweep._core.job import Number
+from upsweep._export.choices import Choices
 from upsweep._export.directory import Directory
-from upsweep._export.request import Request
 from upsweep._export.web import functions, wasm, webgl, webgpu
 from upsweep._export.web.declarations import declarations
 from upsweep._export.web.functions import Function, Variant
@@ -30,7 +29,7 @@ def _sources() -> dict[str, bytes]:
 
 def _signature(variant: Variant) -> dict[str, Any]:
     job, options = variant
-    dtypes = [source.dtype.name for source in job.sources if isinstance(source, Number)]
+    dtypes = [number.dtype.name for number in job.numbers]
     return {
         "numbers": [{"option": o, "dtype": t} for o, t in zip(options, dtypes, strict=True)],
         "results": [result.dtype.name for result in job.results],
@@ -39,7 +38,7 @@ def _signature(variant: Variant) -> dict[str, Any]:
 
 def _kernels(function: Function, dtypes: list[DType]) -> Iterator[tuple[str, dict[str, Any]]]:
     for (backend, compiled), dtype in itertools.product(_BACKENDS.items(), dtypes):
-        if dtype.itemsize <= widths.widest_float(backend).itemsize:
+        if widths.stored_on(backend, dtype) == dtype:
             variants = function.variants(dtype, backend)
             if code := compiled(function, variants):
                 signatures = {key: _signature(variant) for key, variant in variants.items()}
@@ -47,7 +46,7 @@ def _kernels(function: Function, dtypes: list[DType]) -> Iterator[tuple[str, dic
 
 
 def _description(function: Function) -> dict[str, Any]:
-    item, result = function.bound.definition.item, function.bound.definition.result
+    item, result = function.definition.item, function.definition.result
     return {
         "name": function.name,
         "family": function.family,
@@ -55,7 +54,7 @@ def _description(function: Function) -> dict[str, Any]:
         "dtypes": [dtype.name for dtype in function.dtypes],
         "members": len(item.shapes) if item.is_tuple else None,
         "givesTuple": result.is_tuple,
-        "flattens": function.flattens,
+        "flattens": function.call.rules.flattens,
         "fewestValues": function.fewest_values,
     }
 
@@ -73,9 +72,9 @@ def _catalog(exported: Mapping[Function, Any], kernels: Mapping[str, Any]) -> st
     return "\n".join(lines)
 
 
-def export(root: Path, request: Request) -> None:
+def export(root: Path, choices: Choices) -> None:
     files = _sources()
-    directory, exported = Directory(root, "web", list(files)), functions.exported(request)
+    directory, exported = Directory(root, "web", list(files)), functions.exported(choices)
     kernels = {name: x for each in exported.items() for name, x in _kernels(*each)}
     generated = {f"{name}.js": f"export default {json.dumps(x)};\n" for name, x in kernels.items()}
     generated["catalog.js"] = _catalog(exported, kernels)

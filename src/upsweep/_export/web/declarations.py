@@ -11,7 +11,7 @@ def _tuple_or_one(form: Form, member: str) -> str:
 
 
 def _signature(function: Function) -> str:
-    definition = function.bound.definition
+    definition = function.definition
     arguments = {
         "scan": f"x: {_tuple_or_one(definition.item, 'Input')}",
         "recurrence": "a: Input | number, b: Input",

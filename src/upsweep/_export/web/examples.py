@@ -5,11 +5,12 @@ to need every pass.
 """
 
 from upsweep._codegen import lower
-from upsweep._codegen.llvm.standalone import contiguous
 from upsweep._core.job import Job
-from upsweep._core.problem import Problem, Window
+from upsweep._core.problem import Problem
+from upsweep._core.window import Window
+from upsweep._export.standalone import contiguous
 
-_OUTER, _LENGTH, _WINDOW = 2, 30_011, Window(10_007, 13, 29_989)
+_OUTER, _LENGTH, _WINDOW = 2, 30_011, Window(10_007, 13, 22)
 
 
 def problem(job: Job, inner: int, is_window: bool) -> Problem:

@@ -4,18 +4,18 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
-from upsweep._api import operators, widths
-from upsweep._api.operators import Bound
-from upsweep._api.request import Options
-from upsweep._core import builtin, statistics
+import upsweep as us
+from upsweep._calls import dispatch, operators
+from upsweep._calls.call import Call
+from upsweep._core.builtin import PAIR
 from upsweep._core.dtypes import total_dtype
 from upsweep._core.expr import F32, F64, I32, DType
 from upsweep._core.forms import SCALAR
-from upsweep._core.job import Job, Number
-from upsweep._export import jobs
-from upsweep._export.request import Custom, Request
+from upsweep._core.job import Job
+from upsweep._core.operator import Definition
+from upsweep._export import samples
+from upsweep._export.choices import Choices, Custom
+from upsweep._run.host import Host
 
 DTYPES = (F32, F64, I32)
 _FLOATS = (F32, F64)
@@ -34,105 +34,117 @@ class Variant(NamedTuple):
     numbers: list[str]  # the option that gives each `Number` among the job's sources
 
 
+class _TypedArrays(Host):
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def result_dtype(self, dtype: DType, widened_from: DType | None = None) -> DType:
+        if dtype.kind not in "biuf":
+            raise TypeError(f"JavaScript has no array for the {dtype} that {self._name} gives")
+        return I32 if dtype.kind != "f" else F64 if dtype == F64 else F32
+
+
 class Function(NamedTuple):
     name: str
     family: Family
-    bound: Bound
+    call: Call  # of a `Bound`, with no items yet
     options: tuple[str, ...]
     dtypes: tuple[DType, ...] = DTYPES
-    flattens: bool = False  # with no axis
-    for_integers: Bound | None = None  # where no window can be short of values
+    for_integers: Call | None = None  # where no window can be short of values
     fewest_values: int = 0  # that a window needs, whatever `minPeriods` is
 
+    @property
+    def definition(self) -> Definition:
+        definition: Definition = self.call.op.definition
+        return definition
+
     def kernel_name(self, dtype: DType) -> str:
-        return jobs.typed_name(self.name, dtype)
+        return samples.typed_name(self.name, dtype)
 
     def _initial(self, dtype: DType) -> Any:
         if self.family == "recurrence":
             return 1, _INITIAL
-        state = self.bound.definition.state
+        state = self.definition.state
         return state.pack([dtype.type(_INITIAL + i) for i in range(len(state.shapes))])
 
-    def _job(self, dtype: DType, flags: tuple[str, ...], backend: str) -> Job:
-        bound = self.for_integers if self.for_integers and dtype == I32 else self.bound
-        items, traits = jobs.sample(bound.definition.item, dtype), bound.definition.traits
-        options = Options(
+    def _variant(self, dtype: DType, flags: tuple[str, ...], backend: str) -> Variant:
+        call = self.for_integers if self.for_integers and dtype == I32 else self.call
+        traits = call.op.definition.traits
+        call = call._replace(
+            x=samples.sample(self.definition.item, dtype),
             exclusive="exclusive" in flags,
             reverse="reverse" in flags,
             initial=self._initial(dtype) if "initial" in flags else None,
             dtype=dtype if traits and traits.promote is total_dtype else None,  # or it would widen
             backend=backend,
         )
-        natural = jobs.scan_job(bound, items, options).results
-        results = tuple(_typed_array(slot.dtype, self.name, backend) for slot in natural)
-        return jobs.scan_job(bound, items, options, results)
+        job, (_, numbers, *_), *_ = samples.lowered(call, _TypedArrays(self.name))
+        options = list(filter(None, map(self._option_of, numbers)))
+        return Variant(samples.with_constants(job, numbers, self._option_of), options)
 
     def variants(self, dtype: DType, backend: str) -> dict[str, Variant]:
         """By the flags that are set, in the order of `_FLAGS` and joined by spaces."""
-        found, flags = {}, [flag for flag in _FLAGS if flag in self.options]
-        for chosen in itertools.product((False, True), repeat=len(flags)):
-            active = tuple(itertools.compress(flags, chosen))
-            job = jobs.with_constants(self._job(dtype, active, backend), self._option_of)
-            numbers = (x for x in job.sources if isinstance(x, Number))
-            found[" ".join(active)] = Variant(job, list(map(self._option_of, numbers)))
-        return found
+        flags = [flag for flag in _FLAGS if flag in self.options]
+        choices = itertools.product((False, True), repeat=len(flags))
+        actives = (tuple(itertools.compress(flags, chosen)) for chosen in choices)
+        return {" ".join(active): self._variant(dtype, active, backend) for active in actives}
 
-    def _option_of(self, number: Number) -> str:
-        name = _MARKS.get(np.frombuffer(number.data, number.dtype).item(), "")
+    def _option_of(self, number: Any) -> str:
+        name = _MARKS.get(number.item(), "")
         return name if name.rstrip("01234567") in self.options else ""
 
 
-def _typed_array(dtype: DType, name: str, backend: str) -> DType:
-    if dtype.kind not in "biuf":
-        raise TypeError(f"JavaScript has no array for the {dtype} that {name} gives")
-    return I32 if dtype.kind != "f" else widths.widest_float(backend) if dtype == F64 else F32
+def _call_of(function: Any, *args: Any, **options: Any) -> Call:
+    return dispatch.FUNCTIONS[function.__name__](*args, **options)
 
 
 def _scans() -> Iterator[Function]:
-    both, recipe = ("exclusive", "reverse"), operators.bind_recipe
-    for name, op in (("cumsum", builtin.add), ("cumprod", builtin.mul)):
-        yield Function(name, "scan", operators.bind(op, SCALAR), both, flattens=True)
-    for name, op in (("cummax", builtin.maximum), ("cummin", builtin.minimum)):
-        yield Function(name, "scan", operators.bind(op, SCALAR), both)
-    yield Function("logcumsumexp", "scan", operators.bind(builtin.logaddexp, SCALAR), both, _FLOATS)
-    for name, beats in (("cumargmax", np.greater), ("cumargmin", np.less)):
-        yield Function(name, "scan", recipe(name, statistics.position, beats, False), ("reverse",))
-    yield Function("cummean", "scan", operators.bind(builtin.mean, SCALAR), ("reverse",), _FLOATS)
-    for name, root in (("cumvar", False), ("cumstd", True)):
-        bound = recipe(name, statistics.spread, _DDOF, root)
-        yield Function(name, "scan", bound, ("reverse", "ddof"), _FLOATS)
-    bound = operators.bind(builtin.recurrence, builtin.PAIR)
-    yield Function("linearRecurrence", "recurrence", bound, ("reverse", "initial"))
+    both, reverse = ("exclusive", "reverse"), ("reverse",)
+    for functions, options, dtypes in (
+        ((us.cumsum, us.cumprod, us.cummax, us.cummin), both, DTYPES),
+        ((us.logcumsumexp,), both, _FLOATS),
+        ((us.cumargmax, us.cumargmin), reverse, DTYPES),
+        ((us.cummean,), reverse, _FLOATS),
+        ((us.cumvar, us.cumstd), (*reverse, "ddof"), _FLOATS),
+    ):
+        for function in functions:
+            call = _call_of(function, None, **{"ddof": _DDOF} if "ddof" in options else {})
+            yield Function(
+                function.__name__, "scan", operators.traced(call, SCALAR), options, dtypes
+            )
+    call = operators.traced(_call_of(us.linear_recurrence, None, None), PAIR)
+    yield Function("linearRecurrence", "recurrence", call, ("reverse", "initial"))
 
 
 def _windows() -> Iterator[Function]:
-    options, nan = ("minPeriods", "center", "valid"), np.float32("nan")
-    for name, recipe, op, fewest in (
-        ("rollingSum", statistics.window_sum, builtin.add, 0),
-        ("rollingMean", statistics.window_mean, None, 0),
-        ("rollingMin", statistics.window_min, builtin.minimum, 1),
-        ("rollingMax", statistics.window_max, builtin.maximum, 1),
-    ):
-        bound = operators.bind_recipe(name, recipe, _LEAST, nan)
-        exact = operators.bind(op, SCALAR) if op else None
-        dtypes = DTYPES if op else _FLOATS
-        yield Function(name, "window", bound, options, dtypes, False, exact, fewest)
-    for name, root in (("rollingVar", False), ("rollingStd", True)):
-        bound = operators.bind_recipe(name, statistics.window_spread, _LEAST, nan, _DDOF, root)
-        yield Function(name, "window", bound, (*options, "ddof"), _FLOATS)
+    """JavaScript gives each its window, so their jobs are those of scans."""
+
+    def scan(op: Any, *numbers: float) -> Call:
+        return operators.traced(Call(samples.RULES, op, None, numbers=numbers), SCALAR)
+
+    for name in ("sum", "mean", "min", "max", "var", "std"):
+        call = _call_of(getattr(us, f"rolling_{name}"), None, None)
+        statistic, options = (
+            call.op,
+            ("minPeriods", "center", "valid", *["ddof"] * len(call.numbers)),
+        )
+        counted, exact = scan(statistic.counted(F64), _LEAST, _DDOF), statistic.exact
+        dtypes, fewest = DTYPES if exact else _FLOATS, statistic.fewest
+        name = f"rolling{name.capitalize()}"
+        yield Function(name, "window", counted, options, dtypes, exact and scan(exact), fewest)
 
 
 def _custom(custom: Custom) -> Function:
-    name, bound, dtypes = custom
-    is_step = not bound.definition.associative
-    options = tuple(itertools.compress(_FLAGS, (jobs.has_identity(bound), True, is_step)))
-    return Function(name, "scan", bound, options, tuple(dtypes))
+    name, call, dtypes = custom
+    definition = call.op.definition
+    taken = definition.has_identity, True, not definition.associative
+    return Function(name, "scan", call, tuple(itertools.compress(_FLAGS, taken)), tuple(dtypes))
 
 
-def exported(request: Request) -> dict[Function, list[DType]]:
+def exported(choices: Choices) -> dict[Function, list[DType]]:
     """Each function that was asked for, with the dtypes that were."""
     found = [*_scans(), *_windows()]
-    found += map(_custom, request.customs(DTYPES, [*_RESERVED, *(f.name for f in found)]))
-    chosen = request.chosen([f.kernel_name(dtype) for f in found for dtype in f.dtypes])
+    found += map(_custom, choices.customs(DTYPES, [*_RESERVED, *(f.name for f in found)]))
+    chosen = choices.chosen([f.kernel_name(dtype) for f in found for dtype in f.dtypes])
     dtypes = {f: [dtype for dtype in f.dtypes if f.kernel_name(dtype) in chosen] for f in found}
     return {function: kept for function, kept in dtypes.items() if kept}

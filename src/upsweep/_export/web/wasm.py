@@ -6,16 +6,16 @@ from typing import Any
 
 from upsweep._codegen.llvm import webassembly
 from upsweep._codegen.llvm.builder import INT, POINTER, WORD
-from upsweep._codegen.llvm.standalone import Library
 from upsweep._core.job import Position
-from upsweep._export.jobs import SHAPE
+from upsweep._export.samples import SHAPE
+from upsweep._export.standalone import Standalone
 from upsweep._export.web.functions import Function, Variant
 
 _WINDOW = ("window", "lead", "outputs")
 
 
 def compiled(function: Function, variants: Mapping[str, Variant]) -> dict[str, Any]:
-    library, is_window = Library(webassembly.TARGET.triple, 32), function.family == "window"
+    library, is_window = Standalone(webassembly.TARGET.triple, 32), function.family == "window"
     entries = {key: "_".join(["run", *key.split()]) for key in variants}
     for key, (job, _) in variants.items():
         count = sum(not isinstance(source, Position) for source in job.sources) + len(job.results)

@@ -6,10 +6,8 @@ of threads decides only who does what.
 
 import math
 
-from upsweep._codegen.counts import ceil_div, round_up
 from upsweep._codegen.llvm import inorder, runs, traffic
 from upsweep._codegen.llvm.kernel import Access, Machine, Schedule, Sizes, Spec
-from upsweep._codegen.llvm.plans.counts import greatest, least
 from upsweep._codegen.llvm.plans.work import (
     ITEMS_PER_THREAD,
     UNIT_ITEMS,
@@ -23,6 +21,8 @@ from upsweep._codegen.llvm.plans.work import (
 )
 from upsweep._codegen.llvm.states import record_bytes
 from upsweep._codegen.llvm.tracks import BLOCK, LANES
+from upsweep._core import symbols
+from upsweep._core.counts import ceil_div, either, greatest, least, round_up
 from upsweep._core.problem import Field, Problem
 
 RUN = 128  # items in a run: a tile's local states then fit the first-level cache
@@ -53,14 +53,14 @@ def _interleaves(problem: Problem) -> bool:
 
 def choose(problem: Problem) -> tuple[Schedule, Problem]:
     batch, length = problem.batch, problem.length
-    folds = problem.program.combine is not None and length >= FOLDED_FROM
+    folds = (problem.program.combine is not None) & (length >= FOLDED_FROM)
     if lanes_are_nearer(problem):
         width, lead = batch[-1], problem.outputs[0]
-        few_strips = width <= _INTERLEAVED_UP_TO and problem.size < 8 * length * width
-        needs_threads = problem.size >= 8 * ITEMS_PER_THREAD and not inorder.is_light(
-            problem.program
+        few_strips = (width <= _INTERLEAVED_UP_TO) & (problem.size < 8 * length * width)
+        needs_threads = (problem.size >= 8 * ITEMS_PER_THREAD) & (
+            not inorder.is_light(problem.program)
         )
-        if folds and (width < NARROW or (few_strips and needs_threads)):
+        if folds & ((width < NARROW) | (few_strips & needs_threads)):
             oriented = problem if lead.step * lead.strides[-1] > 0 else flipped_lanes(problem)
             if _interleaves(oriented):
                 return "interleaved", oriented
@@ -68,7 +68,7 @@ def choose(problem: Problem) -> tuple[Schedule, Problem]:
             return "columns", problem
     widest = widest_axis(problem)
     side_by_side = widest is not None and batch[widest] >= LANES
-    if folds and not (side_by_side and length < SIDE_BY_SIDE_BELOW):
+    if not (side_by_side and length < SIDE_BY_SIDE_BELOW) and folds:
         return "runs", with_lane_axis(problem, None)
     vectorised = side_by_side and problem.size >= _VECTORISED_FROM
     problem = with_lane_axis(problem, widest)
@@ -86,10 +86,11 @@ def _cut_rows(problem: Problem, threads: int) -> Sizes:
 def _cut_columns(problem: Problem, threads: int) -> Sizes:
     *outer, width = problem.batch
     widest = _STRIP_BYTES * LANES // max(record_bytes(inorder.live_parts(problem.program)), LANES)
-    few_rows = threads > 1 and math.prod(outer) < 4 * threads
-    sharing = threads // math.gcd(threads, math.prod(outer)) if few_rows else 1
-    if sharing > 1 and inorder.is_light(problem.program):
-        sharing = min(sharing, max(width // _WIDE, 1))
+    rows, sharing = math.prod(outer), 1
+    if threads > 1:
+        sharing = either(rows < 4 * threads, threads // symbols.gcd(threads, rows), 1)
+        if inorder.is_light(problem.program):
+            sharing = least(sharing, greatest(width // _WIDE, 1))
     span = round_up(ceil_div(width, round_up(ceil_div(width, widest), sharing)), 4 * LANES)
     return Sizes(problem.length, width, span, ceil_div(width, span))
 
@@ -99,10 +100,10 @@ def _cut_runs(problem: Problem, threads: int) -> Sizes:
     length, rows = problem.length, math.prod(outer)
     span = greatest(RUN // width // BLOCK * BLOCK, _SHORTEST_RUN)
     count = ceil_div(length - runs.head_length(length), LANES * span)
-    if threads == 1 or rows % threads == 0 or rows >= 8 * threads:
+    if threads == 1 or (rows % threads == 0) | (rows >= 8 * threads):
         return Sizes(length, width, span, count, grain=count)
     tile_bytes = span * width * max(record_bytes(runs.needs(problem.program).local), LANES)
-    tiles = max(min(_CHAINED_BYTES // tile_bytes, ceil_div(rows * count, 2 * threads)), 1)
+    tiles = greatest(least(_CHAINED_BYTES // tile_bytes, ceil_div(rows * count, 2 * threads)), 1)
     return Sizes(length, width, span, ceil_div(count, tiles), tiles, chained=1)
 
 
@@ -131,7 +132,7 @@ def _streams(problem: Problem, schedule: Schedule, known: tuple[Access, ...], th
     # Staging is extra work, which pays only where memory and not the cores sets the pace.
     waits_for_memory = sum(sizes) >= 8 or threads >= {"columns": 1, "runs": 2}.get(schedule, 3)
     large = problem.size * sum(sizes) >= STREAMING_BYTES
-    return large and waits_for_memory and all(map(dense, fields, sizes))
+    return bool(large and waits_for_memory and all(map(dense, fields, sizes)))
 
 
 def scheduled(problem: Problem, schedule: Schedule, threads: int, machine: Machine) -> Work:

@@ -1,14 +1,13 @@
 """Which kernel suits a row of windows, and how its work is cut into units."""
 
-from upsweep._codegen.counts import ceil_div, round_up
 from upsweep._codegen.llvm.kernel import Machine, Schedule, Sizes, Spec
 from upsweep._codegen.llvm.plans import work
-from upsweep._codegen.llvm.plans.counts import either, greatest, least
 from upsweep._codegen.llvm.plans.work import UNIT_ITEMS, Work
 from upsweep._codegen.llvm.states import record_bytes
 from upsweep._codegen.llvm.tracks import LANES
 from upsweep._codegen.llvm.windows.blocks import SECTION
 from upsweep._codegen.llvm.windows.steps import state_parts
+from upsweep._core.counts import ceil_div, either, greatest, least, round_up
 from upsweep._core.problem import Problem
 
 _SUFFIX_BYTES = 2**18  # so that they stay in the second-level cache
@@ -18,12 +17,12 @@ _LONG_BLOCK = 16  # from here, blocks one at a time beat gathering across rows
 
 
 def _blocks(problem: Problem) -> Sizes:
-    window, length = problem.window, problem.length
+    window, length, outputs = problem.window, problem.length, problem.outputs_in_a_row
     assert window is not None
-    block = least(window.block, window.outputs)
-    low = ceil_div(greatest(window.size - 1 - window.lead, 0), block)
-    high = least(window.outputs, length - window.lead) // block
-    sizes = Sizes(length, 1, 1, 1, window=window.size, lead=window.lead, outputs=window.outputs)
+    block = least(window.block, outputs)
+    low = ceil_div(greatest(window.back, 0), block)
+    high = least(outputs, length - window.lead) // block
+    sizes = Sizes(length, 1, 1, 1, window=window.size, lead=window.lead, outputs=outputs)
     return sizes._replace(block=block, inner_start=low, inner_stop=high)
 
 
@@ -55,8 +54,8 @@ def choose(problem: Problem) -> tuple[Schedule, Problem]:
     if work.lanes_are_nearer(problem) and problem.batch[-1] >= LANES:
         return "strips", problem
     fills_lanes = widest is not None and problem.batch[widest] >= LANES
-    suits_a_row = sizes.inner_stop - sizes.inner_start >= 2 * LANES or sizes.block >= _LONG_BLOCK
-    if window.size > 1 and (suits_a_row or not fills_lanes):
+    suits_a_row = (sizes.inner_stop - sizes.inner_start >= 2 * LANES) | (sizes.block >= _LONG_BLOCK)
+    if window.size > 1 and (not fills_lanes or suits_a_row):
         return "blocks" if window.block > 1 else "sliding", work.with_lane_axis(problem, None)
     return "strips", work.with_lane_axis(problem, widest)
 

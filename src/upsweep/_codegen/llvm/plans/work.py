@@ -1,16 +1,17 @@
 """A problem made ready for a kernel, and the steps towards that which all schedules share.
 
 Once the schedule is chosen, the work of one thread is planned without branching on a size. So the
-same code plans for a standalone function, whose problem holds run-time values.
+same code plans for a standalone function, whose problem holds run-time values. For more threads it
+branches little, as each branch on a `Symbol` may take another recording.
 """
 
 import math
 from typing import NamedTuple
 
-from upsweep._codegen.counts import ceil_div, round_up
 from upsweep._codegen.llvm import bundles
 from upsweep._codegen.llvm.kernel import Access, Sizes, Spec
 from upsweep._codegen.llvm.tracks import LANES
+from upsweep._core.counts import ceil_div, greatest, least, round_up
 from upsweep._core.expr import DType
 from upsweep._core.problem import POSITIONS, Field, Problem
 
@@ -68,6 +69,10 @@ def _bundle(problem: Problem, dtypes: list[DType], index: int) -> int:
     return len(members) if all(adjacent) and members[-1] < index + len(members) else 1
 
 
+def _fixed(stride: int, size: int) -> int | None:
+    return next((known for known in (size, 0, -size) if stride == known), None)
+
+
 def access(problem: Problem, *, along: bool, across: bool) -> tuple[Access, ...]:
     """Fix the strides that a kernel gains by knowing: those of dense and of broadcast fields."""
     program = problem.program
@@ -81,17 +86,16 @@ def access(problem: Problem, *, along: bool, across: bool) -> tuple[Access, ...]
             return Access()
         step, pitch, bundle = field.step, field.strides[-1], _bundle(problem, dtypes, i)
         size = bundle * dtypes[i].itemsize
-        return Access(
-            step if step == 0 or (along and step in (size, -size)) else None,
-            pitch if pitch == 0 or (across and pitch in (size, -size)) else None,
-            bundle=bundle,
-        )
+        return Access(_fixed(step, size * along), _fixed(pitch, size * across), bundle=bundle)
 
     return tuple(known(i, field) for i, field in enumerate(problem.fields))
 
 
 def useful_threads(problem: Problem, threads: int) -> int:
-    return 1 if threads == 1 else max(min(threads, problem.size // ITEMS_PER_THREAD), 1)
+    if threads == 1 or problem.size < 2 * ITEMS_PER_THREAD:
+        return 1
+    useful: int = 2 if threads == 2 else least(threads, problem.size // ITEMS_PER_THREAD)
+    return useful
 
 
 def shared_out(problem: Problem, sizes: Sizes, threads: int) -> Sizes:
@@ -101,12 +105,12 @@ def shared_out(problem: Problem, sizes: Sizes, threads: int) -> Sizes:
     if threads == 1:
         return sizes._replace(grain=units)
     if not sizes.chained:
-        claim = min(max(problem.size // (16 * threads), _CLAIM_ITEMS), 16 * _CLAIM_ITEMS)
-        grain = round_up(max(claim * units // problem.size, 1), grain)
-    return sizes._replace(grain=grain, threads=min(threads, ceil_div(units, grain)))
+        claim = least(greatest(problem.size // (16 * threads), _CLAIM_ITEMS), 16 * _CLAIM_ITEMS)
+        grain = round_up(greatest(claim * units // problem.size, 1), grain)
+    return sizes._replace(grain=grain, threads=least(threads, ceil_div(units, grain)))
 
 
 def widest_axis(problem: Problem) -> int | None:
     """The innermost batch axis that fills a few vectors, or else the largest."""
     axes = reversed(range(len(problem.batch)))
-    return max(axes, key=lambda axis: min(problem.batch[axis], 4 * LANES), default=None)
+    return max(axes, key=lambda axis: least(problem.batch[axis], 4 * LANES), default=None)

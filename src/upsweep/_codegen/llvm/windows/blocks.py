@@ -189,7 +189,11 @@ def _along_row(kernel: Kernel, piece: Val, row: Cursor) -> None:
     edge = piece - sizes.pieces + (sizes.outputs - 1) // sizes.block + 1 - (high - low)
     with fn.when(edge >= 0):
         index = (edge < low).choose(edge, edge + (high - low))
-        _lone_block(kernel, row, steps.block_at(sizes, index))
+        lone = steps.block_at(sizes, index)
+        with steps.unless_all_blank(kernel, lone):
+            _lone_block(kernel, row, lone)
+        for position in steps.blank_outputs(kernel, lone):
+            steps.write_blank(kernel.program, row.at(position))
 
 
 def build(kernel: Kernel) -> None:

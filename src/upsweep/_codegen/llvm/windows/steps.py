@@ -1,5 +1,7 @@
 """What every kernel for windows does with an item or a block."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from upsweep._codegen.llvm.builder import Val
@@ -63,6 +65,25 @@ def block_at(sizes: Sizes, index: Val) -> Block:
     pivot, count = first + sizes.lead, (sizes.outputs - first).at_most(sizes.block)
     start = pivot - sizes.window + 1
     return Block(first, count, pivot, start, start.at_least(0), pivot.at_most(sizes.length))
+
+
+def unless_all_blank(kernel: Kernel, block: Block) -> AbstractContextManager[None]:
+    if kernel.program.blank is None:
+        return nullcontext()
+    return kernel.fn.when((block.start + block.outputs > 0) & (block.pivot < kernel.sizes.length))
+
+
+def blank_outputs(kernel: Kernel, block: Block) -> Iterator[Val]:
+    """Loop over the outputs that are to be blank: their windows reach past an end of the row."""
+    if kernel.program.blank is not None:
+        before, after = -block.start, kernel.sizes.length - block.pivot
+        for start, stop in ((0, before.at_most(block.outputs)), (after.at_least(0), block.outputs)):
+            with kernel.fn.loop(start, stop) as index:
+                yield block.first + index
+
+
+def write_blank(program: Program, output: Cursor) -> None:
+    output.write([output.compute(program.blank or (), {})])
 
 
 def write_window(

@@ -54,8 +54,13 @@ def _across_rows(kernel: Kernel, piece: Val, origin: Cursor) -> None:
     first, low = piece % strips * sizes.span, piece // strips * sizes.tiles
     strip, width = origin.at(0, first), (sizes.width - first).at_most(sizes.span)
     blocks = (sizes.outputs - 1) // sizes.block + 1
-    with kernel.fn.loop(low, (low + sizes.tiles).at_most(blocks)) as block:
-        _roll_block(kernel, steps.block_at(sizes, block), strip, width)
+    with kernel.fn.loop(low, (low + sizes.tiles).at_most(blocks)) as index:
+        block = steps.block_at(sizes, index)
+        with steps.unless_all_blank(kernel, block):
+            _roll_block(kernel, block, strip, width)
+        for position in steps.blank_outputs(kernel, block):
+            for cursor, _, _ in columns.across(strip.at(position), width):
+                steps.write_blank(kernel.program, cursor)
 
 
 def build(kernel: Kernel) -> None:

@@ -1,1 +1,0 @@
-"""The public functions, by family, and the steps they share."""

@@ -1,0 +1,155 @@
+"""A recorded call as instructions for `recall`: its conditions, its arithmetic and its effects.
+
+A script is 64-bit words: `Header`, the registers' first values, and then the instructions. The
+registers start with the call's inputs, and then those that own an object.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upsweep._backends.cpu.launcher import Planned
+from upsweep._core.problem import Layout
+from upsweep._core.symbols import CONDITIONS, MEANINGS, Worksheet
+
+EFFECTS = ("move", "locate", "array", "data", "launch", "tuple", "call", "integer", "return")
+OPERATIONS = (*MEANINGS, *CONDITIONS, *EFFECTS)
+_MAKERS = ("array", "tuple", "call", "integer")
+
+
+class Header(NamedTuple):
+    """Each is in bytes."""
+
+    inputs: Any
+    owned: Any  # where the registers that own an object end
+    registers: Any
+
+
+class Instruction(NamedTuple):
+    """All but the first are offsets of registers, in bytes."""
+
+    operation: Any
+    result: Any = 0
+    a: Any = 0
+    b: Any = 0
+    c: Any = 0
+
+
+class Effect:
+    """An operation on lists of values, each in consecutive registers. It stands for its result."""
+
+    def __init__(self, name: str, *lists: Sequence[Any]) -> None:
+        self.name, self.lists = name, lists
+
+
+class Script:
+    """Its values are integers, symbols, and the effects that its methods return."""
+
+    def __init__(self, sheet: Worksheet) -> None:
+        self._sheet, self._effects = sheet, list[Effect]()
+        self._kept: list[object] = []
+
+    def _add(self, name: str, *lists: Sequence[Any]) -> Effect:
+        self._effects.append(Effect(name, *lists))
+        return self._effects[-1]
+
+    def object(self, thing: object) -> int:
+        self._kept.append(thing)
+        return id(thing)
+
+    def array(self, layout: Layout) -> Effect:
+        dtype, shape, strides = layout
+        return self._add("array", [self.object(dtype), len(shape)], shape, strides)
+
+    def data(self, array: Effect | np.ndarray[Any, Any]) -> Effect | int:
+        if isinstance(array, Effect):
+            return self._add("data", [array])
+        self.object(array)
+        return array.ctypes.data
+
+    def address_of(self, number: Any) -> Effect:
+        return self._add("locate", [number])
+
+    def launch(self, planned: Planned, addresses: Sequence[Any]) -> None:
+        self.object(planned.code)
+        self._add("launch", planned.words, addresses)
+
+    def integer(self, value: Any) -> Effect:
+        return self._add("integer", [value])
+
+    def tuple(self, kind: type, members: Sequence[Any]) -> Effect:
+        made = self._add("tuple", [len(members)], members)
+        if kind is tuple:
+            return made
+        return self._add("call", [self.object(tuple.__new__), 2], [self.object(kind), made])
+
+    def finished(self, result: Any) -> Any:
+        """The words that return the object `result`, and the objects whose addresses they hold."""
+        assembler = _Assembler(self._sheet, [*self._effects, Effect("return", [result])])
+        return assembler.words(), self._kept
+
+
+class _Assembler:
+    def __init__(self, sheet: Worksheet, effects: Sequence[Effect]) -> None:
+        self._sheet, self._effects = sheet, effects
+        makers = [effect for effect in effects if effect.name in _MAKERS]
+        self._homes: dict[Effect | int, int] = {x: i for i, x in enumerate(makers, sheet.inputs)}
+        self._values = [0] * (sheet.inputs + len(makers))
+        self._owned, self._instructions = len(self._values), list[Instruction]()
+        for value in (x for effect in effects for values in effect.lists for x in values):
+            if not isinstance(value, Effect):
+                sheet.place(value)
+        self._steps = list(sheet.steps)
+
+    def _register(self, value: int = 0) -> int:
+        self._values.append(value)
+        return len(self._values) - 1
+
+    def _emit(self, name: str, *registers: int) -> None:
+        self._instructions.append(Instruction(OPERATIONS.index(name), *(8 * r for r in registers)))
+
+    def _computed(self, place: int, home: int | None = None) -> int:
+        """The register of a step. It is computed here if it has not been, in `home` if given."""
+        if place not in self._homes:
+            name, arguments = self._steps[place]
+            if name in ("input", "constant"):
+                return self._homes.setdefault(
+                    place, arguments[0] if name == "input" else self._register(arguments[0])
+                )
+            operands = list(map(self._computed, arguments))
+            self._homes[place] = self._register() if home is None else home
+            self._emit(name, self._homes[place], *operands)
+        return self._homes[place]
+
+    def _listed(self, values: Sequence[Any]) -> int:
+        """The first of consecutive registers that hold `values`."""
+        if len(values) == 1 and isinstance(values[0], Effect):
+            return self._homes[values[0]]
+        first = len(self._values)
+        self._values += [0] * len(values)
+        for home, value in enumerate(values, first):
+            if isinstance(value, Effect):
+                source = self._homes[value]
+            elif (step := self._steps[place := self._sheet.place(value)]).name == "constant":
+                self._values[source := home] = step.arguments[0]
+            else:
+                source = self._computed(place, home)
+            if source != home:
+                self._emit("move", home, source)
+        return first
+
+    def words(self) -> bytes:
+        # Every condition comes before any effect, so a script that does not apply does nothing.
+        for place, step in enumerate(self._steps):
+            if step.name in CONDITIONS:
+                self._computed(place, 0)
+        for effect in self._effects:
+            lists = list(map(self._listed, effect.lists))
+            if effect not in self._homes:
+                self._homes[effect] = self._register()
+            self._emit(effect.name, self._homes[effect], *lists)
+        inputs = self._sheet.inputs
+        header = Header(8 * inputs, 8 * self._owned, 8 * len(self._values))
+        code = [word for instruction in self._instructions for word in instruction]
+        return np.array([*header, *self._values[inputs:], *code], np.int64).tobytes()

@@ -1,0 +1,1 @@
+"""From a call, whatever its container, to a job and its operands."""

@@ -1,0 +1,115 @@
+"""A call as data: its operator, its arrays, its options as they were given, and its rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from upsweep._core.algebra import DTypes
+from upsweep._core.forms import Shape
+from upsweep._run.shortcuts import unchanging
+
+NAN = "nan"  # among `Call.missing`, for a member whose missing items are its NaN or NaT
+
+
+@unchanging
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """What sets a function apart, other than its operator."""
+
+    name: str  # only for messages
+    arguments: tuple[str, ...] = ("x",)  # the names of its arrays
+    takes_tuples: bool = False  # a tuple is the members of an item, and not itself an array
+    flattens: bool = False  # with no axis, it runs over the whole array in C order
+    widens: Literal["sum", "product"] | None = None  # as a library's own function of that kind does
+    weak_numbers: bool = False  # a Python number beside an array has no say in the dtype
+    steps: bool = False  # its function takes a state and an item, and need not be associative
+    windowed: bool = False
+    gaps: Literal["stay", "fill", "nan"] = "stay"  # the `Treatment` of missing items, by default
+    skips_nan: bool = False  # its operator passes over NaN by itself
+    needs_value: bool = False  # where gaps are skipped, it has no output until there is a value
+
+
+class Carry(NamedTuple):
+    """What a stream keeps of its chunks so far."""
+
+    state: Any = None
+    dtypes: DTypes = ()  # that the items were cast to
+    other_axes: Shape | None = None
+
+
+class Call(NamedTuple):
+    rules: Rules
+    op: Any  # an `Operator`, a `Statistic`, a function, or a `Bound` that was made of one
+    x: Any
+    axis: Any = None
+    numbers: tuple[Any, ...] = ()  # the operator's parameters, or what it captured
+    identity: Any = None
+    item_ndim: Any = 0
+    check: Any = True
+    exclusive: Any = False
+    reverse: Any = False
+    include_initial: Any = False
+    initial: Any = None
+    reset: Any = None
+    segments: Any = None
+    skipna: Any = None
+    dtype: Any = None
+    out: Any = None
+    backend: Any = None
+    window: Any = None
+    min_periods: Any = None
+    center: Any = False
+    valid: Any = False
+    missing: tuple[Any, ...] = ()  # from a container, for each member: None, `NAN` or a mask
+    carry: Carry | None = None  # from a stream, whose state is `initial`
+
+    @property
+    def is_tuple(self) -> bool:
+        return self.rules.takes_tuples and isinstance(self.x, tuple)
+
+    @property
+    def has_resets(self) -> bool:
+        return self.reset is not None or self.segments is not None
+
+    @property
+    def items(self) -> tuple[Any, ...]:
+        """The array of each member of an item."""
+        return self.x if self.is_tuple else (self.x,)
+
+    @property
+    def data(self) -> tuple[Any, ...]:
+        """All that may be a container's array."""
+        return *self.items, *members(self.initial), self.reset, self.segments, *members(self.out)
+
+    def with_items(self, items: list[Any], **others: Any) -> "Call":
+        return self._replace(x=tuple(items) if self.is_tuple else items[0], **others)
+
+    def mapped(self, kind: Any, change: Callable[[str, Any], Any]) -> "Call":
+        """The call with each of its data of that kind changed, given the name of its field."""
+        changed = {
+            name: replaced(value, kind, lambda x, name=name: change(name, x))  # type: ignore[misc]
+            for name in ("x", "initial", "reset", "segments", "out")
+            if isinstance(value := getattr(self, name), (kind, tuple))
+        }
+        return self._replace(**changed)
+
+
+class Outcome(NamedTuple):
+    value: Any  # an array, a tuple of them, or the call's `out`
+    missing: Any = None  # where outputs are missing, unless NaN tells that
+    carry: Carry | None = None
+
+    @property
+    def returned(self) -> Any:
+        return self.value if self.carry is None else (self.value, self.carry)
+
+
+def members(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def replaced(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
+    """Change `value` if it is of that kind, and likewise the members of a tuple."""
+    if isinstance(value, tuple):
+        return tuple([replaced(member, kind, change) for member in value])
+    return change(value) if isinstance(value, kind) else value

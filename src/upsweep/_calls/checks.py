@@ -1,0 +1,114 @@
+"""Checks on what callers pass. Each error names the argument and says what to do.
+
+A number may be a `Symbol`, and then so is what comes back.
+"""
+
+import itertools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from upsweep._calls import dispatch
+from upsweep._core import dtypes, symbols
+from upsweep._core.dtypes import Array
+from upsweep._core.expr import DType
+from upsweep._core.symbols import Symbol, example_of
+from upsweep._core.window import Window
+
+# What no adapter has taken. Converting one would drop its mask, index or device in silence.
+_TAKEN_INSTEAD = {
+    "numpy.ma.": "its data",
+    "cupy.": "a NumPy array",
+    "dask.": "a Dask array, from to_dask_array(lengths=True)",
+    "pandas.": "a Series or a DataFrame",
+    "polars.": "a Series or a DataFrame",
+    "xarray.": "a DataArray, or use Dataset.map",
+}
+
+
+def as_array(value: Any, argument: str) -> Array:
+    if type(value) not in (np.ndarray, list, int, float):
+        for base, prefix in itertools.product(type(value).__mro__, _TAKEN_INSTEAD):
+            if f"{base.__module__}.".startswith(prefix):
+                raise TypeError(
+                    f"{argument} is a {type(value).__name__}, which cannot be scanned here; "
+                    f"pass {_TAKEN_INSTEAD[prefix]}"
+                )
+    array = np.asarray(value)
+    dtypes.require_supported(array.dtype, argument)
+    return array
+
+
+def as_dtype(dtype: Any) -> DType:
+    of_pytorch = type(dtype).__module__ == "torch"
+    converted: DType = np.dtype(str(dtype).removeprefix("torch.") if of_pytorch else dtype)
+    dtypes.require_supported(converted, "dtype")
+    return dtypes.native(converted)
+
+
+def as_number(value: Any, dtype: DType, argument: str) -> Any:
+    """What a job takes for a `Number` of that dtype."""
+    if type(value) is Symbol:
+        return value.stored_as(dtype)
+    return dtypes.exactly(value, dtype, argument)
+
+
+def _scalar(value: Any, argument: str) -> Any:
+    if type(value) is Symbol:
+        return value.item()
+    value = dispatch.constant(value, argument)
+    return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+
+
+def as_integer(value: Any, argument: str, least: int | None = None) -> int:
+    if type(value) is not int:
+        example = example_of(value := _scalar(value, argument))
+        if isinstance(example, bool | np.bool_) or not isinstance(example, int | np.integer):
+            raise TypeError(f"{argument} must be an integer, not {value!r}")
+    if least is not None and value < least:
+        raise ValueError(f"{argument} must be at least {least}, not {value}")
+    integer: int = value if type(value) is Symbol else operator.index(value)  # type: ignore[assignment]
+    return integer
+
+
+def as_real(value: Any, argument: str) -> float:
+    example = example_of(value := _scalar(value, argument))
+    if isinstance(example, bool) or not isinstance(example, int | float | np.integer | np.floating):
+        raise TypeError(f"{argument} must be a number, not {value!r}")
+    real: float = symbols.as_float(value) if type(value) is Symbol else float(value)
+    if not abs(real) < math.inf:
+        raise ValueError(f"{argument} must be finite, not {value}")
+    return real
+
+
+def as_flag(value: Any, argument: str) -> bool:
+    if type(value) is bool:
+        return value
+    example = example_of(value := _scalar(value, argument))
+    if not isinstance(example, int | float | np.bool_ | np.number) or value not in (0, 1):
+        raise TypeError(f"{argument} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def as_axis(axis: Any, rank: int, item_ndim: int = 0) -> int:
+    """An index among the `rank` axes that come before the item's."""
+    if axis is None:
+        if rank > 1:
+            raise ValueError(f"the input has {rank} axes to scan along; choose one with axis=")
+        return 0
+    index = normalize_axis_index(operator.index(as_integer(axis, "axis")), rank + item_ndim)
+    if index >= rank:
+        raise np.exceptions.AxisError(
+            f"axis {axis} lies within the item, which item_ndim makes the last {item_ndim} axes"
+        )
+    return index
+
+
+def as_window(window: Any, center: Any, valid: Any) -> Window:
+    size, centred = as_integer(window, "window", least=1), as_flag(center, "center")
+    if as_flag(valid, "valid"):
+        return Window(size, size - 1, size - 1)
+    return Window(size, (size - 1) // 2 if centred else 0)

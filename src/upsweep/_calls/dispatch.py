@@ -1,0 +1,68 @@
+"""The registry of adapters, which sends a call to that of its outermost container."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upsweep._calls.call import Call, Outcome
+
+
+class Adapter(NamedTuple):
+    """Its module has `run`, from a `Call` to an `Outcome`, and perhaps a `RUNNER`."""
+
+    load: Callable[[], Any]
+    classes: tuple[str, ...] = ()  # each as package.name
+    mark: str | None = None  # an attribute that only its arrays' classes have
+    arrays: str | None = None  # what they are called, if they wrap no others and mix with none
+
+
+ADAPTERS: dict[str, Adapter] = {}  # outermost first; the last is for NumPy
+FUNCTIONS: dict[str, Callable[..., Call]] = {}  # what makes each public function's call
+
+
+@functools.lru_cache(256)
+def library_of(kind: type) -> str | None:
+    bases = {f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
+    for name, each in ADAPTERS.items():
+        if bases.intersection(each.classes) or (each.mark and hasattr(kind, each.mark)):
+            return name
+    return None
+
+
+def library_among(values: Iterable[Any]) -> str | None:
+    """The outermost library of any of the values, or None if all are NumPy's or Python's."""
+    found = set(map(library_of, set(map(type, values)))) - {None}
+    if len(found) < 2:
+        return found.pop() if found else None
+    first, second, *_ = (name for name in ADAPTERS if name in found)
+    if kind := ADAPTERS[first].arrays:
+        raise TypeError(
+            f"one call cannot mix {kind} and {ADAPTERS[second].arrays}; convert one kind"
+        )
+    return first
+
+
+@functools.cache
+def adapter(library: str | None) -> Any:
+    return ADAPTERS[library or "numpy"].load()
+
+
+def run(call: Call) -> Outcome:
+    """An adapter that has unwrapped its own containers calls this again, for any within them."""
+    outcome: Outcome = adapter(library_among(call.data)).run(call)
+    return outcome
+
+
+def constant(value: Any, argument: str) -> Any:
+    """An option that may be a framework's array, as a NumPy array."""
+    library = library_among([value])
+    if library is None or (runner := getattr(adapter(library), "RUNNER", None)) is None:
+        return value
+    values = runner.values_of(value)
+    if values is None or runner.needs_gradient(value):
+        raise TypeError(
+            f"{argument} cannot be traced or have a gradient; pass a Python or NumPy value"
+        )
+    return np.asarray(values)

@@ -1,0 +1,149 @@
+"""From a call's `op` to a definition, the numbers that it takes, and the check that it may."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from upsweep._calls import dispatch
+from upsweep._calls.arrays import Items
+from upsweep._calls.call import Call, members, replaced
+from upsweep._calls.checks import as_integer
+from upsweep._core import builtin, dtypes
+from upsweep._core.algebra import DTypes
+from upsweep._core.counts import greatest
+from upsweep._core.expr import BOOL, F64, DType
+from upsweep._core.forms import Form
+from upsweep._core.operator import (
+    Definition,
+    Operator,
+    define,
+    define_step,
+    name_of,
+    sees_only_its_arguments,
+    with_identity,
+)
+from upsweep._core.probe import Probe, distinct_items
+from upsweep._core.program import CACHE_SIZE
+from upsweep._core.statistics import Statistic
+from upsweep._core.symbols import Symbol, example_of
+from upsweep._run.runner import Runner
+from upsweep._run.shortcuts import unchanging
+
+
+@unchanging
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """An operator as traced for one form of item. Equal ones are one object, quick to look up."""
+
+    name: str
+    definition: Definition
+
+
+interned = functools.lru_cache(CACHE_SIZE)(Bound)
+
+
+def require_operator(op: Any) -> None:
+    if not callable(op) and not isinstance(op, Operator):
+        raise TypeError(f"op must be an Operator or a function of two states, not {op!r}")
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _bind_unchanging(op: Operator | CodeType, item: Form) -> tuple[Bound, tuple[Any, ...]]:
+    if isinstance(op, Operator):
+        return interned(op.name, op._define(item)), ()
+    captured: list[Any] = []
+    return interned(op.co_name, define(FunctionType(op, {}), item, captured)), tuple(captured)
+
+
+def _bind_step(step: Any, initial: Any, item: Form) -> tuple[Bound, tuple[Any, ...]]:
+    if not callable(step):
+        raise TypeError(f"step must be a function of a state and an item, not {step!r}")
+    state, captured = item, list[Any]()
+    if initial is not None:
+        state = Form(((),) * len(members(initial)), isinstance(initial, tuple))
+    return interned(name_of(step), define_step(step, state, item, captured)), tuple(captured)
+
+
+def _bind_op(op: Any, item: Form) -> tuple[Bound, tuple[Any, ...]]:
+    known: Operator | CodeType | None = op
+    if type(op) is FunctionType:
+        known = op.__code__ if sees_only_its_arguments(op) else None
+    elif not isinstance(op, Operator):
+        require_operator(op)
+        known = None if any(item.shapes) else builtin.matching(op)
+    if known is not None:
+        return _bind_unchanging(known, item)
+    captured: list[Any] = []
+    return interned(name_of(op), define(op, item, captured)), tuple(captured)
+
+
+def bind(call: Call, item: Form) -> tuple[Bound, tuple[Any, ...]]:
+    """The call's operator with its identity, and its numbers."""
+    if type(call.op) is Bound:
+        return call.op, call.numbers
+    steps = call.rules.steps
+    bound, captured = _bind_step(call.op, call.initial, item) if steps else _bind_op(call.op, item)
+    if call.identity is None:
+        return bound, captured or call.numbers
+    identity = replaced(call.identity, object, lambda x: dispatch.constant(x, "identity"))
+    definition = with_identity(bound.definition, identity, numbers := list(captured))
+    return interned(bound.name, definition), tuple(numbers)
+
+
+def traced(call: Call, item: Form) -> Call:
+    """The call with its operator traced, so that nothing that it captured can change."""
+    op, numbers = bind(call, item)
+    return call._replace(op=op, numbers=numbers, identity=None)
+
+
+def of_statistic(call: Call, dtype: DType, size: int, narrow: bool) -> Call:
+    """The call of a named window, with the operator that suits it and that operator's numbers."""
+    statistic: Statistic = call.op
+    least = size
+    if call.min_periods is not None:
+        least = as_integer(call.min_periods, "min_periods", least=0)
+        if least > size:
+            raise ValueError(f"min_periods is {least}, more than the window of {size}")
+    fewest = greatest(least, statistic.fewest) if statistic.fewest else least
+    if statistic.exact and dtype.kind in "biu" and (call.valid or least <= 1):
+        return call._replace(op=statistic.exact, numbers=(fewest,))
+    # The web's GPUs count positions only to 2**31, and blanks need them.
+    if least == size and not call.has_resets and not narrow:
+        return call._replace(op=statistic.full, numbers=(statistic.weight(size, *call.numbers),))
+    counted = statistic.counted(dtypes.native(dtype) if dtype.kind in "mM" else F64)
+    return call._replace(op=counted, numbers=(fewest, *call.numbers))
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _probe(bound: Bound, stored: DTypes, cast: DTypes) -> tuple[Probe, set[str]]:
+    """A probe, and the captured numbers with which the operator has passed it."""
+    return Probe(bound.definition, stored, cast), set()
+
+
+def check_associative(
+    runner: Runner, bound: Bound, numbers: Sequence[Any], items: Items, cast: DTypes
+) -> None:
+    """Raise if the operator plainly is not, on items whose values are at hand."""
+    if bound.definition.traits is not None or not bound.definition.associative:
+        return
+    probe, passed = _probe(bound, items.dtypes, cast)
+    for number in numbers:
+        if type(number) is Symbol:
+            number.sheet.fix(number)
+    if (key := repr(list(map(example_of, numbers)))) in passed or not all(items.shape):
+        return
+    own = [runner.values_of(x.value) for x in items.members if x.is_own]
+    if any(values is None for values in own):
+        return
+    arrays = [np.asarray(own.pop(0) if x.is_own else x.value) for x in items.members]
+    sample = distinct_items(arrays, items.shape, items.item_ndim)
+    if len(sample[0]):
+        probe.check(bound.name, sample, numbers)
+    if len(sample[0]) >= (2 if items.dtypes == (BOOL,) else 3):
+        if len(passed) >= CACHE_SIZE:
+            passed.clear()
+        passed.add(key)

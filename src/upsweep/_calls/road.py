@@ -1,0 +1,36 @@
+"""The rest of the road, for a call whose arrays are one runner's: lowered, run and put together."""
+
+from typing import Any
+
+from upsweep._backends import registry
+from upsweep._calls.call import Call, Carry, Outcome
+from upsweep._calls.lower import Lowered, lower
+from upsweep._core.forms import on_axis
+from upsweep._run.runner import Runner
+
+
+def _carry(call: Call, lowered: Lowered, finals: Any) -> Carry:
+    assert call.carry is not None
+    if not finals:  # the chunk was empty
+        return Carry(call.carry.state, call.carry.dtypes, lowered.other_axes)
+    form, axis = lowered.definition.state, len(lowered.other_axes) + 1 + lowered.job.axis
+    rows, count = [x[(*on_axis(axis, 0), ...)] for x in finals], len(form.shapes)
+    if len(rows) == count:
+        return Carry(form.pack(rows), lowered.cast, lowered.other_axes)
+    unseen, state = rows[count], form.pack(rows[:count])
+    if unseen.size and unseen.all():
+        state = None
+    elif unseen.any() and not lowered.definition.has_identity:
+        raise ValueError("a row has no value yet; give the Stream an identity=")
+    return Carry(state, lowered.cast, lowered.other_axes)
+
+
+def run(runner: Runner, call: Call) -> Outcome:
+    registry.load(call.backend)
+    lowered = lower(runner, call)
+    job, form = lowered.job, lowered.definition.result
+    results, count = runner.deliver(job, lowered.operands, lowered.outs), len(form.shapes)
+    value = form.pack(results[:count]) if call.out is None else call.out
+    missing = results[count] if len(job.outputs) > count else lowered.missing
+    finals = results[len(job.outputs) :]
+    return Outcome(value, missing, None if call.carry is None else _carry(call, lowered, finals))

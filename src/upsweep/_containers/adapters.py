@@ -1,0 +1,27 @@
+"""Which adapter takes which classes. Each is imported when its first array is seen."""
+
+import functools
+import importlib
+from typing import Any
+
+from upsweep._calls.dispatch import Adapter
+
+
+def _adapter(name: str, *classes: str, **details: Any) -> tuple[str, Adapter]:
+    load = functools.partial(importlib.import_module, f"{__package__}.{name}")
+    return name, Adapter(load, classes, **details)
+
+
+ADAPTERS = dict(
+    [
+        _adapter("xarray", "xarray.DataArray"),
+        _adapter("pandas", "pandas.DataFrame", "pandas.Series"),
+        _adapter("polars", "polars.DataFrame", "polars.Series"),
+        _adapter("masked", "numpy.MaskedArray"),
+        _adapter("jax", mark="aval", arrays="JAX arrays"),
+        _adapter("torch", mark="__torch_dispatch__", arrays="PyTorch tensors"),
+        _adapter("dask", "dask.Array", arrays="Dask arrays"),
+        _adapter("cupy", "cupy.ndarray", arrays="CuPy arrays"),
+        _adapter("numpy"),
+    ]
+)

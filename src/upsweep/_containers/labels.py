@@ -1,0 +1,32 @@
+"""What the containers with names and labels share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from upsweep._calls.call import Call
+from upsweep._calls.checks import as_window
+
+
+def like_inputs(value: Any, call: Call, like: Any, wrap: Callable[[Any, Any], Any]) -> Any:
+    """Wrap each output like the input in its own place in `xs`, if that is of the same kind."""
+    if not isinstance(value, tuple):
+        return wrap(value, like)
+    given = call.items if len(call.items) == len(value) else (like,) * len(value)
+    models = (x if type(x) is type(like) and x.shape == like.shape else like for x in given)
+    return tuple(map(wrap, value, models))
+
+
+def kept_labels(call: Call, length: int) -> slice:
+    """Which labels along the axis the outputs bear. Whole windows bear those of their own items."""
+    if not call.valid:
+        return slice(None)
+    window = as_window(call.window, call.center, valid=False)
+    return slice(window.back, max(length - window.lead, 0))
+
+
+def refuse_extra_output(call: Call, labels: str) -> None:
+    if call.include_initial:
+        raise ValueError(
+            f"include_initial adds an output that has no place in {labels}; "
+            "use exclusive=True, or scan the bare values"
+        )

@@ -1,0 +1,20 @@
+"""NumPy arrays, and lists and numbers, which become them."""
+
+from upsweep._calls import operators, road
+from upsweep._calls.call import Call, Outcome
+from upsweep._core.forms import SCALAR, Form
+from upsweep._core.operator import Operator
+from upsweep._core.statistics import Statistic
+from upsweep._run import shortcuts
+from upsweep._run.host import HOST
+
+
+def run(call: Call) -> Outcome:
+    # A function that captures anything is traced on each call, and is recognised only after that.
+    of_scalars = type(call.item_ndim) is int and not call.item_ndim
+    if not isinstance(call.op, Operator | Statistic) and of_scalars and call.items:
+        call = operators.traced(
+            call, Form(((),) * len(call.items), True) if call.is_tuple else SCALAR
+        )
+    outcome: Outcome = shortcuts.recall(road.run, (call,), {}) or road.run(HOST, call)
+    return outcome

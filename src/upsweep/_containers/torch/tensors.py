@@ -1,0 +1,103 @@
+"""What is watching a tensor, and the runners' rules for tensors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd import forward_ad
+
+from upsweep._containers.torch import memory
+from upsweep._core.dtypes import Array
+from upsweep._core.expr import I64, U64, DType
+from upsweep._core.forms import Shape
+from upsweep._core.problem import Layout
+from upsweep._run.device import Device
+from upsweep._run.runner import Runner
+
+
+def is_being_recorded() -> bool:
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
+
+
+def has_memory(x: torch.Tensor) -> bool:
+    plain = type(x) is torch.Tensor or type(x) is torch.nn.Parameter
+    return plain and not torch._C._functorch.is_functorch_wrapped_tensor(x)
+
+
+def is_unwatched(x: torch.Tensor) -> bool:
+    """Whether its values may be used behind PyTorch's back, unless `all_are_watched`."""
+    return has_memory(x) and not (x.requires_grad and torch.is_grad_enabled())
+
+
+def all_are_watched() -> bool:
+    return forward_ad._current_level >= 0 or is_being_recorded()
+
+
+class Tensors(Runner):
+    """`device` is where the NumPy arrays go that come with a call's tensors."""
+
+    def __init__(self, device: torch.device | None = None) -> None:
+        self.device = device
+
+    def owns(self, x: Any) -> bool:
+        return isinstance(x, torch.Tensor)
+
+    def broadcast(self, x: torch.Tensor, shape: Shape) -> torch.Tensor:
+        return x.expand(shape)
+
+    def pad(self, x: torch.Tensor, axis: int, before: int, after: int) -> torch.Tensor:
+        return torch.nn.functional.pad(x, (0, 0) * (x.ndim - 1 - axis) + (before, after))
+
+    def dtype_of(self, x: torch.Tensor) -> DType:
+        return memory.numpy_dtype(x.dtype)
+
+    def shape_of(self, x: torch.Tensor) -> Shape:
+        return tuple([n if type(n) is int or n.node.hint is None else n.node.hint for n in x.shape])
+
+    def values_of(self, x: torch.Tensor) -> Array | None:
+        memory.require_supported(x)
+        at_hand = has_memory(x) and not is_being_recorded() and not memory.is_on_gpu(x)
+        return memory.view(x) if at_hand else None
+
+    def needs_gradient(self, x: torch.Tensor) -> bool:
+        return bool(x.requires_grad and torch.is_grad_enabled())
+
+    def constant(self, x: Array) -> torch.Tensor:
+        exact = np.array(x, np.float32 if x.dtype.kind == "V" else None, order="C")
+        made = torch.tensor(exact, dtype=memory.torch_dtype(x.dtype), device="cpu")
+        return made.to(self.device, non_blocking=True) if self.device else made
+
+    def result_dtype(self, dtype: DType, widened_from: DType | None = None) -> DType:
+        return I64 if dtype == U64 and widened_from is not None and widened_from != U64 else dtype
+
+    def assign(self, out: torch.Tensor, result: torch.Tensor) -> None:
+        if self.needs_gradient(out) or self.needs_gradient(result):
+            raise ValueError(
+                "out= cannot be used where a gradient is needed; use the result instead"
+            )
+        out.copy_(result)
+
+
+class Gpu(Tensors, Device):
+    """It runs jobs behind PyTorch's back, on tensors whose memory holds their values."""
+
+    def layout(self, x: torch.Tensor) -> Layout:
+        dtype = self.dtype_of(x)
+        return Layout(dtype, tuple(x.shape), tuple([n * dtype.itemsize for n in x.stride()]))
+
+    def address(self, x: torch.Tensor) -> int:
+        return int(x.data_ptr())
+
+    def empty(self, layout: Layout) -> torch.Tensor:
+        dtype, shape, strides = layout
+        steps = [stride // dtype.itemsize for stride in strides]
+        return torch.empty_strided(
+            shape, steps, dtype=memory.torch_dtype(dtype), device=self.device
+        )
+
+    def copy(self, x: torch.Tensor) -> torch.Tensor:
+        return x.clone()
+
+    def queue(self) -> tuple[int, int]:
+        assert self.device is not None
+        return self.device.index, torch.cuda.current_stream(self.device).cuda_stream

@@ -1,0 +1,40 @@
+"""Which items a rolling output covers, and the one way to cut a row of such outputs."""
+
+from typing import Any, NamedTuple
+
+from upsweep._core.counts import either, greatest, least
+
+
+class Window(NamedTuple):
+    """Output `i` covers the `size` items that end at `i + lead`, or those of them that exist.
+
+    A row gives `shrink` fewer outputs than it has items. The program's `project` reads items at
+    `i`, and no output may overlap an input.
+    """
+
+    size: Any
+    lead: Any = 0
+    shrink: Any = 0
+
+    @property
+    def back(self) -> Any:
+        """How many items before item `i` the window of output `i` starts."""
+        return self.size - 1 - self.lead
+
+    @property
+    def block(self) -> Any:
+        """How many outputs share their partial results. A row cut at multiples keeps its bits."""
+        block = greatest(self.size - 2, 0) // 4 * 4
+        return greatest(either(block % 64 > 0, block, block - 4), 1)  # powers of two collide
+
+    def within(self, length: Any) -> "Window":
+        """The same windows, reaching at most a row's length past either end of the row."""
+        back, lead, shrink = (least(length, n) for n in (self.back, self.lead, self.shrink))
+        return Window(back + 1 + lead, lead, shrink)
+
+    def cut(self, first: int, count: int, length: int) -> tuple[slice, "Window"]:
+        """The items that `count` outputs from `first` on cover, and the window over those alone."""
+        start, stop = max(first - self.back, 0), min(first + count + self.lead, length)
+        return slice(start, stop), Window(
+            self.size, first + self.lead - start, stop - start - count
+        )

@@ -1,0 +1,1 @@
+"""The public functions, by family. Each only names an operator and its rules."""

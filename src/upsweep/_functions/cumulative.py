@@ -1,0 +1,144 @@
+"""Running totals, products and extremes."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from upsweep._calls.call import Call, Rules
+from upsweep._core import builtin
+from upsweep._functions.entry import public
+
+_CUMSUM = Rules("cumsum", flattens=True, widens="sum")
+_CUMPROD = Rules("cumprod", flattens=True, widens="product")
+_CUMMAX, _CUMMIN = Rules("cummax", needs_value=True), Rules("cummin", needs_value=True)
+_LOGCUMSUMEXP = Rules("logcumsumexp")
+
+
+@public
+def cumsum(
+    x: ArrayLike,
+    axis: int | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    include_initial: bool = False,
+    initial: Any = None,
+    reset: ArrayLike | None = None,
+    segments: Any = None,
+    skipna: bool | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: str | None = None,
+) -> Call:
+    """The running total: `y[i] = x[0] + ... + x[i]`. The options are those of `scan`.
+
+    Floats accumulate in float64, and a sum of non-negative items never decreases. Bool and narrow
+    integers widen, and with no `axis` the input is flattened, as in NumPy.
+
+    >>> us.cumsum([1, 2, 3, 4])
+    array([ 1,  3,  6, 10])
+    >>> us.cumsum([1, 2, 3, 4], exclusive=True, reverse=True)
+    array([9, 7, 4, 0])
+    """
+    return Call(_CUMSUM, builtin.add, **locals())
+
+
+@public
+def cumprod(
+    x: ArrayLike,
+    axis: int | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    include_initial: bool = False,
+    initial: Any = None,
+    reset: ArrayLike | None = None,
+    segments: Any = None,
+    skipna: bool | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: str | None = None,
+) -> Call:
+    """The running product: `y[i] = x[0] * ... * x[i]`. The options are those of `scan`.
+
+    It gives no NaN, inf or zero that a plain loop in float64 would not. Dtypes and `axis=None` are
+    as for `cumsum`.
+
+    >>> us.cumprod([0, 1, 1e200, 1e200])
+    array([0., 0., 0., 0.])
+    """
+    return Call(_CUMPROD, builtin.mul, **locals())
+
+
+@public
+def cummax(
+    x: ArrayLike,
+    axis: int | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    include_initial: bool = False,
+    initial: Any = None,
+    reset: ArrayLike | None = None,
+    segments: Any = None,
+    skipna: bool | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: str | None = None,
+) -> Call:
+    """The greatest item so far. NaN spreads unless it is skipped. The options are those of `scan`.
+
+    >>> us.cummax([4, np.nan, 9, 2], skipna=True)
+    array([4., 4., 9., 9.])
+    """
+    return Call(_CUMMAX, builtin.maximum, **locals())
+
+
+@public
+def cummin(
+    x: ArrayLike,
+    axis: int | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    include_initial: bool = False,
+    initial: Any = None,
+    reset: ArrayLike | None = None,
+    segments: Any = None,
+    skipna: bool | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: str | None = None,
+) -> Call:
+    """The least item so far. NaN spreads unless it is skipped. The options are those of `scan`.
+
+    >>> us.cummin([4, 6, 1, 2])
+    array([4, 4, 1, 1])
+    """
+    return Call(_CUMMIN, builtin.minimum, **locals())
+
+
+@public
+def logcumsumexp(
+    x: ArrayLike,
+    axis: int | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    include_initial: bool = False,
+    initial: Any = None,
+    reset: ArrayLike | None = None,
+    segments: Any = None,
+    skipna: bool | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: str | None = None,
+) -> Call:
+    """`y[i] = log(exp(x[0]) + ... + exp(x[i]))`, without overflow. The options are those of `scan`.
+
+    >>> us.logcumsumexp([-np.inf, 1000, 1000])
+    array([         -inf, 1000.        , 1000.69314718])
+    """
+    if isinstance(initial, tuple):  # values for the rows, and not the operator's own state
+        initial = list(initial)
+    return Call(_LOGCUMSUMEXP, builtin.logaddexp, **locals())

@@ -1,0 +1,72 @@
+"""Where the road starts. A public function's body only makes a `Call`; this runs it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType, NoneType
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from upsweep._calls import dispatch, road
+from upsweep._calls.call import Call
+from upsweep._containers import adapters
+from upsweep._run import shortcuts
+from upsweep._run.runner import Runner
+
+P = ParamSpec("P")
+
+dispatch.ADAPTERS.update(adapters.ADAPTERS)
+_PLAIN = frozenset(
+    {np.ndarray, int, bool, NoneType, float, str, list, FunctionType, np.ufunc, type}
+)
+
+
+def _holds_tensors(values: Any) -> bool:
+    for value in values:
+        # By their mark: PyTorch would compile again whenever `sys.modules` had changed.
+        if hasattr(type(value), "__torch_dispatch__"):
+            return True
+        if isinstance(value, tuple) and _holds_tensors(value):
+            return True
+    return False
+
+
+class Entry:
+    """The ways to run what `make_call` makes. PyTorch's compiler must be able to read them."""
+
+    def __init__(self, make_call: Callable[..., Call]) -> None:
+        def on_runner(runner: Runner, /, *args: Any, **kwargs: Any) -> Any:
+            return road.run(runner, make_call(*args, **kwargs)).returned
+
+        def with_containers(args: Any, kwargs: Any) -> Any:
+            if _holds_tensors(args) or _holds_tensors(kwargs.values()):
+                import upsweep._containers.torch as tensors
+
+                return tensors.enter(make_call, on_runner, args, kwargs)
+            result = shortcuts.recall(on_runner, args, kwargs)
+            return dispatch.run(make_call(*args, **kwargs)).returned if result is None else result
+
+        self.on_runner, self.with_containers = on_runner, with_containers
+
+
+def public(make_call: Callable[P, Call]) -> Callable[P, Any]:
+    """What goes in comes out."""
+    entry, dispatch.FUNCTIONS[make_call.__name__] = Entry(make_call), make_call
+    on_runner, with_containers = entry.on_runner, entry.with_containers
+
+    @functools.wraps(make_call)
+    def function(*args: P.args, **kwargs: P.kwargs) -> Any:
+        for value in args:
+            if type(value) not in _PLAIN:
+                return with_containers(args, kwargs)
+        for name in kwargs:
+            if type(kwargs[name]) not in _PLAIN:
+                return with_containers(args, kwargs)
+        # As `with_containers` ends, whose own call would be a fifth of a short scan's time.
+        result = shortcuts.recall(on_runner, args, kwargs)
+        return dispatch.run(make_call(*args, **kwargs)).returned if result is None else result
+
+    signature = inspect.signature(make_call).replace(return_annotation=Any)
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return function

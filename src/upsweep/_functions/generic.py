@@ -1,0 +1,103 @@
+"""Scans of the caller's own functions."""
+
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from upsweep._calls.call import Call, Rules
+from upsweep._core import builtin
+from upsweep._core.operator import Function, Operator
+from upsweep._functions.entry import public
+
+_SCAN = Rules("scan", ("xs",), takes_tuples=True)
+# By the identity of the operator, as a function may not hash.
+_SCANS = {
+    id(builtin.add): replace(_SCAN, widens="sum"),
+    id(builtin.mul): replace(_SCAN, widens="product"),
+    **dict.fromkeys(map(id, builtin.EXTREMES), replace(_SCAN, needs_value=True)),
+}
+_REDUCTIONS = Rules("reductions", ("xs",), takes_tuples=True, steps=True)
+
+
+def of_xs(rules: Rules, op: Any, xs: Any, **options: Any) -> Call:
+    return Call(rules, op, xs, **options)
+
+
+def _of_step(step: Function, **options: Any) -> Call:
+    return of_xs(_REDUCTIONS, step, **options)
+
+
+@public
+def scan(
+    op: Operator | Function,
+    xs: Any,
+    axis: int | None = None,
+    *,
+    identity: Any = None,
+    item_ndim: int = 0,
+    check: bool = True,
+    exclusive: bool = False,
+    reverse: bool = False,
+    include_initial: bool = False,
+    initial: Any = None,
+    reset: ArrayLike | None = None,
+    segments: Any = None,
+    skipna: bool | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: str | None = None,
+) -> Call:
+    """The running `op`, compiled: `y[0] = xs[0]` and `y[i] = op(y[i - 1], xs[i])`.
+
+    `op` must be associative, as its calls are regrouped. Their order is kept, so it need not
+    commute.
+
+    >>> us.scan(lambda a, b: a ^ b, [1, 3, 7])
+    array([1, 2, 5])
+    >>> us.scan(lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), ([5, 2, 3], [1, 1, 1]))
+    (array([ 5, 10, 30]), array([ 1,  3, 10]))
+
+    Args:
+        op: An `Operator`, a ufunc, or a function of two states.
+        xs: An array, or a tuple of arrays that broadcast together.
+        axis: The axis to run along. It may be left out if there is only one.
+        identity: The state of no items; needed only where an output would be that.
+        item_ndim: How many of the last axes form one item, such as a small matrix.
+        check: Try `op` on some items first, and refuse it if it is plainly not associative.
+        exclusive: Leave item `i` out of output `i`.
+        reverse: Run from the last item to the first.
+        include_initial: Add an output for the state before the first item.
+        initial: A state to combine in before the first item.
+        reset: Booleans; the scan starts afresh at each `True`, in scan order.
+        segments: A label for each item along the axis; each run of equal labels is scanned alone.
+        skipna: Count NaN items as the identity.
+        dtype: Cast the input to this first.
+        out: Where to write the result. It may be the input, or overlap it.
+        backend: The back end to run on, or None for where the data is.
+    """
+    return of_xs(_SCANS.get(id(builtin.matching(op) or op), _SCAN), **locals())
+
+
+@public
+def reductions(
+    step: Function,
+    xs: Any,
+    axis: int | None = None,
+    *,
+    initial: Any = None,
+    include_initial: bool = False,
+    reverse: bool = False,
+    reset: ArrayLike | None = None,
+    segments: Any = None,
+    backend: str | None = None,
+) -> Call:
+    """Every state of `state = step(state, x)`, compiled and run in order along the axis.
+
+    `step` need not be associative. The state starts as `initial`, whose structure may differ from
+    an item's, and again in every segment; with no `initial` it starts as the first item.
+
+    >>> us.reductions(lambda level, x: np.clip(level + x, 0, 10), [7, 7, -3, -9], initial=0)
+    array([ 7, 10,  7,  0])
+    """
+    return _of_step(**locals())

@@ -1,0 +1,1 @@
+"""Running jobs: the protocol of a runner, and the runners that hand memory to a back end."""

@@ -1,0 +1,58 @@
+"""What the runners of arrays on a GPU share: launching there, on the owner's stream."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from upsweep._backends import registry
+from upsweep._backends.protocol import BackendUnavailable
+from upsweep._core.expr import U8
+from upsweep._core.job import Job
+from upsweep._core.problem import Layout, Layouts
+from upsweep._core.program import CACHE_SIZE
+from upsweep._core.window import Window
+from upsweep._run import problems
+from upsweep._run.direct import Direct
+
+
+@functools.lru_cache(CACHE_SIZE)
+def launches(
+    job: Job, arrays: Layouts, results: Layouts, window: Window | None, numbers_on_host: bool = True
+) -> tuple[Any, ...]:
+    """Each is a `Resident`."""
+    if job.backend not in (None, "cuda"):
+        raise BackendUnavailable(
+            f"the arrays are on a GPU, where the {job.backend} back end cannot reach them; "
+            "leave backend out, or move them to the host"
+        )
+    registry.load("cuda")
+    from upsweep._backends.cuda.resident import Resident
+
+    numbers = range(len(arrays), len(arrays) + len(job.numbers) * numbers_on_host)
+    return tuple(Resident(x, numbers) for x in problems.problems_of(job, arrays, results, window))
+
+
+def scratch(prepared: Sequence[Any]) -> Layout:
+    """The memory that the launches use in turn."""
+    return Layout(U8, (max([1, *(launch.scratch_bytes for launch in prepared)]),), (1,))
+
+
+class Device(Direct):
+    """A library's arrays on one GPU. Its allocator must reuse memory only in the stream's order."""
+
+    has_values = False
+
+    def queue(self) -> tuple[int, int]:
+        """The ordinal of the device, and the current stream there."""
+        raise NotImplementedError
+
+    def prepare(
+        self, job: Job, arrays: Layouts, results: Layouts, window: Window | None, start: int
+    ) -> Any:
+        return launches(job, arrays, results, window)
+
+    def launch(self, prepared: Sequence[Any], operands: Sequence[Any]) -> None:
+        given = [self.address(x) if self.owns(x) else x.tobytes() for x in operands]
+        memory = self.empty(scratch(prepared))
+        for launch in prepared:
+            launch(given, self.address(memory), *self.queue())

@@ -1,0 +1,114 @@
+"""Runners that hand their arrays' memory straight to a back end."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from upsweep._core.counts import greatest, least
+from upsweep._core.forms import with_length
+from upsweep._core.job import Job, Operands
+from upsweep._core.problem import Layout, Layouts
+from upsweep._core.window import Window
+from upsweep._run import problems
+from upsweep._run.runner import Runner
+
+
+def _overlaps_itself(x: Layout) -> bool:
+    extent = x.dtype.itemsize
+    for stride, size in sorted(zip(map(abs, x.strides), x.shape, strict=True)):
+        if stride < extent and size > 1 and all(x.shape):
+            return True
+        extent += stride * (size - 1)
+    return False
+
+
+class Direct(Runner):
+    has_values = True  # on the host, where a check can read them
+
+    def layout(self, x: Any) -> Layout:
+        return Layout(x.dtype, x.shape, x.strides)
+
+    def address(self, x: Any) -> int:
+        raise NotImplementedError
+
+    def empty(self, layout: Layout) -> Any:
+        raise NotImplementedError
+
+    def copy(self, x: Any) -> Any:
+        return x.copy()
+
+    def prepare(
+        self, job: Job, arrays: Layouts, results: Layouts, window: Window | None, start: int
+    ) -> Any:
+        """What `launch` takes. It raises any error that a back end has for the job."""
+        raise NotImplementedError
+
+    def launch(self, prepared: Any, operands: Sequence[Any]) -> None:
+        """It uses only where each array starts, so a view may stand for its base."""
+        raise NotImplementedError
+
+    def launched(self, job: Job, operands: Operands, outs: Sequence[Any] = ()) -> Sequence[Any]:
+        """The results, of which the first are `outs`. Those must be safe to write."""
+        arrays = tuple(map(self.layout, operands.arrays))
+        fresh = problems.result_layouts(job, arrays, operands.window)[len(outs) :]
+        layouts = (*map(self.layout, outs), *fresh)
+        prepared = self.prepare(job, arrays, layouts, operands.window, operands.start)
+        results = (*outs, *map(self.empty, fresh))
+        self.launch(prepared, problems.in_order(operands, results))
+        return results
+
+    def run(self, job: Job, operands: Operands) -> Sequence[Any]:
+        return self.launched(job, operands)
+
+    def deliver(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
+        if job.stop is not None:
+            return super().deliver(job, operands, outs)
+        return self.launched(job, self.protected(job, operands, outs, not job.windowed), outs)
+
+    def protected(
+        self, job: Job, operands: Operands, outs: Sequence[Any], in_place: bool
+    ) -> Operands:
+        """The operands, with a copy of each that `outs` could change before it is read.
+
+        With `in_place`, an output is written only after the item at its own position was read.
+        """
+        if any(self.overlap(a, b) for a, b in itertools.combinations(outs, 2)):
+            raise ValueError("the arrays in out overlap each other")
+        if any(map(_overlaps_itself, map(self.layout, outs))):
+            raise ValueError(
+                "out overlaps itself, as a broadcast view does; pass an ordinary array"
+            )
+
+        def is_safe(x: Any) -> bool:
+            if not any(self.overlap(x, out) for out in outs):
+                return True
+            pairs = zip(outs, job.results, strict=False)
+            return in_place and any(self._coincides(job, x, out, len(r.item)) for out, r in pairs)
+
+        if not outs:
+            return operands
+        return operands.with_arrays(x if is_safe(x) else self.copy(x) for x in operands.arrays)
+
+    def overlap(self, x: Any, y: Any) -> bool:
+        def bounds(array: Any) -> tuple[int, int]:
+            (dtype, shape, strides), start = self.layout(array), self.address(array)
+            reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+            low, high = (sum(limit(reach, 0) for reach in reaches) for limit in (least, greatest))
+            return start + low, start + high + dtype.itemsize
+
+        (x_start, x_stop), (y_start, y_stop) = bounds(x), bounds(y)
+        return bool((x_start < y_stop) & (y_start < x_stop))
+
+    def _coincides(self, job: Job, x: Any, out: Any, item_ndim: int) -> bool:
+        """Whether each item of `x` lies just where its own output does."""
+        given, (dtype, shape, strides), start = self.layout(x), self.layout(out), self.address(out)
+        if job.prologue is not None:
+            axis = job.axis - item_ndim
+            shape = with_length(shape, axis, shape[axis] - 1)
+            start += 0 if job.reverse else strides[axis]
+        same_layout = (given.shape, given.strides) == (shape, strides)
+        return (
+            same_layout
+            and given.dtype.itemsize == dtype.itemsize
+            and bool(self.address(x) == start)
+        )

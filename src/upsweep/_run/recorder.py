@@ -1,0 +1,121 @@
+"""The runner that runs nothing. It takes stand-ins down the road, and notes their launches."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from upsweep._core.expr import DType
+from upsweep._core.forms import Shape
+from upsweep._core.job import Job
+from upsweep._core.problem import Layout, Layouts
+from upsweep._core.symbols import Unrecordable
+from upsweep._core.window import Window
+from upsweep._run.direct import Direct
+
+
+class NeedsValues(Unrecordable):
+    """This call must see its values, though a later one like it may not have to."""
+
+
+def refuse(*ignored: Any, **also: Any) -> NoReturn:
+    raise Unrecordable
+
+
+class StandIn:
+    """An array with no values. It starts where the recorder's array number `source` does."""
+
+    def __init__(self, source: int, layout: Layout) -> None:
+        self.source, (self.dtype, self.shape, self.strides) = source, layout
+        self.ndim = len(self.shape)
+
+    __array__ = __bool__ = __iter__ = refuse
+
+    def __getitem__(self, subscript: tuple[Any, ...]) -> "StandIn":
+        """It may only add axes, and drop those of size 1."""
+        remaining, axes = zip(self.shape, self.strides, strict=True), []
+        for index in subscript:
+            if index is None:
+                axes.append((1, 0))
+            elif index == slice(None):
+                axes.append(next(remaining))
+            elif index is not ... and (index != 0 or next(remaining)[0] != 1):
+                refuse()
+        axes += remaining
+        shape, strides = (tuple(axis[i] for axis in axes) for i in range(2))
+        return StandIn(self.source, Layout(self.dtype, shape, strides))
+
+
+class Recorder(Direct):
+    """It follows the rules of `model`, and prepares launches as that does, or by `prepare`."""
+
+    def __init__(self, model: Direct, prepare: Callable[..., Any] | None = None) -> None:
+        self._model, self._prepare = model, prepare or model.prepare
+        self.arrays: list[StandIn] = []  # those that were given, and then the new ones
+        self.launches: list[tuple[Any, Sequence[Any]]] = []
+        self._addresses: dict[int, Any] = {}
+        self._writeable: set[int] = set()
+
+    def given(self, layout: Layout, address: Any = None, writeable: bool = False) -> StandIn:
+        """A stand-in for an argument. One that is `writeable` needs every argument's address."""
+        x = self.empty(layout)
+        self._addresses[x.source] = address
+        self._writeable |= {x.source} if writeable else set()
+        return x
+
+    def empty(self, layout: Layout) -> StandIn:
+        self.arrays.append(StandIn(len(self.arrays), layout))
+        return self.arrays[-1]
+
+    def owns(self, x: Any) -> bool:
+        return type(x) is StandIn
+
+    def address(self, x: StandIn) -> Any:
+        return self._addresses[x.source]
+
+    def require_output(self, out: Any) -> None:
+        if not self.owns(out) or out.source not in self._writeable:
+            refuse()
+
+    def values_of(self, x: Any) -> None:
+        if self._model.has_values:
+            raise NeedsValues
+
+    def result_dtype(self, dtype: DType, widened_from: DType | None = None) -> DType:
+        return self._model.result_dtype(dtype, widened_from)
+
+    def broadcast(self, x: StandIn, shape: Shape) -> StandIn:
+        return x if x.shape == shape else refuse()
+
+    def flattened(self, x: StandIn) -> StandIn:
+        axes = [axis for axis in zip(x.shape, x.strides, strict=True) if axis[0] != 1]
+        if any(outer[1] != math.prod(inner) for outer, inner in itertools.pairwise(axes)):
+            refuse()
+        stride = axes[-1][1] if axes else x.dtype.itemsize
+        return StandIn(x.source, Layout(x.dtype, (math.prod(x.shape),), (stride,)))
+
+    constant = copy = pad = segment_starts = refuse
+
+    def prepare(
+        self, job: Job, arrays: Layouts, results: Layouts, window: Window | None, start: int
+    ) -> Any:
+        return self._prepare(job, arrays, results, window, start)
+
+    def launch(self, prepared: Any, operands: Sequence[Any]) -> None:
+        self.launches.append((prepared, operands))
+
+    def fresh(self, result: Any) -> list[Layout]:
+        """The layouts of the new arrays. One that `result` views is made in that view's shape."""
+        shown = {x.source: x for x in _leaves(result) if self.owns(x)}
+        return [self.layout(shown.get(x.source, x)) for x in self.arrays[len(self._addresses) :]]
+
+
+def _leaves(value: Any) -> list[Any]:
+    return [x for member in value for x in _leaves(member)] if isinstance(value, tuple) else [value]
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` with each of its leaves changed, in order, however its tuples nest."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [mapped(member, change) for member in value])
+    return change(value)

@@ -1,0 +1,92 @@
+"""What the road asks of a library's arrays: the one protocol of all runners."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from upsweep._core import dtypes
+from upsweep._core.dtypes import Array
+from upsweep._core.expr import DType
+from upsweep._core.forms import Shape, with_length
+from upsweep._core.job import Job, Operands, shifted
+from upsweep._run import chunked, segments
+
+
+class Runner:
+    """Runs jobs on one library's arrays. The defaults suit those that take NumPy's functions."""
+
+    @property
+    def has_64_bits(self) -> bool:
+        return True
+
+    def owns(self, x: Any) -> bool:
+        raise NotImplementedError
+
+    def run(self, job: Job, operands: Operands) -> Sequence[Any]:
+        """The results of a job that has no `stop`."""
+        raise NotImplementedError
+
+    def deliver(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
+        """The results of any job, of which the first are written to `outs`."""
+        whole = job.stop is None
+        results = self.run(job, operands) if whole else chunked.windows(self, job, operands)
+        for out, result in zip(outs, results, strict=False):
+            self.assign(out, result)
+        return *outs, *results[len(outs) :]
+
+    def require_output(self, out: Any) -> None:
+        if not self.owns(out):
+            raise TypeError("out must be an array of the same library as the input")
+
+    def assign(self, out: Any, result: Any) -> None:
+        out[...] = result
+
+    def dtype_of(self, x: Any) -> DType:
+        dtype: DType = x.dtype
+        return dtype
+
+    def shape_of(self, x: Any) -> Shape:
+        """Its shape in this call, which a compiled graph may go on to vary."""
+        return tuple(x.shape)
+
+    def values_of(self, x: Any) -> Array | None:
+        """A view of its values, if they are at hand."""
+        return None
+
+    def needs_gradient(self, x: Any) -> bool:
+        return False
+
+    def is_weakly_typed(self, x: Any) -> bool:
+        """Whether it was a Python number before it was traced."""
+        return False
+
+    def result_dtype(self, dtype: DType, widened_from: DType | None = None) -> DType:
+        """What the library gives where NumPy gives `dtype`."""
+        return dtype
+
+    def storable(self, x: Array) -> Array:
+        """A NumPy array, in a dtype that `constant` keeps."""
+        return x.astype(self.result_dtype(dtypes.native(x.dtype)), copy=False)
+
+    def constant(self, x: Array) -> Any:
+        return x
+
+    def broadcast(self, x: Any, shape: Shape) -> Any:
+        return np.broadcast_to(x, shape)
+
+    def flattened(self, x: Any) -> Any:
+        return x.reshape(-1)
+
+    def pad(self, x: Any, axis: int, before: int, after: int) -> Any:
+        first, last = (np.zeros(with_length(x.shape, axis, n), x.dtype) for n in (before, after))
+        return np.concatenate([first, x, last], axis)
+
+    def segment_starts(self, labels: Any, reverse: bool, rank: int, axis: int) -> Any:
+        """Whether each label begins a segment in scan order, as an array of `rank` axes."""
+        if isinstance(labels, np.ndarray):
+            starts = self.constant(segments.segment_starts(labels, reverse, 0, len(labels)))
+        else:
+            changes = segments.label_changes(labels, dtypes.kind(self.dtype_of(labels)))
+            starts = shifted(self, changes, 0, int(not reverse), labels.shape[0])
+        return segments.along(starts, rank, axis)

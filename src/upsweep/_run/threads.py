@@ -1,0 +1,34 @@
+"""How many threads a scan may use. Results do not depend on it."""
+
+import os
+
+_count: int | None = None
+
+
+def _default() -> int:
+    if own := os.environ.get("UPSWEEP_NUM_THREADS", "").strip():
+        if not own.isdecimal() or int(own) < 1:
+            raise ValueError(f"UPSWEEP_NUM_THREADS must be a positive integer, not {own!r}")
+        return int(own)
+    # OpenMP lists a count for each level of nesting, and ignores a value that it cannot read.
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if outermost.isdecimal() and int(outermost) > 0:
+        return int(outermost)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def get_num_threads() -> int:
+    """The most threads that one call uses.
+
+    Until `set_num_threads` is called it is `UPSWEEP_NUM_THREADS`, else `OMP_NUM_THREADS`, else the
+    number of cores that this process may use.
+    """
+    global _count
+    if _count is None:
+        _count = _default()
+    return _count
+
+
+def use(count: int) -> None:
+    global _count
+    _count = count
