@@ -103,7 +103,8 @@ def test_no_contender_meets_a_new_shape_twice():
     met = []
     functions = {"upsweep": lambda x: met.append(len(x)) or x, "NumPy": lambda x: x}
     everyday.run(everyday.ERRANDS[0]._replace(contenders=lambda: functions), rounds=7)
-    assert len(met) == len(set(met)) > 700
+    assert sum(met.count(size) == 1 for size in set(met)) >= 700
+    assert sum(met.count(size) > 1 for size in set(met)) < 130  # the warm-up's
 
 
 def test_a_wrong_peer_is_not_timed():

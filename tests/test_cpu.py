@@ -13,7 +13,7 @@ from support import python, same
 
 import upsweep as us
 from upsweep._backends import cpu
-from upsweep._backends.cpu import jit
+from upsweep._backends.cpu import jit, pages
 
 
 @pytest.mark.parametrize("name", [name for name in jit.instruction_sets() if name != "native"])
@@ -202,6 +202,36 @@ def test_kernels_do_not_depend_on_size_or_on_the_function_object(monkeypatch):
     monkeypatch.delattr(jit, "Code")
     run(1001, 7)
     run(300_000, 11)
+
+
+def test_the_code_of_a_kernel_that_is_no_longer_kept_is_freed():
+    code = """
+        import gc, weakref
+        from upsweep._backends.cpu import jit
+        for _ in range(20):
+            code = jit.Code("nothing", lambda: "define void @f() { ret void }")
+            code.cycle, engine = code, weakref.ref(code._engine)
+            del code
+            gc.collect(), gc.collect()
+            assert engine() is None
+        print("done")
+    """
+    assert python(code) == "done"
+
+
+@pytest.mark.parametrize("extra", [0, 1, 2**17 + 5])
+def test_a_large_new_output_is_mapped_before_it_is_written(extra):
+    x = np.ones(pages.FRESH_FROM // 8 + extra, int)
+    same(us.cumsum(x), np.arange(1, x.size + 1))
+
+
+def test_a_full_windows_mean_is_its_sum_divided(rng):
+    x = rng.normal(size=20_000) * 10.0 ** rng.integers(-200, 200, 20_000)
+    x[[5000, 9000]], x[12_000:13_000], x[15_000:16_000] = (np.inf, np.nan), -0.0, 1
+    for window in (*range(1, 130), 999):
+        found, expected = us.rolling_mean(x, window), us.rolling_sum(x, window) / window
+        same(found, expected)
+        same(*(np.signbit(y[~np.isnan(y)]) for y in (found, expected)))
 
 
 @pytest.mark.parametrize("theirs", [1, 2, 5])

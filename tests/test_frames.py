@@ -12,6 +12,7 @@ import xarray as xr
 from support import equal, same
 
 import upsweep as us
+from upsweep._containers import frames, masked
 
 VALUES, INDEX = [None, 3, None, 1, 4, 2], pd.Index(list("uvwxyz"), name="letter")
 FAMILIES = ["float32", "Int64", "UInt8", "Float64", "int64[pyarrow]", "double[pyarrow]"]
@@ -193,7 +194,14 @@ def test_polars_frames():
 
 
 @pytest.mark.parametrize(
-    "wrap", [pd.Series, lambda x: pd.DataFrame(x.reshape(-1, 4)), pl.Series, xr.DataArray]
+    "wrap",
+    [
+        pd.Series,
+        lambda x: pd.DataFrame(x.reshape(-1, 4)),
+        pl.Series,
+        xr.DataArray,
+        lambda x: pd.Series(np.where(np.arange(x.size) % 9, 1, np.nan)),
+    ],
 )
 def test_only_the_result_is_allocated(wrap):
     x = wrap(np.ones(2**20, int))
@@ -203,6 +211,69 @@ def test_only_the_result_is_allocated(wrap):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.125 * 8 * 2**20  # not even a byte for each item
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("rows", [40, frames.LONG])
+def test_short_columns_of_one_dtype_are_one_call(library, rows, rng, monkeypatch):
+    kinds = ["Float64", "Int32", "float32"] * 4
+    holed = np.where(rng.random((12, rows)) < 0.1, np.nan, rng.integers(0, 9, (12, rows)))
+    frame = pd.DataFrame({f"c{i}": pd.array(holed[i], kind) for i, kind in enumerate(kinds)})
+    expected = frame.cummax()
+    if library == "polars":
+        frame, expected = pl.from_pandas(frame), pl.from_pandas(expected)
+    shapes, scanned = [], masked.scanned
+    monkeypatch.setattr(
+        masked, "scanned", lambda *a, **k: shapes.append(a[1][0][0].shape) or scanned(*a, **k)
+    )
+    matches(us.cummax(frame), expected)
+    assert shapes == ([(rows, 4)] * 3 if rows == 40 else [(rows, 1)] * 12)
+
+
+def test_only_the_columns_with_gaps_become_nullable():
+    frame = pd.DataFrame({"a": [1.0, 2], "b": [np.nan, 2], "c": [1, 2]})
+    assert us.cumargmax(frame).dtypes.astype(str).tolist() == ["int64", "Int64", "int64"]
+
+
+def test_columns_that_were_scanned_together_change_apart():
+    result = us.cumsum(pd.DataFrame({"a": [1, None], "b": [2, 3]}, dtype="Int64"))
+    result.iloc[1, 0], result.iloc[0, 1] = 7, None
+    matches(result, pd.DataFrame({"a": [1, 7], "b": [None, 5]}, dtype="Int64"))
+
+
+def test_nulls_are_found_in_any_slice_and_across_chunks(rng):
+    whole = pl.Series([None if x < 30 else x for x in rng.integers(0, 99, 200, np.int16)])
+    for start in range(20):
+        for x in (whole[start:-start], pl.concat([whole[start:50], whole], rechunk=False)):
+            matches(us.cummax(x), x.cum_max())
+
+
+def test_the_short_way_of_a_series_gives_what_the_whole_way_does(rng):
+    class Whole(pd.Series):
+        """A subclass has no short way."""
+
+    calls = [
+        lambda x: us.cumsum(x, reverse=True, initial=2),
+        lambda x: us.cumprod(x, exclusive=True, skipna=False),
+        lambda x: us.cumargmax(x),
+        lambda x: us.cumargmax(x, skipna=True),
+        lambda x: us.cumsum(x, dtype="Float32"),
+        lambda x: us.rolling_mean(x, 3, valid=True),
+        lambda x: us.ewma(x, span=3),
+        lambda x: us.linear_recurrence(x, 1.0),
+    ]
+    for length in (5, 9, 300):
+        x = pd.Series(np.where(np.arange(length) == 2, np.nan, rng.random(length)), name="x")
+        x.index += 7
+        for call in calls:
+            matches(call(x), call(Whole(x)))
+        with pytest.raises(ValueError, match="no place in the index"):
+            us.cumsum(x, include_initial=True)
+
+
+def test_nan_is_masked_in_an_out_that_can_say_so():
+    out = np.ma.zeros(3)
+    assert us.cumsum(pd.Series([1, np.nan, 2]), out=out).tolist() == [1, None, 3]
 
 
 CUBE = xr.DataArray(

@@ -73,6 +73,11 @@ X = holed([None, BIG, None, 1, 2])
         (lambda: us.cumsum(X[1:].reshape(2, 2), skipna=False), [BIG, None, None, None]),
         (lambda: us.cumprod(X[2:], skipna=True), [1, 1, 2]),
         (lambda: us.cummin(X, skipna=True), [None, BIG, BIG, 1, 1]),
+        (
+            lambda: us.cummin(X, skipna=True, exclusive=True, reset=np.arange(5) == 3),
+            [None, None, BIG, None, 1],
+        ),
+        (lambda: us.rolling_sum(X, 1), [None, BIG, None, 1, 2]),
         (lambda: us.cumargmin(X), [None, 1, None, 3, 3]),
         (lambda: us.cumargmin(X, skipna=True), [-1, 1, 1, 3, 3]),
         (lambda: us.ffill(X), [None, BIG, BIG, 1, 2]),

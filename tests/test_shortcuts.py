@@ -257,6 +257,6 @@ def test_where_an_offset_is_wrong_the_portable_call_is_used(field):
         structs.FIELDS[{field!r}] = offset + 8, kind
         x = np.arange(300_000)
         print(all((us.cumsum(x[:n]) == x[:n].cumsum()).all() for n in (5, 5, 999, 300_000)))
-        print("upsweep._backends.cpu.replay" in sys.modules)
+        print("upsweep._backends.cpu.follower" in sys.modules)
     """
     assert python(code).split() == ["True", "False"]

@@ -208,6 +208,35 @@ def test_out_keeps_the_version_counter_true():
         equal(us.cumsum(weight, out=weight).detach(), [1, 2, 3])
 
 
+def test_the_short_way_notices_memory_that_is_not_the_values():
+    for _ in range(2):
+        equal(us.cumsum(torch.ones(4)), [1, 2, 3, 4])
+    equal(us.cumsum(torch._efficientzerotensor(4)), [0, 0, 0, 0])
+    equal(us.cumsum(torch.ones(4)._neg_view()), [-1, -2, -3, -4])
+    with pytest.raises(TypeError, match="sparse"):
+        us.cumsum(torch.ones(4).to_sparse())
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_a_gradient_changes_neither_bits_nor_strides(name):
+    def results(requires_grad):
+        xs = [torch.tensor(x.T.copy()).permute([*range(x.ndim)][::-1]) for x in inputs(name)]
+        return without_state(name, TABLE[name][0](*[x.requires_grad_(requires_grad) for x in xs]))
+
+    for plain, watched in zip(results(False), results(True), strict=True):
+        same(watched.detach().numpy(), plain.numpy())
+        assert watched.stride() == plain.stride()
+
+
+@pytest.mark.parametrize("function", [us.rolling_mean, us.rolling_max, us.rolling_var])
+def test_no_derivative_passes_a_window_that_is_nan(function):
+    x = torch.tensor([1, 2, 4, nan, 3, 5, 9], dtype=torch.float64)
+    for jacobian in (func.jacrev, func.jacfwd):
+        found = jacobian(lambda x: function(x, 3, center=True))(x)
+        equal(found[[0, 2, 3, 4, 6]], np.zeros((5, 7)))
+        assert found[[1, 5]].abs().sum(1).all()
+
+
 def test_a_sum_saves_nothing_for_its_gradient():
     leaf = torch.ones(3, requires_grad=True)
     x = leaf * 1

@@ -25,7 +25,7 @@ T = TypeVar("T")
 MOST_BYTES = 2**28
 _SHELVES = 16  # subfolders, by a name's first digit, so that a write looks over only a few entries
 _DIGEST_BYTES = hashlib.sha256().digest_size
-_GENERATORS = ("_codegen", "_backends")
+_GENERATORS = ("_core", "_codegen", "_backends")
 
 
 def once(make: Callable[..., T], size: int | None = CACHE_SIZE) -> Callable[..., T]:

@@ -14,7 +14,7 @@ NAME, ITEMS, FLOOR = "Dask, cumsum, 2^28, on worker processes", 2**28, 1.5
 _CHUNKS_PER_WORKER = 4
 
 
-class Outcome(NamedTuple):
+class Raced(NamedTuple):
     """For each contender, its best round."""
 
     seconds: dict[str, float]
@@ -36,7 +36,7 @@ def _round(client: Any, cumsum: Callable[..., Any], x: Any) -> tuple[float, int]
     return measured
 
 
-def race(client: Any, items: int, rounds: int) -> Outcome:
+def race(client: Any, items: int, rounds: int) -> Raced:
     import dask.array as da
 
     chunks = items // (_CHUNKS_PER_WORKER * len(client.nthreads()))
@@ -53,10 +53,10 @@ def race(client: Any, items: int, rounds: int) -> Outcome:
             raise AssertionError(f"{name} is wrong on {NAME}")
     tries = [{name: _round(client, f, x) for name, f in contenders.items()} for _ in range(rounds)]
     best = {name: min(each[name] for each in tries) for name in contenders}
-    return Outcome({name: best[name][0] for name in best}, {name: best[name][1] for name in best})
+    return Raced({name: best[name][0] for name in best}, {name: best[name][1] for name in best})
 
 
-def run(rounds: int) -> Outcome:
+def run(rounds: int) -> Raced:
     """With a worker of one thread for each of our threads, and two at least."""
     from distributed import Client, LocalCluster
 
@@ -70,7 +70,7 @@ def run(rounds: int) -> Outcome:
         return race(client, ITEMS, rounds)
 
 
-def table(outcome: Outcome) -> Table:
+def table(outcome: Raced) -> Table:
     ours = outcome.seconds["upsweep"]
     rows = Table(NAME, "Time", "Moved between workers", "Ratio", "Floor", "", box=box.MARKDOWN)
     for name, seconds in outcome.seconds.items():

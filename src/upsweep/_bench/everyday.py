@@ -205,7 +205,7 @@ def run(errand: Errand, rounds: int) -> Timed:
     )
     _require_agreement(errand, functions, first)
     if len(sizes) > 1:
-        seconds = best_seconds_on_new_inputs(functions, batches)
+        seconds = best_seconds_on_new_inputs(functions, first, batches)
     else:
         calls = {name: functools.partial(f, *first[0]) for name, f in functions.items()}
         seconds = best_seconds(calls, rounds)

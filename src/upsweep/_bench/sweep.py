@@ -30,7 +30,7 @@ _FUNCTIONS = (
 )
 
 
-class Cell(NamedTuple):
+class SweepCell(NamedTuple):
     """A place on the map: the workload's name is that of its line."""
 
     panel: str
@@ -51,17 +51,17 @@ def _line(
     powers: Iterable[int] = POWERS,
     threads: int | None = None,
     **options: Any,
-) -> Iterator[Cell]:
+) -> Iterator[SweepCell]:
     wide = task.startswith("rolling") or task == "ewma"
     usual = {"dtype": "int32" if task == "xor" else "float64" if wide else "float32"}
     options = {**usual, "data": _DATA.get(task, ("normal",)), **options}
     for power in powers:
         workload = Workload(name, task, shape(2**power), floor=1, **options)
         if workload.shape[workload.axis] >= (workload.window if wide else 1):
-            yield Cell(panel, power, workload, threads)
+            yield SweepCell(panel, power, workload, threads)
 
 
-def _dtypes() -> Iterator[Cell]:
+def _dtypes() -> Iterator[SweepCell]:
     for task, dtypes in _DTYPES.items():
         for dtype in dtypes:
             inexact = _DATA.get(task, ("normal",))
@@ -69,16 +69,16 @@ def _dtypes() -> Iterator[Cell]:
             yield from _line("Dtype", f"{task}, {dtype}", task, dtype=dtype, data=data)
 
 
-def _columns(task: str, inner: int) -> Iterator[Cell]:
+def _columns(task: str, inner: int) -> Iterator[SweepCell]:
     return _line("Axis 0", f"{task}, (n, {inner})", task, lambda size: (size // inner, inner))
 
 
-def _rows(task: str, length: int) -> Iterator[Cell]:
+def _rows(task: str, length: int) -> Iterator[SweepCell]:
     name = f"{task}, (n, {length})"
     return _line("Axis 1", name, task, lambda size: (size // length, length), axis=1)
 
 
-def cells() -> Iterator[Cell]:
+def cells() -> Iterator[SweepCell]:
     for task in _FUNCTIONS:
         yield from _line("Function", task, task)
     yield from _dtypes()
@@ -103,7 +103,7 @@ def cells() -> Iterator[Cell]:
 
 
 class Measured(NamedTuple):
-    cell: Cell
+    cell: SweepCell
     result: Result
 
     @property
@@ -119,7 +119,7 @@ class Measured(NamedTuple):
         return (loses_to_numpy and power >= numpy_from) or (far_behind and power >= peers_from)
 
 
-def measure(cell: Cell, peers: Mapping[str, Peer]) -> Measured:
+def measure(cell: SweepCell, peers: Mapping[str, Peer]) -> Measured:
     """JAX is left out, as it would compile for each shape."""
     usual = us.get_num_threads()
     rivals = {name: peer for name, peer in peers.items() if name != "JAX"}

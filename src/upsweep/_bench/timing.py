@@ -6,6 +6,8 @@ import timeit
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 _ROUND_SECONDS = 0.02
 _SAMPLE_SECONDS = 2e-4  # shorter calls are timed in batches of about this long
 _NAP_SECONDS = 0.005
@@ -38,14 +40,16 @@ def best_seconds(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> di
 
 
 def best_seconds_on_new_inputs(
-    contenders: Mapping[str, Callable[..., Any]], batches: Sequence[Sequence[Any]]
+    contenders: Mapping[str, Callable[..., Any]], warm_up: Sequence[Any], batches: Sequence[Any]
 ) -> dict[str, float]:
-    """The mean time of a call in the best batch. Each meets each tuple of arguments only once."""
+    """The mean time of a call in the best batch. Each meets each of its inputs only once."""
 
     def mean(function: Callable[..., Any], batch: Sequence[Any]) -> float:
         _let_threads_sleep()
+        for arguments in warm_up:
+            function(*arguments)
         for x, *_ in batch:  # so that the first contender does not fetch them for the others
-            x.sum()
+            np.asarray(x).sum()
         start = time.perf_counter()
         for arguments in batch:
             function(*arguments)

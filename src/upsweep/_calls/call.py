@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from upsweep._core.algebra import DTypes
 from upsweep._core.forms import Shape
-from upsweep._run.shortcuts import unchanging
+from upsweep._run.keys import unchanging
 
 NAN = "nan"  # among `Call.missing`, for a member whose missing items are its NaN or NaT
 

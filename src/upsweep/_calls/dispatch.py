@@ -10,7 +10,11 @@ from upsweep._calls.call import Call, Outcome
 
 
 class Adapter(NamedTuple):
-    """Its module has `run`, from a `Call` to an `Outcome`, and perhaps a `RUNNER`."""
+    """Its module has `run`, from a `Call` to an `Outcome`, and perhaps a `RUNNER`.
+
+    It may have `quickly`, which takes a public function's name and arguments, of which the first is
+    its own. That gives the result if a shortcut can, or else None.
+    """
 
     load: Callable[[], Any]
     classes: tuple[str, ...] = ()  # each as package.name
@@ -22,8 +26,7 @@ ADAPTERS: dict[str, Adapter] = {}  # outermost first; the last is for NumPy
 FUNCTIONS: dict[str, Callable[..., Call]] = {}  # what makes each public function's call
 
 
-@functools.lru_cache(256)
-def library_of(kind: type) -> str | None:
+def _library_of(kind: type) -> str | None:
     bases = {f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
     for name, each in ADAPTERS.items():
         if bases.intersection(each.classes) or (each.mark and hasattr(kind, each.mark)):
@@ -33,7 +36,12 @@ def library_of(kind: type) -> str | None:
 
 def library_among(values: Iterable[Any]) -> str | None:
     """The outermost library of any of the values, or None if all are NumPy's or Python's."""
-    found = set(map(library_of, set(map(type, values)))) - {None}
+    return _outermost(*map(type, values))
+
+
+@functools.lru_cache(256)
+def _outermost(*kinds: type) -> str | None:
+    found = set(map(_library_of, kinds)) - {None}
     if len(found) < 2:
         return found.pop() if found else None
     first, second, *_ = (name for name in ADAPTERS if name in found)
@@ -47,6 +55,12 @@ def library_among(values: Iterable[Any]) -> str | None:
 @functools.cache
 def adapter(library: str | None) -> Any:
     return ADAPTERS[library or "numpy"].load()
+
+
+@functools.lru_cache(256)
+def quickly_for(kind: type) -> Callable[..., Any] | None:
+    library = _library_of(kind)
+    return getattr(adapter(library), "quickly", None) if library else None
 
 
 def run(call: Call) -> Outcome:

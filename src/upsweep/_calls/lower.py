@@ -135,7 +135,7 @@ def _with_flags_checked(call: Call) -> Call:
     return call
 
 
-class _Lowering:
+class _Settled:
     """A call with its items, its axis and its operator settled, and then its dtypes."""
 
     def __init__(self, runner: Runner, call: Call) -> None:
@@ -210,7 +210,7 @@ class _Lowering:
 
 
 def lower(runner: Runner, call: Call) -> Lowered:
-    settled = _Lowering(runner, call)
+    settled = _Settled(runner, call)
     call, items, typed, axis = settled.call, settled.items, settled.typed, settled.axis
     results, finals = settled.stored_dtypes()
     missing = missing_in(runner, call, items, typed.cast, results) if call.missing else Missing()

@@ -2,14 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from upsweep._calls import arrays
 from upsweep._calls.arrays import Items, Operand
 from upsweep._calls.call import NAN, Call
 from upsweep._core import dtypes
 from upsweep._core.algebra import DTypes
 from upsweep._core.gaps import Gaps, Treatment
+from upsweep._run.host import Flattened
 from upsweep._run.runner import Runner
 
 
@@ -50,7 +49,7 @@ def missing_in(runner: Runner, call: Call, items: Items, cast: DTypes, results: 
     how = _treatment(call, cast)
     if how == "stay" and len(masks) == 1 and not (nan_members or call.include_initial):
         ((_, mask),) = masks
-        if mask.shape == items.shape and type(mask) is np.ndarray:
+        if mask.shape == items.shape and type(mask) is not Flattened:
             return Missing(Gaps(how), masks, mask)
     told_by_nan = not masks and call.out is None and all(map(dtypes.holds_nan, results))
     return Missing(

@@ -30,8 +30,8 @@ from upsweep._core.probe import Probe, distinct_items
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.statistics import Statistic
 from upsweep._core.symbols import Symbol, example_of
+from upsweep._run.keys import unchanging
 from upsweep._run.runner import Runner
-from upsweep._run.shortcuts import unchanging
 
 
 @unchanging

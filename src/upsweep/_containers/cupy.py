@@ -11,10 +11,10 @@ from upsweep._core.dtypes import Array
 from upsweep._core.forms import Shape
 from upsweep._core.problem import Layout
 from upsweep._run import shortcuts
-from upsweep._run.device import Device
+from upsweep._run.device import DeviceRunner
 
 
-class CuPy(Device):
+class CuPy(DeviceRunner):
     """It works on the current device."""
 
     def owns(self, x: Any) -> bool:

@@ -7,7 +7,6 @@ from numpy.ma import MaskedArray
 
 from upsweep._calls import dispatch
 from upsweep._calls.call import NAN, Call, Outcome, members, replaced
-from upsweep._containers import numpy
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
 
@@ -60,14 +59,16 @@ def scanned(call: Call, items: list[Gapped], **options: Any) -> Outcome:
     values, missing = zip(*items, strict=True)
     plain = call.with_items(list(values), missing=missing, **options)
     if call.out is None:
-        return numpy.run(plain)
+        return dispatch.run(plain)
     for out in members(call.out):
         has_no_room = type(out) is np.ndarray and out.dtype.kind in "biu"
         if has_no_room and any(np.any(mask_of(*item)) for item in items):
             raise TypeError(
                 f"out is {out.dtype}, which cannot hold missing items; pass a masked one"
             )
-    outcome = numpy.run(plain._replace(out=replaced(call.out, MaskedArray, lambda x: read(x)[0])))
+    outcome = dispatch.run(
+        plain._replace(out=replaced(call.out, MaskedArray, lambda x: read(x)[0]))
+    )
     for out, written in zip(members(call.out), members(outcome.value), strict=True):
         if isinstance(out, MaskedArray):
             out.mask = _masked(call, written, outcome.missing).mask

@@ -8,16 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from upsweep._calls import dispatch, road
 from upsweep._calls.call import NAN, Call
 from upsweep._containers import masked, tables
+from upsweep._containers.columns import end_to_end
 from upsweep._containers.labels import refuse_extra_output
 from upsweep._containers.masked import Gapped
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
+from upsweep._run import shortcuts
+from upsweep._run.recorder import refuse
+from upsweep._run.runner import Runner
 
 _NULLABLE = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray} | dict.fromkeys(
     "iu", pd.arrays.IntegerArray
 )
+_ALL = slice(None)
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -59,14 +65,13 @@ def _with_attrs(table: Any, like: Any) -> Any:
 
 def _part(index: Any, kept: slice) -> Any:
     """A view at least, so that renaming a result's axis leaves the input's as it is."""
-    return index.view() if kept == slice(None) else index[kept]
+    return index.view() if kept == _ALL else index[kept]
 
 
 class Pandas:
     """A column is a NumPy array or an extension array.
 
-    Three of pandas' private names are used, as a Series for each column would cost more than its
-    scan: `_values`, `_iter_column_arrays`, and the `_data` of a nullable array.
+    This uses some of pandas' private names, as its public constructors cost more than a short scan.
     """
 
     series_type, frame_type = pd.Series, pd.DataFrame
@@ -146,15 +151,52 @@ class Pandas:
             return pd.array(values).tz_localize("UTC").tz_convert(family.tz)
         return values
 
-    def series(self, column: Any, like: Any, rows: slice) -> Any:
-        series = pd.Series(column, _part(like.index, rows), name=like.name, copy=False)
+    def split(self, values: Array, missing: Any, like: Any) -> list[Any]:
+        if type(like) in _NULLABLE.values():
+            joined = self.written(*end_to_end(values, missing), like)
+            if type(joined) in _NULLABLE.values():
+                parts = (x.reshape(values.shape[::-1]) for x in (joined._data, joined._mask))
+                return list(map(joined._simple_new, *parts))
+        gaps = [None] * values.shape[1] if missing is None else missing.T
+        return [
+            self.written(column, mask, like) for column, mask in zip(values.T, gaps, strict=True)
+        ]
+
+    @staticmethod
+    def series(column: Any, like: Any, rows: slice) -> Any:
+        index = _part(like.index, rows)
+        series = pd.Series._from_mgr(like._mgr.from_array(column, index), axes=[index])
+        object.__setattr__(series, "_name", like._name)
         return _with_attrs(series, like)
 
     def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
-        data = columns if isinstance(columns, np.ndarray) else dict(enumerate(columns))
-        frame = pd.DataFrame(data, _part(like.index, rows), copy=False)
-        frame.columns = _part(like.columns, names)
+        index, labels = _part(like.index, rows), _part(like.columns, names)
+        if isinstance(columns, np.ndarray):
+            frame = pd.DataFrame(columns, index, labels, copy=False)
+        elif np.ndarray in map(type, columns):  # the quicker way would copy these into blocks
+            (frame := pd.DataFrame(dict(enumerate(columns)), index, copy=False)).columns = labels
+        else:
+            frame = pd.DataFrame._from_arrays(columns, labels, index, verify_integrity=False)
         return _with_attrs(frame, like)
 
 
 run = functools.partial(tables.run, Pandas)
+
+
+def _of_floats(runner: Runner, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Records a call on the values of a Series, if its result needs only the same labels."""
+    call = dispatch.FUNCTIONS[name](*args, **kwargs)
+    changes_labels = call.is_tuple or call.include_initial or call.valid
+    if changes_labels or call.out is not None or call.dtype is not None:
+        refuse()
+    values, missing, _ = road.run(runner, call._replace(missing=(NAN,)))
+    return values if missing is None else refuse()
+
+
+def quickly(name: str, args: Any, kwargs: Any) -> Any:
+    """The commonest call, on one Series of floats, takes the fewest steps."""
+    like = args[0]
+    if type(like) is pd.Series and type(x := like._values) is np.ndarray and x.dtype.kind == "f":
+        values = shortcuts.recall(_of_floats, (name, x, *args[1:]), kwargs)
+        return None if values is None else Pandas.series(values, like, _ALL)
+    return None

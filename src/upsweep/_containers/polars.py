@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from upsweep._calls.call import Call
-from upsweep._containers import masked, tables
+from upsweep._containers import arrow, masked, tables
+from upsweep._containers.columns import end_to_end
 from upsweep._containers.masked import Gapped
 from upsweep._core.dtypes import Array
 
@@ -20,8 +20,14 @@ _TIMES = pl.Date, pl.Datetime, pl.Duration
 _METHODS = {"sum": "cum_sum", "product": "cum_prod"}
 
 
+@functools.cache
 def _numpy_dtype(dtype: Any) -> Any:
     return pl.Series(dtype=dtype).to_numpy().dtype
+
+
+@functools.cache
+def _null(dtype: Any) -> Any:
+    return pl.Series([None], dtype=dtype)
 
 
 @functools.cache
@@ -68,8 +74,9 @@ class Polars:
             return None
         if not column.has_nulls():
             return column.to_numpy(), None
-        filler = np.nan if dtype.is_float() else 0 if dtype.is_integer() else False
-        filled = column if dtype in _TIMES else column.fill_null(filler)
+        if dtype.is_numeric():
+            return arrow.read(column.rechunk(), _numpy_dtype(dtype))
+        filled = column if dtype in _TIMES else column.fill_null(False)
         return filled.to_numpy(), column.is_null().to_numpy()
 
     def matrix(self, frame: Any) -> None:
@@ -93,13 +100,20 @@ class Polars:
         missing = None if values.dtype.kind in "mM" else masked.gaps_in(self._call, values, missing)
         if missing is None:
             return series
-        return series.zip_with(pl.Series(~missing), series.clear(1))
+        return series.zip_with(pl.Series(~missing), _null(series.dtype))
+
+    def split(self, values: Array, missing: Any, like: Any) -> list[Any]:
+        joined, (rows, count) = (
+            self.written(*end_to_end(values, missing), like),
+            values.shape,
+        )
+        return [joined.slice(i * rows, rows) for i in range(count)]
 
     def series(self, column: Any, like: Any, rows: slice) -> Any:
         return column
 
     def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
-        return pl.DataFrame(dict(zip(like.columns[names], columns, strict=True)))
+        return pl.DataFrame(list(map(pl.Series.alias, columns, like.columns[names])))
 
 
 run = functools.partial(tables.run, Polars)

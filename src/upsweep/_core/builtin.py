@@ -73,7 +73,7 @@ def variance(state: Any, ddof: Any) -> Any:
 
 REAL = Traits("biuf", promote=dtypes.float_dtype, wide=True)
 
-add = Builtin("add", np.add, Traits("biufcm", promote=dtypes.total_dtype, wide=True), 0)
+add = Builtin("add", np.add, Traits("biufcm", promote=dtypes.total_dtype, wide=True, sums=True), 0)
 mul = Builtin(
     "mul",
     np.multiply,

@@ -25,6 +25,8 @@ U32, U64 = np.dtype(np.uint32), np.dtype(np.uint64)
 # The detail of an `exp` of at most 0, or a `log1p` of a finite number of at least 0, whose result
 # may be off by 1e-9 of itself or by 1e-60. That is invisible in a float32 output.
 ROUGH = "rough"
+# The detail of a `div` by a count that is the same at every position.
+BY_COUNT = "by count"
 
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne", "is_multiple"})
 _interned: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()

@@ -39,6 +39,8 @@ class Traits:
     guard: Callable[[Exprs, Exprs], Guard] | None = None  # from the `left` and `right` states
     skipping: Operator | None = None  # stands in for it where NaN is to be skipped
     rough: bool = False  # for float32 and narrower, its `exp` and `log1p` may be `ROUGH`
+    sums: bool = False  # it adds, so -0.0 changes no state
+    by_count: bool = False  # its `project` divides only `BY_COUNT`
     positional: bool = False  # `lift` also takes the item's position
     blanks: bool = False  # a window that reaches past its row gives NaN
 

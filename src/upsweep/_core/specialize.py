@@ -12,6 +12,7 @@ from upsweep._core import dtypes, gaps, values
 from upsweep._core.algebra import Algebra, DTypes
 from upsweep._core.expr import (
     BOOL,
+    BY_COUNT,
     F64,
     ROUGH,
     U8,
@@ -139,6 +140,9 @@ def _with_gaps(
         program = _replacing(program, missing, identity)
         program, count = gaps.tallied(program, "add", (~missing).cast(F64))
         return program, count < algebra.replay.convert(Numeral(float, slot=0), F64).parts[0]
+    traits = algebra.definition.traits
+    if how == "stay" and traits and traits.sums and not (program.exclusive or program.closing):
+        return _replacing(program, missing, tuple(const(-0.0, t) for t in program.state)), missing
     program, seen = gaps.skipped(program, missing)
     if program.exclusive or how == "identity":
         program = replace(program, project=_unless_seen(program.project, seen, identity))
@@ -158,8 +162,11 @@ def _marked(project: Exprs, absent: Expr, form: Form, outs: DTypes) -> Exprs:
     return tuple(marked)
 
 
-def _roughly(node: Expr) -> Expr:
-    return Expr(node.op, node.dtype, node.args, ROUGH) if node.op in ("exp", "log1p") else node
+def _with_detail(program: Program, detail: str, *ops: str) -> Program:
+    def marked(node: Expr) -> Expr:
+        return Expr(node.op, node.dtype, node.args, detail) if node.op in ops else node
+
+    return program.mapped(lambda roots: rewrite(roots, marked))
 
 
 def _with_traits(program: Program, algebra: Algebra, cast: DTypes, outs: DTypes) -> Program:
@@ -169,7 +176,9 @@ def _with_traits(program: Program, algebra: Algebra, cast: DTypes, outs: DTypes)
         sides = (variables(role, program.state) for role in ("left", "right"))
         program = replace(program, guard=traits.guard(*sides))
     if traits.rough and cast[0].itemsize <= 4:
-        program = program.mapped(lambda roots: rewrite(roots, _roughly))
+        program = _with_detail(program, ROUGH, "exp", "log1p")
+    if traits.by_count:
+        program = _with_detail(program, BY_COUNT, "div")
     if traits.blanks:
         program = replace(program, blank=values.store(_nan(outs[0]), outs[0]))
     return program

@@ -157,7 +157,8 @@ def window_sum(name: str) -> Statistic:
 
 def window_mean(name: str) -> Statistic:
     counted = _counted_sum(name, REAL, lambda state: state[1] / state[0])
-    return Statistic(counted, _full(name, np.add, REAL, project=lambda total: total / _FIRST))
+    full = _full(name, np.add, replace(REAL, by_count=True), project=lambda total: total / _FIRST)
+    return Statistic(counted, full)
 
 
 def window_extreme(name: str, exact: Operator, beats: np.ufunc) -> Statistic:

@@ -109,9 +109,11 @@ def _without_a_step(name: str, operands: tuple[Any, ...]) -> Any:
     if isinstance(b, Symbol):
         same = name in ("lt", "le", "eq", "ne") and isinstance(a, Symbol) and a.place == b.place
         return name in ("le", "eq") if same else None
-    if (name, b) in (("add", 0), ("sub", 0), ("mul", 1), ("floordiv", 1)):
+    if (name, b) in (("add", 0), ("sub", 0), ("mul", 1), ("floordiv", 1), ("or_", 0)):
         return a
-    return 0 if (name, b) in (("mul", 0), ("mod", 1)) else None
+    if name == "and_" and b is True and type(example_of(a)) is bool:
+        return a
+    return 0 if (name, b) in (("mul", 0), ("mod", 1), ("and_", 0)) else None
 
 
 def example_of(value: Any) -> Any:

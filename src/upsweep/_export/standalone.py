@@ -24,7 +24,7 @@ from upsweep._codegen.llvm.builder import (
 from upsweep._codegen.llvm.kernel import Machine, Schedule, Spec, padded
 from upsweep._codegen.llvm.plans import scans, windows
 from upsweep._codegen.llvm.plans.work import Work, with_lane_axis
-from upsweep._codegen.llvm.tracks import LANES
+from upsweep._codegen.llvm.strands import LANES
 from upsweep._core.job import Job, Position, Slot
 from upsweep._core.problem import Layout, Problem
 from upsweep._core.window import Window

@@ -17,6 +17,8 @@ from upsweep._run.runner import Runner
 P = ParamSpec("P")
 
 dispatch.ADAPTERS.update(adapters.ADAPTERS)
+# A tensor is told by this, as PyTorch would compile again whenever `sys.modules` had changed.
+_TENSOR_MARK = adapters.ADAPTERS["torch"].mark or ""
 _PLAIN = frozenset(
     {np.ndarray, int, bool, NoneType, float, str, list, FunctionType, np.ufunc, type}
 )
@@ -24,8 +26,7 @@ _PLAIN = frozenset(
 
 def _holds_tensors(values: Any) -> bool:
     for value in values:
-        # By their mark: PyTorch would compile again whenever `sys.modules` had changed.
-        if hasattr(type(value), "__torch_dispatch__"):
+        if hasattr(type(value), _TENSOR_MARK):
             return True
         if isinstance(value, tuple) and _holds_tensors(value):
             return True
@@ -36,15 +37,23 @@ class Entry:
     """The ways to run what `make_call` makes. PyTorch's compiler must be able to read them."""
 
     def __init__(self, make_call: Callable[..., Call]) -> None:
+        name = make_call.__name__
+
         def on_runner(runner: Runner, /, *args: Any, **kwargs: Any) -> Any:
             return road.run(runner, make_call(*args, **kwargs)).returned
 
         def with_containers(args: Any, kwargs: Any) -> Any:
-            if _holds_tensors(args) or _holds_tensors(kwargs.values()):
+            first: type = type(args[0] if args else None)
+            if hasattr(first, _TENSOR_MARK) or _holds_tensors((*args, *kwargs.values())):
                 import upsweep._containers.torch as tensors
 
                 return tensors.enter(make_call, on_runner, args, kwargs)
-            result = shortcuts.recall(on_runner, args, kwargs)
+            quickly = dispatch.quickly_for(first)
+            result = (
+                quickly(name, args, kwargs)
+                if quickly
+                else shortcuts.recall(on_runner, args, kwargs)
+            )
             return dispatch.run(make_call(*args, **kwargs)).returned if result is None else result
 
         self.on_runner, self.with_containers = on_runner, with_containers

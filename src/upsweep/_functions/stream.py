@@ -41,7 +41,7 @@ def _copied(state: Any) -> Any:
     return state.clone() if hasattr(state, "clone") else copy.deepcopy(state)
 
 
-def _of_chunk(chunk: Any, reset: Any, out: Any, options: _Options, carry: Carry) -> Call:
+def _of_chunk(options: _Options, carry: Carry, chunk: Any, reset: Any, out: Any) -> Call:
     if carry.dtypes and (count := len(members(chunk))) != len(carry.dtypes):
         raise ValueError(f"chunk has {count} arrays, not {len(carry.dtypes)} as before")
     op = builtin.matching(options.op) or options.op
@@ -100,7 +100,7 @@ class Stream:
 
     def push(self, chunk: Any, *, reset: ArrayLike | None = None, out: Any = None) -> Any:
         """Scan `chunk`, going on from the chunks before it."""
-        args = chunk, reset, out, self._options, self._carry
+        args = self._options, self._carry, chunk, reset, out
         outcome = type(chunk) is np.ndarray and shortcuts.recall(_PUSH.on_runner, args, {})
         result, self._carry = outcome or _PUSH.with_containers(args, {})
         return result

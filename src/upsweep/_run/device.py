@@ -37,7 +37,7 @@ def scratch(prepared: Sequence[Any]) -> Layout:
     return Layout(U8, (max([1, *(launch.scratch_bytes for launch in prepared)]),), (1,))
 
 
-class Device(Direct):
+class DeviceRunner(Direct):
     """A library's arrays on one GPU. Its allocator must reuse memory only in the stream's order."""
 
     has_values = False

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from upsweep._core.counts import greatest, least
 from upsweep._core.forms import with_length
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout, Layouts
@@ -15,7 +14,8 @@ from upsweep._run.runner import Runner
 
 def _overlaps_itself(x: Layout) -> bool:
     extent = x.dtype.itemsize
-    for stride, size in sorted(zip(map(abs, x.strides), x.shape, strict=True)):
+    distances = (stride if stride >= 0 else -stride for stride in x.strides)
+    for stride, size in sorted(zip(distances, x.shape, strict=True)):
         if stride < extent and size > 1 and all(x.shape):
             return True
         extent += stride * (size - 1)
@@ -92,9 +92,10 @@ class Direct(Runner):
     def overlap(self, x: Any, y: Any) -> bool:
         def bounds(array: Any) -> tuple[int, int]:
             (dtype, shape, strides), start = self.layout(array), self.address(array)
-            reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-            low, high = (sum(limit(reach, 0) for reach in reaches) for limit in (least, greatest))
-            return start + low, start + high + dtype.itemsize
+            ends = [start, start + dtype.itemsize]
+            for size, stride in zip(shape, strides, strict=True):
+                ends[bool(stride >= 0)] += (size - 1) * stride
+            return ends[0], ends[1]
 
         (x_start, x_stop), (y_start, y_stop) = bounds(x), bounds(y)
         return bool((x_start < y_stop) & (y_start < x_stop))

@@ -106,12 +106,14 @@ class Recorder(Direct):
 
     def fresh(self, result: Any) -> list[Layout]:
         """The layouts of the new arrays. One that `result` views is made in that view's shape."""
-        shown = {x.source: x for x in _leaves(result) if self.owns(x)}
+        shown = {x.source: x for x in leaves(result) if self.owns(x)}
+        if any(shown.get(i, self.arrays[i]) is not self.arrays[i] for i in self._addresses):
+            refuse()  # a view of an argument
         return [self.layout(shown.get(x.source, x)) for x in self.arrays[len(self._addresses) :]]
 
 
-def _leaves(value: Any) -> list[Any]:
-    return [x for member in value for x in _leaves(member)] if isinstance(value, tuple) else [value]
+def leaves(value: Any) -> list[Any]:
+    return [x for member in value for x in leaves(member)] if isinstance(value, tuple) else [value]
 
 
 def mapped(value: Any, change: Callable[[Any], Any]) -> Any:

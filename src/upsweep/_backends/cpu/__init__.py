@@ -3,12 +3,13 @@
 import sys
 
 from upsweep._backends import cache
-from upsweep._backends.cpu import jit, launcher, pool
+from upsweep._backends.cpu import jit, launcher, pages, pool
 from upsweep._backends.protocol import BackendUnavailable
 from upsweep._codegen import llvm
 from upsweep._codegen.llvm import plans
-from upsweep._codegen.llvm.kernel import NAME, Machine, Spec
+from upsweep._codegen.llvm.kernel import NAME, Spec
 from upsweep._codegen.llvm.plans.work import Work
+from upsweep._core.counts import least
 from upsweep._core.problem import Problem
 
 _RELEASES_GIL_FROM = 2**11  # items; a shorter call would spend longer on getting the GIL back
@@ -21,7 +22,7 @@ def _compiled(spec: Spec) -> jit.Code:
 
 
 def _arranged(problem: Problem, threads: int) -> Work:
-    return plans.arrange(problem, min(threads, pool.MAX_WORKERS + 1), Machine(jit.target().triple))
+    return plans.arrange(problem, min(threads, pool.MAX_WORKERS + 1), jit.abilities())
 
 
 def planned(problem: Problem, threads: int) -> launcher.Planned:
@@ -35,6 +36,18 @@ def planned(problem: Problem, threads: int) -> launcher.Planned:
     )
     code = _compiled(work.spec)
     return launcher.Planned(code, [code.address(NAME), *resources, *work.plan()])
+
+
+def touching(size: int, threads: int) -> launcher.Planned | None:
+    """The launch that maps a new array of `size` bytes, if that is worth one."""
+    if threads == 1 or size < pages.FRESH_FROM:
+        return None
+    code, workers = (
+        launcher.runtime(),
+        least(min(threads - 1, pool.MAX_WORKERS), size // pages.HUGE_PAGE),
+    )
+    resources = launcher.Resources(workers, worth_waking=True, releases_gil=True, scratch_bytes=0)
+    return launcher.Planned(code, [code.address(pages.NAME), *resources, size])
 
 
 def prepare(problem: Problem, threads: int) -> launcher.Launch:

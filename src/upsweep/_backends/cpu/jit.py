@@ -2,6 +2,7 @@
 
 import functools
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import llvmlite.binding as llvm
 
 from upsweep._backends import cache
 from upsweep._codegen.llvm.compiler import VERSION, Target, optimized
+from upsweep._codegen.llvm.kernel import Machine
 from upsweep._codegen.lock import COMPILING
 
 _X86_LEVELS = {"avx512": ("x86-64-v4", "avx512vl"), "avx2": ("x86-64-v3", "avx2")}
@@ -35,14 +37,27 @@ def target() -> Target:
     return available[name]
 
 
-def _machine() -> Any:
+@functools.cache
+def abilities() -> Machine:
+    triple, cpu, features = target()
+    fuses = (
+        "+fma," in features or cpu.startswith("x86-64-v") or triple.startswith(("aarch64", "arm64"))
+    )
+    return Machine(triple, fuses=fuses)
+
+
+def _target_machine() -> Any:
     triple, cpu, features = target()
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
 
 
 def compiled(source: str) -> bytes:
-    machine = _machine()
+    machine = _target_machine()
     return bytes(machine.emit_object(optimized(source, machine)))
+
+
+def _free(engine: Any, context: Any) -> None:
+    engine.close()
 
 
 class Code:
@@ -55,8 +70,12 @@ class Code:
     def __init__(self, key: Any, source: Callable[[], str]) -> None:
         with COMPILING:
             code = cache.fetch(("cpu", VERSION, target(), key), lambda: compiled(source()))
-            nothing = llvm.parse_assembly("", llvm.create_context())
-            self._engine = llvm.create_mcjit_compiler(nothing, _machine())
+            context = llvm.create_context()
+            self._engine = llvm.create_mcjit_compiler(
+                llvm.parse_assembly("", context), _target_machine()
+            )
+            # Left to the garbage collector, the context might go before the engine that uses it.
+            weakref.finalize(self, _free, self._engine, context).atexit = False
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 
@@ -67,5 +86,5 @@ class Code:
 
 def assembly(source: str) -> str:
     with COMPILING:
-        machine = _machine()
+        machine = _target_machine()
         return str(machine.emit_assembly(optimized(source, machine)))

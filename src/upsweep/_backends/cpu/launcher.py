@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upsweep._backends import cache
-from upsweep._backends.cpu import jit, openmp, pool
+from upsweep._backends.cpu import jit, openmp, pages, pool
 from upsweep._backends.cpu.pool import PYTHON
 from upsweep._backends.cpu.task import Task
 from upsweep._codegen.llvm import atomics, kernel
 from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Cell, Module, Val
 
-_STACK_BYTES = 1024  # of scratch memory; for a short scan, malloc would be a tenth of the time
+_STACK_BYTES = 3584  # of scratch memory; for a short scan, malloc would be a tenth of the time
 
 
 class Resources(NamedTuple):
@@ -89,6 +89,7 @@ def _define_launch(module: Module) -> None:
 def _module() -> Module:
     module, triple = Module(), jit.target().triple
     pool.define(module, triple)
+    pages.define(module)
     _define_execute(module, triple)
     _define_launch(module)
     return module

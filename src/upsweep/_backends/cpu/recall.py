@@ -2,7 +2,8 @@
 
 In Python, just reading the arguments' layouts takes longer than a short scan. A call's key has what
 no script can vary: the dtype and rank of each array, the type of each number, the code of each
-function, and any other value itself. The rest are the script's inputs.
+function, and any other value itself. The rest are the script's inputs. The objects in a key are
+nearly always the very same as last time, so a small table finds its scripts by their addresses.
 """
 
 from collections.abc import Callable, Collection
@@ -11,19 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._backends.cpu import launcher, replay, structs
+from upsweep._backends.cpu import follower, launcher, structs
 from upsweep._backends.cpu.interpreter import Imports, immortal, method, python_functions
 from upsweep._codegen.llvm.builder import (
     INT,
     POINTER,
     VOID,
     WORD,
+    Cell,
     Function,
     Index,
     Module,
     Type,
     Val,
 )
+from upsweep._core.program import CACHE_SIZE
 from upsweep._core.symbols import LIMIT
 
 INTEGERS, FLOATS = (int, np.int64, np.int32), (float, np.float64, np.float32)
@@ -32,9 +35,13 @@ _MOST_KEYED, _MOST_INPUTS = 128, 256
 _INPUTS = 16 + 8 * _MOST_KEYED  # a description has two counts, in bytes, the key, and the inputs
 # Small integers in the key say what follows. They start past those that equal False and True.
 _NUMBER, _TUPLE, _COUNTED = 2, 3, 4
+_MOST_SCRIPTS = 64  # for one key; each is for the sizes that take one path through the planner
+_SLOT_BITS = 10
+_SPREADER = 0x9E3779B97F4A7C15 - 2**64  # odd, and with its bits well mixed
 _MARKS = tuple(range(256))
 _FUNCTIONS = (
-    "PyBytes_AsString PyDict_Next PyDict_Size PyFloat_AsDouble PyFunction_GetCode "
+    "PyBytes_AsString PyBytes_FromStringAndSize PyBytes_Size PySequence_GetItem "
+    "PyDict_Next PyDict_Size PyFloat_AsDouble PyFunction_GetCode "
     "PyLong_AsLongLongAndOverflow PySet_Contains PyTuple_GetItem PyTuple_Size PyType_IsSubtype"
 )
 
@@ -127,8 +134,7 @@ def _define_describe(module: Module, imports: Imports) -> None:
     described.add_inputs(value)
     described.add_to_key(described.mark(_TUPLE), kind, described.mark(count + _COUNTED))
     with fn.loop(0, count) as index:
-        member = imports.call(fn, POINTER, "PyTuple_GetItem", value, index)
-        give_up_unless(fn.call(INT, "describe", memory, member))
+        give_up_unless(fn.call(INT, "describe", memory, _member(imports, value, index)))
     finish()
 
 
@@ -142,11 +148,11 @@ def _described(fn: Function, imports: Imports, call: Val) -> _Description:
 
     def describe(value: Val) -> None:
         with fn.when(fn.call(INT, "describe", memory, value).eq(0)):
-            fn.finish(replay.retained(imports, imports.address(fn, "None")))
+            fn.finish(follower.retained(imports, imports.address(fn, "None")))
 
     described.add_to_key(function, described.mark(count.at_most(_MOST_KEYED) + _COUNTED))
     with fn.loop(0, count) as index:
-        describe(imports.call(fn, POINTER, "PyTuple_GetItem", args, index))
+        describe(_member(imports, args, index))
     position, name, value = (fn.allocate("i64") for _ in range(3))
     position.store(0)
     with fn.loop(0, imports.call(fn, WORD, "PyDict_Size", kwargs)):
@@ -156,68 +162,115 @@ def _described(fn: Function, imports: Imports, call: Val) -> _Description:
     return described
 
 
+def _define_follow(module: Module, imports: Imports) -> None:
+    """It gives what the first of some scripts that applies does, or else `scripts` itself."""
+    fn = module.function("follow", POINTER, scripts=POINTER, inputs=POINTER)
+    scripts, inputs = fn.parameters
+    with fn.loop(0, imports.call(fn, WORD, "PyTuple_Size", scripts)) as index:
+        words = _member(imports, _member(imports, scripts, index), 0)
+        script = imports.call(fn, POINTER, "PyBytes_AsString", words)
+        with fn.when((result := fn.call(POINTER, follower.NAME, script, inputs)).ne(script)):
+            fn.finish(result)
+    fn.finish(scripts)
+
+
+def _member(imports: Imports, sequence: Val, index: Index) -> Val:
+    return imports.call(sequence.fn, POINTER, "PyTuple_GetItem", sequence, sequence.fn.word(index))
+
+
 def _define_recall(module: Module, imports: Imports) -> None:
     fn = module.function("recall", POINTER, bound=POINTER, call=POINTER, count=WORD)
     call = fn.parameters[1]
-    described, arguments = _described(fn, imports, call), fn.allocate("[4 x ptr]")
-    key = replay.new_tuple(imports, described.key, described.keyed)
+    described, mixed = _described(fn, imports, call), Cell(fn, 0)
+    key, size = described.key, described.keyed * 8
 
-    def finish(result: Val, *owned: Val) -> None:
-        for each in (key, *owned):
+    def release(*owned: Val) -> None:
+        for each in owned:
             imports.call(fn, VOID, "Py_DecRef", each)
-        fn.finish(result)
 
-    def follow(source: str, count: int) -> None:
-        """Return what the first script that applies gives, among those that `source` has."""
-        given = imports.address(fn, source), arguments, fn.word(count), fn.null()
-        with fn.when((found := imports.call(fn, POINTER, "PyObject_Vectorcall", *given)).is_null()):
-            finish(found)
-        with fn.loop(0, imports.call(fn, WORD, "PyTuple_Size", found)) as index:
-            pair = imports.call(fn, POINTER, "PyTuple_GetItem", found, index)
-            words = imports.call(fn, POINTER, "PyTuple_GetItem", pair, fn.word(0))
-            script = imports.call(fn, POINTER, "PyBytes_AsString", words)
-            with fn.when(
-                (result := fn.call(POINTER, replay.NAME, script, described.inputs)).ne(script)
-            ):
-                finish(result, found)
-        imports.call(fn, VOID, "Py_DecRef", found)
+    def follow(scripts: Val, *owned: Val) -> None:
+        with fn.when((result := fn.call(POINTER, "follow", scripts, described.inputs)).ne(scripts)):
+            release(*owned)
+            fn.finish(result)
 
-    with fn.when(key.is_null()):
-        fn.finish(key)
-    arguments.store(key)
-    (arguments + 8).store(imports.address(fn, "nothing"))
-    follow("find", 2)
-    for i in range(3):
-        (arguments + 8 * (i + 1)).store((call + 8 * i).load(POINTER))
-    follow("learn", 4)
-    finish(replay.retained(imports, imports.address(fn, "None")))
+    with fn.loop(0, size, 8) as offset:
+        mixed.set((mixed.get() + (key + offset).load()) * _SPREADER)
+    slot = mixed.get() // 2 ** (64 - _SLOT_BITS)
+    recent = imports.call(fn, POINTER, "PySequence_GetItem", imports.address(fn, "recent"), slot)
+    addresses = _member(imports, recent, 0)
+    with fn.when(imports.call(fn, WORD, "PyBytes_Size", addresses).eq(size)):
+        stored = imports.call(fn, POINTER, "PyBytes_AsString", addresses)
+        with fn.when(fn.call(INT, "memcmp", stored, key, size).eq(0)):
+            follow(_member(imports, recent, 1), recent)
+    release(recent)
 
-
-def compiled(
-    known: dict[Any, Any], learn: Callable[..., Any], keyed: Collection[type]
-) -> Callable[[Any, Any, Any], Any]:
-    """The function that takes a function, a tuple of arguments and a dict of keywords.
-
-    It gives what a script does, or else None. `known` has a tuple of scripts for each key. If none
-    applies, `learn` takes the key and the call, and gives more. Values of the types in the set
-    `keyed` never change.
-    """
-    marks = immortal(np.array(list(map(id, _MARKS)), np.uintp))
-    kinds = np.ndarray, type(None), bool, *INTEGERS, *FLOATS, FunctionType, tuple
-    objects = {"find": known.get, "learn": learn, "keyed": keyed, "None": None, "nothing": ()}
-    objects |= {kind.__name__: kind for kind in kinds}
-    imports = Imports(
-        python_functions(f"{replay.FUNCTIONS} {_FUNCTIONS}")
-        | {name: id(immortal(thing)) for name, thing in objects.items()}
-        | {"marks": marks.ctypes.data, "launch": launcher.runtime().address("launch")}
-        | {"PyArray_NewFromDescr": structs.array_maker()}
+    made = (
+        imports.call(fn, POINTER, "PyLong_FromLongLong", slot),
+        imports.call(fn, POINTER, "PyBytes_FromStringAndSize", key, size),
+        follower.new_tuple(imports, key, described.keyed),
     )
+    with fn.when(made[0].is_null() | made[1].is_null() | made[2].is_null()):
+        release(*made)
+        fn.finish(fn.null())
+    arguments = fn.allocate("[6 x ptr]")
+    for i, argument in enumerate((*made, *((call + 8 * i).load(POINTER) for i in range(3)))):
+        (arguments + 8 * i).store(argument)
+    for name, count in (("find", 3), ("learn", 6)):
+        given = imports.address(fn, name), arguments, fn.word(count), fn.null()
+        with fn.when((found := imports.call(fn, POINTER, "PyObject_Vectorcall", *given)).is_null()):
+            release(*made)
+            fn.finish(found)
+        follow(found, found, *made)
+        release(found)
+    release(*made)
+    fn.finish(follower.retained(imports, imports.address(fn, "None")))
 
-    def module() -> Module:
-        made = Module()
-        replay.define(made, imports)
-        _define_describe(made, imports)
-        _define_recall(made, imports)
-        return made
 
-    return method(imports.loaded(("recall", tuple(structs.FIELDS.items())), module), "recall", None)
+class Recall:
+    """Its `function` takes a function, a tuple of arguments and a dict of keywords.
+
+    That gives what a script does, or else None. If no script applies, `record` takes the same three
+    and gives a new one, or None. Values of the types in the set `keyed` never change.
+    """
+
+    def __init__(self, record: Callable[..., Any], keyed: Collection[type]) -> None:
+        self._record, self._known = record, dict[Any, tuple[Any, ...]]()
+        self._recent: list[tuple[Any, ...]] = []
+        self.clear()
+        marks = immortal(np.array(list(map(id, _MARKS)), np.uintp))
+        kinds = np.ndarray, type(None), bool, *INTEGERS, *FLOATS, FunctionType, tuple
+        objects = {"find": self._find, "learn": self._learn, "recent": self._recent, "keyed": keyed}
+        objects |= {"None": None} | {kind.__name__: kind for kind in kinds}
+        imports = Imports(
+            python_functions(f"{follower.FUNCTIONS} {_FUNCTIONS}")
+            | {name: id(immortal(thing)) for name, thing in objects.items()}
+            | {"marks": marks.ctypes.data, "launch": launcher.runtime().address("launch")}
+            | {"PyArray_NewFromDescr": structs.array_maker()}
+        )
+
+        def module() -> Module:
+            made = Module()
+            for define in (follower.define, _define_describe, _define_follow, _define_recall):
+                define(made, imports)
+            return made
+
+        code = imports.loaded(("recall", tuple(structs.FIELDS.items())), module)
+        self.function = method(code, "recall", None)
+
+    def clear(self) -> None:
+        self._known.clear()
+        self._recent[:] = [(b"",)] * 2**_SLOT_BITS
+
+    def _find(self, slot: int, addresses: bytes, key: Any) -> tuple[Any, ...]:
+        scripts = self._known.get(key, ())
+        self._recent[slot] = addresses, scripts, key  # the key keeps those addresses its own
+        return scripts
+
+    def _learn(self, slot: int, addresses: bytes, key: Any, *call: Any) -> tuple[Any, ...]:
+        if (script := self._record(*call)) is None:
+            return ()
+        if len(self._known) >= CACHE_SIZE and key not in self._known:
+            self.clear()
+        self._known[key] = (*self._known.get(key, ())[1 - _MOST_SCRIPTS :], script)
+        self._find(slot, addresses, key)
+        return (script,)

@@ -11,10 +11,13 @@ import numpy as np
 
 from upsweep._backends.cpu.launcher import Planned
 from upsweep._core.problem import Layout
-from upsweep._core.symbols import CONDITIONS, MEANINGS, Worksheet
+from upsweep._core.symbols import CONDITIONS, MEANINGS, Step, Worksheet
 
 EFFECTS = ("move", "locate", "array", "data", "launch", "tuple", "call", "integer", "return")
-OPERATIONS = (*MEANINGS, *CONDITIONS, *EFFECTS)
+# Each does the work of two steps, or of a slow one.
+REQUIREMENTS = {f"require_{name}": name for name in ("lt", "le", "eq", "ne")}
+OPERATIONS = (*MEANINGS, *REQUIREMENTS, "min", "max", "shift", *EFFECTS)
+_OPPOSITES = {"lt": "le", "le": "lt", "eq": "ne", "ne": "eq"}  # with the operands swapped
 _MAKERS = ("array", "tuple", "call", "integer")
 
 
@@ -97,10 +100,7 @@ class _Assembler:
         self._homes: dict[Effect | int, int] = {x: i for i, x in enumerate(makers, sheet.inputs)}
         self._values = [0] * (sheet.inputs + len(makers))
         self._owned, self._instructions = len(self._values), list[Instruction]()
-        for value in (x for effect in effects for values in effect.lists for x in values):
-            if not isinstance(value, Effect):
-                sheet.place(value)
-        self._steps = list(sheet.steps)
+        self._steps, self._moves = list(sheet.steps), list[int]()
 
     def _register(self, value: int = 0) -> int:
         self._values.append(value)
@@ -109,10 +109,40 @@ class _Assembler:
     def _emit(self, name: str, *registers: int) -> None:
         self._instructions.append(Instruction(OPERATIONS.index(name), *(8 * r for r in registers)))
 
+    def _place(self, value: Any) -> int:
+        place = self._sheet.place(value)
+        if place == len(self._steps):
+            self._steps.append(next(reversed(self._sheet.steps)))
+        return place
+
+    def _quickest(self, step: Step) -> Step:
+        name, arguments = step
+        if name in CONDITIONS:
+            test, pair = self._steps[arguments[0]]
+            if test not in _OPPOSITES:
+                test, pair = "ne", (arguments[0], self._place(0))
+            test, pair = (test, pair) if name == "require" else (_OPPOSITES[test], pair[::-1])
+            return Step(f"require_{test}", pair)
+        if name == "select" and (test_step := self._steps[arguments[0]]).name == "lt":
+            extremes = {arguments[1:]: "min", arguments[:0:-1]: "max"}
+            if extreme := extremes.get(test_step.arguments):
+                return Step(extreme, arguments[1:])
+        if (
+            name in ("floordiv", "mod")
+            and (divisor := self._steps[arguments[1]]).name == "constant"
+        ):
+            (value,) = divisor.arguments
+            if value > 0 and value.bit_count() == 1:
+                name, value = (
+                    ("and_", value - 1) if name == "mod" else ("shift", value.bit_length() - 1)
+                )
+                return Step(name, (arguments[0], self._place(value)))
+        return step
+
     def _computed(self, place: int, home: int | None = None) -> int:
         """The register of a step. It is computed here if it has not been, in `home` if given."""
         if place not in self._homes:
-            name, arguments = self._steps[place]
+            name, arguments = self._quickest(self._steps[place])
             if name in ("input", "constant"):
                 return self._homes.setdefault(
                     place, arguments[0] if name == "input" else self._register(arguments[0])
@@ -128,24 +158,29 @@ class _Assembler:
             return self._homes[values[0]]
         first = len(self._values)
         self._values += [0] * len(values)
+        moves = {}
         for home, value in enumerate(values, first):
             if isinstance(value, Effect):
-                source = self._homes[value]
-            elif (step := self._steps[place := self._sheet.place(value)]).name == "constant":
-                self._values[source := home] = step.arguments[0]
+                moves[home] = self._homes[value]
+            elif (step := self._steps[place := self._place(value)]).name == "constant":
+                self._values[home] = step.arguments[0]
             else:
-                source = self._computed(place, home)
-            if source != home:
-                self._emit("move", home, source)
+                moves[home] = self._computed(place, home)
+        self._moves += [
+            word for home, source in moves.items() if home != source for word in (home, source)
+        ]
         return first
 
     def words(self) -> bytes:
         # Every condition comes before any effect, so a script that does not apply does nothing.
-        for place, step in enumerate(self._steps):
+        for place, step in enumerate(self._steps[:]):
             if step.name in CONDITIONS:
                 self._computed(place, 0)
         for effect in self._effects:
             lists = list(map(self._listed, effect.lists))
+            while moves := self._moves[:4]:  # two at a time; a lone one is done twice
+                self._emit("move", *(moves * 2)[:4])
+                del self._moves[:4]
             if effect not in self._homes:
                 self._homes[effect] = self._register()
             self._emit(effect.name, self._homes[effect], *lists)

@@ -21,6 +21,7 @@ _BUILDERS: dict[Schedule, _Builder] = {
     "runs": runs,
     "interleaved": runs,
     "blocks": blocks,
+    "short": blocks,
     "sliding": blocks,
     "strips": strips,
 }

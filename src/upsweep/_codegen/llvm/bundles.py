@@ -7,21 +7,21 @@ from collections.abc import Sequence
 
 from upsweep._codegen.llvm.builder import Val, joined
 from upsweep._codegen.llvm.lowering import type_of
-from upsweep._codegen.llvm.tracks import BLOCK, Track
+from upsweep._codegen.llvm.strands import BLOCK, Strand
 
 MOST_SCALARS = 4
 
 
-def _spans_an_item(first: Track, stride: object) -> bool:
+def _spans_an_item(first: Strand, stride: object) -> bool:
     return isinstance(stride, int) and abs(stride) == first.item_bytes
 
 
-def moves_together(first: Track, lanes: int, count: int) -> bool:
+def moves_together(first: Strand, lanes: int, count: int) -> bool:
     along = count == BLOCK and _spans_an_item(first, first.step)
     return first.bundle > 1 and lanes > 1 and (along or _spans_an_item(first, first.pitch))
 
 
-def _scalars_along(first: Track) -> tuple[list[Track], int]:
+def _scalars_along(first: Strand) -> tuple[list[Strand], int]:
     """The blocks of scalars that make up a block of items, and the direction in which they run."""
     size, direction = first.dtype.itemsize, 1 if first.step > 0 else -1
     start = first.address + (0 if direction > 0 else (first.bundle - 1) * size)
@@ -29,11 +29,11 @@ def _scalars_along(first: Track) -> tuple[list[Track], int]:
     return [scalars.at(i * BLOCK) for i in range(first.bundle)], direction
 
 
-def _lanes_in_memory(first: Track, lanes: int) -> range:
+def _lanes_in_memory(first: Strand, lanes: int) -> range:
     return range(lanes) if first.pitch > 0 else range(lanes)[::-1]
 
 
-def read(first: Track, lanes: int, count: int) -> list[list[Val]]:
+def read(first: Strand, lanes: int, count: int) -> list[list[Val]]:
     """For each scalar of an item, a vector for each of the next `count` positions."""
     size = first.bundle
     if not _spans_an_item(first, first.pitch):
@@ -47,7 +47,7 @@ def read(first: Track, lanes: int, count: int) -> list[list[Val]]:
     ]
 
 
-def write(first: Track, items: Sequence[Sequence[Val]]) -> None:
+def write(first: Strand, items: Sequence[Sequence[Val]]) -> None:
     """`items` has the scalars of each of the next positions."""
     size, lanes = first.bundle, items[0][0].type.lanes
     if not _spans_an_item(first, first.pitch):

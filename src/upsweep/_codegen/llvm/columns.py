@@ -7,7 +7,7 @@ from upsweep._codegen.llvm.builder import Index, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.states import Record, record_bytes
-from upsweep._codegen.llvm.tracks import BLOCK, LANES
+from upsweep._codegen.llvm.strands import BLOCK, LANES
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:

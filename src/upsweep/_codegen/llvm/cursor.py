@@ -6,23 +6,23 @@ from typing import NamedTuple
 from upsweep._codegen.llvm import bundles
 from upsweep._codegen.llvm.builder import Function, Index, Val
 from upsweep._codegen.llvm.lowering import Bindings, Values, lower
-from upsweep._codegen.llvm.tracks import Track, times
+from upsweep._codegen.llvm.strands import Strand, times
 from upsweep._core.expr import Exprs, used
 
 
 class Cursor(NamedTuple):
     fn: Function
     lanes: int
-    inputs: tuple[Track, ...]
-    outputs: tuple[Track, ...]
-    finals: tuple[Track, ...]
+    inputs: tuple[Strand, ...]
+    outputs: tuple[Strand, ...]
+    finals: tuple[Strand, ...]
 
-    def _map(self, change: Callable[[Track], Track]) -> "Cursor":
+    def _map(self, change: Callable[[Strand], Strand]) -> "Cursor":
         groups = (self.inputs, self.outputs, self.finals)
-        return Cursor(self.fn, self.lanes, *(tuple(map(change, tracks)) for tracks in groups))
+        return Cursor(self.fn, self.lanes, *(tuple(map(change, strands)) for strands in groups))
 
     def at(self, position: Index = 0, lane: Index = 0) -> "Cursor":
-        return self._map(lambda track: track.at(position, lane))
+        return self._map(lambda strand: strand.at(position, lane))
 
     def with_lanes(self, lanes: int) -> "Cursor":
         return self._replace(lanes=lanes)
@@ -33,28 +33,28 @@ class Cursor(NamedTuple):
 
     def flattened(self) -> "Cursor":
         """One row that visits every lane at each position. The strides must allow that."""
-        return self._map(lambda track: track._replace(step=track.pitch))
+        return self._map(lambda strand: strand._replace(step=strand.pitch))
 
     def read(self, roots: Iterable[Exprs], count: int = 1) -> list[Values]:
         """What `roots` need of each of the next `count` items."""
         needed = used((root for group in roots for root in group), "item")
         vectors: dict[int, list[Val]] = {}
         for i in needed:
-            if bundles.moves_together(track := self.inputs[i], self.lanes, count):
-                vectors.update(enumerate(bundles.read(track, self.lanes, count), i))
+            if bundles.moves_together(strand := self.inputs[i], self.lanes, count):
+                vectors.update(enumerate(bundles.read(strand, self.lanes, count), i))
             elif i not in vectors:
-                vectors[i] = track.read(self.lanes, count)
+                vectors[i] = strand.read(self.lanes, count)
         return [{i: vectors[i][position] for i in needed} for position in range(count)]
 
     def write(self, outputs: Sequence[Sequence[Val]]) -> None:
         """Store the outputs of the next positions."""
         written = 0
-        for i, track in enumerate(self.outputs):
-            if bundles.moves_together(track, self.lanes, len(outputs)):
-                written = i + track.bundle
-                bundles.write(track, [output[i:written] for output in outputs])
+        for i, strand in enumerate(self.outputs):
+            if bundles.moves_together(strand, self.lanes, len(outputs)):
+                written = i + strand.bundle
+                bundles.write(strand, [output[i:written] for output in outputs])
             elif i >= written:
-                track.write([output[i] for output in outputs])
+                strand.write([output[i] for output in outputs])
 
     def compute(self, roots: Exprs, bindings: Bindings) -> list[Val]:
         return lower(self.fn, self.lanes, roots, bindings)

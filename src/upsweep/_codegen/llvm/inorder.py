@@ -68,5 +68,7 @@ def walk(program: Program, row: Cursor, length: Index) -> Values:
 
 
 def close(program: Program, row: Cursor, state: Values) -> None:
-    for track, value in zip(row.finals, row.compute(program.closing, {"left": state}), strict=True):
-        track.write([value])
+    for strand, value in zip(
+        row.finals, row.compute(program.closing, {"left": state}), strict=True
+    ):
+        strand.write([value])

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from upsweep._codegen.llvm import atomics
 from upsweep._codegen.llvm.builder import POINTER, VOID, Cell, Index, Module, Val
 from upsweep._codegen.llvm.cursor import Cursor
-from upsweep._codegen.llvm.tracks import Track
+from upsweep._codegen.llvm.strands import Strand
 from upsweep._core.program import Program
 
 NAME = "scan"
@@ -21,7 +21,9 @@ TURN = atomics.LINE  # in `shared`, after the next unit to claim: the unit whose
 CARRY = TURN + 8  # that prefix, in the same cache line
 _WORDS_PER_FIELD = 4
 
-Schedule = Literal["walk", "rows", "columns", "runs", "interleaved", "blocks", "sliding", "strips"]
+Schedule = Literal[
+    "walk", "rows", "columns", "runs", "interleaved", "blocks", "short", "sliding", "strips"
+]
 
 
 class Access(NamedTuple):
@@ -36,6 +38,7 @@ class Access(NamedTuple):
 class Machine(NamedTuple):
     triple: str
     alone: bool = False  # one thread does all, with no atomics, and `shared` is not used
+    fuses: bool = False  # it has an instruction that multiplies and adds with one rounding
 
 
 class Spec(NamedTuple):
@@ -79,7 +82,7 @@ def padded(size: Any) -> Any:
 class Kernel:
     def __init__(self, module: Module, name: str, spec: Spec) -> None:
         self.spec, self.program = spec, spec.program
-        module.is_wasm = spec.machine.triple.startswith("wasm")
+        module.is_wasm, module.fuses = spec.machine.triple.startswith("wasm"), spec.machine.fuses
         pointers = dict.fromkeys(("plan", "operands", "shared", "scratch"), POINTER)
         self.fn = module.function(name, VOID, **pointers)
         self._plan, self._operands, self.shared, self._scratch = self.fn.parameters
@@ -129,13 +132,13 @@ class Kernel:
     def _cursor(self, outer: Val) -> Cursor:
         program, fields = self.program, self._plan + 8 * len(Sizes._fields)
         dtypes = (*program.inputs, *(part.dtype for part in program.project + program.closing))
-        tracks = []
+        strands = []
         for i, offset in enumerate(self._offsets(outer, fields)):
             words, access = fields + 8 * _WORDS_PER_FIELD * i, self.spec.access[i]
             step: Index = (words + 16).load() if access.step is None else access.step
             pitch: Index = (words + 24).load() if access.pitch is None else access.pitch
             if access.in_memory:
                 offset = (self._operands + words.load() * 8).load(POINTER) + offset
-            tracks.append(Track(offset, dtypes[i], step, pitch, access.bundle))
+            strands.append(Strand(offset, dtypes[i], step, pitch, access.bundle))
         a, b = len(program.inputs), len(program.inputs) + len(program.project)
-        return Cursor(self.fn, 1, tuple(tracks[:a]), tuple(tracks[a:b]), tuple(tracks[b:]))
+        return Cursor(self.fn, 1, tuple(strands[:a]), tuple(strands[a:b]), tuple(strands[b:]))

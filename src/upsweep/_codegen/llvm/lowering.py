@@ -7,7 +7,7 @@ import numpy as np
 from upsweep._codegen.elementary import expand
 from upsweep._codegen.llvm.builder import WORD, Cell, Function, Module, Type, Val, joined
 from upsweep._core.dtypes import unsigned_like
-from upsweep._core.expr import F32, DType, Expr, Exprs, Role, walk
+from upsweep._core.expr import BY_COUNT, F32, DType, Expr, Exprs, Role, walk
 
 Values = dict[int, Val]  # the parts of a state, or the inputs of an item, that are needed
 Bindings = Mapping[Role, Values]
@@ -61,6 +61,8 @@ def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:
     if op == "const":
         return fn.constant(_literal(node), result)
     source = node.args[0].dtype
+    if node.detail == BY_COUNT and fn.module.fuses:
+        return _quotient(*args)
     if op in _INSTRUCTIONS:
         instruction = _INSTRUCTIONS[op][{"f": 0, "i": 1}.get(source.kind, 2)]
         return fn.emit(result, f"{instruction} {args[0]}, {args[1].ref}")
@@ -79,6 +81,25 @@ def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:
             return _cast(args[0], source, node.dtype)
     per_lane = ([arg.lane(i) for arg in args] for i in range(result.lanes))
     return fn.vector([_scalar_call(fn, node, scalars) for scalars in per_lane])
+
+
+def _quotient(total: Val, count: Val) -> Val:
+    """A product with the reciprocal, corrected by its remainder, as Markstein showed.
+
+    It rounds as a division does, but for subnormal results, and a vector's division is far slower.
+    """
+    fn, kind, scalar = total.fn, total.type, count.lane(0)
+    reciprocal = fn.vector(
+        [fn.emit(scalar.type, f"fdiv {scalar.type} 1.0, {scalar.ref}")] * kind.lanes
+    )
+
+    def fused(a: Val, b: Val, c: Val) -> Val:
+        return fn.call(kind, f"llvm.fma.{kind.suffix}", a, b, c)
+
+    near = fn.emit(kind, f"fmul {total}, {reciprocal.ref}")
+    excess = fused(near, count, fn.emit(kind, f"fneg {total}"))
+    is_finite = fn.emit(Type("i1", kind.lanes), f"fcmp ord {excess}, {excess.ref}")
+    return is_finite.choose(fused(fn.emit(kind, f"fneg {excess}"), reciprocal, near), near)
 
 
 def _literal(node: Expr) -> int | str:

@@ -24,7 +24,7 @@ from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import CARRY, TURN, Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Bindings, Values
 from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, record_bytes, zeros
-from upsweep._codegen.llvm.tracks import BLOCK, LANES
+from upsweep._codegen.llvm.strands import BLOCK, LANES
 from upsweep._core.expr import BOOL, Expr, Exprs, select, substitute, used, var
 from upsweep._core.program import CACHE_SIZE, Program
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from upsweep._codegen.llvm.builder import Cell, Function, Index, Type, Val
 from upsweep._codegen.llvm.lowering import Values, type_of
-from upsweep._codegen.llvm.tracks import LANES, times
+from upsweep._codegen.llvm.strands import LANES, times
 from upsweep._core.expr import BOOL, DType
 
 Parts = dict[int, DType]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from upsweep._codegen.llvm.builder import BIT, INT, POINTER, VOID, WORD, Index, Type, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Access, Kernel, Regions, Spec
-from upsweep._codegen.llvm.tracks import Track
+from upsweep._codegen.llvm.strands import Strand
 from upsweep._core.program import Program
 
 ITEMS_AHEAD = 1024  # the least distance at which to fetch
@@ -15,30 +15,32 @@ _CHUNK = Type("i32", 4)  # the widest store that NumPy's alignment of arrays alw
 _CHUNK_BYTES = 16
 
 
-def prefetch(tracks: Iterable[Track], first: Index, count: int) -> None:
+def prefetch(strands: Iterable[Strand], first: Index, count: int) -> None:
     """Ask for `count` positions from `first` on. An address past the end does no harm."""
-    for track in tracks:
-        dense = track.address.type == POINTER and track.step in (
-            track.item_bytes,
-            -track.item_bytes,
+    for strand in strands:
+        dense = strand.address.type == POINTER and strand.step in (
+            strand.item_bytes,
+            -strand.item_bytes,
         )
-        if dense and not track.address.fn.module.is_wasm:
-            fn, start = track.address.fn, track.at(first)
+        if dense and not strand.address.fn.module.is_wasm:
+            fn, start = strand.address.fn, strand.at(first)
             hints = [fn.constant(hint, INT) for hint in (0, 3, 1)]
-            for position in range(0, count, _CACHE_LINE // track.item_bytes):
+            for position in range(0, count, _CACHE_LINE // strand.item_bytes):
                 fn.call(VOID, "llvm.prefetch.p0", start.at(position).address, *hints)
 
 
-def touch(tracks: Iterable[Track], count: Val) -> None:
+def touch(strands: Iterable[Strand], count: Val) -> None:
     """WebAssembly cannot prefetch, and lanes that take turns in a page defeat the hardware's own.
 
     So there the next `count` positions are first loaded in order, a byte for each cache line.
     """
     fn = count.fn
-    if dense := [track for track in tracks if fn.module.is_wasm and track.is_dense(track.step)]:
+    if dense := [
+        strand for strand in strands if fn.module.is_wasm and strand.is_dense(strand.step)
+    ]:
         with fn.loop(0, count, _CACHE_LINE // max(x.dtype.itemsize for x in dense)) as position:
-            for track in dense:
-                fn.emit(Type("i8"), f"load volatile i8, {track.at(position).address}")
+            for strand in dense:
+                fn.emit(Type("i8"), f"load volatile i8, {strand.at(position).address}")
 
 
 def written_items(program: Program, access: tuple[Access, ...]) -> dict[int, int]:
@@ -66,16 +68,16 @@ def staged(kernel: Kernel, cursor: Cursor, items: Val, *, across: bool = False) 
     if not kernel.spec.streaming:
         yield cursor
         return
-    stand_ins: list[Track] = []
+    stand_ins: list[Strand] = []
     copies = []
-    for i, track in enumerate(cursor.outputs):
+    for i, strand in enumerate(cursor.outputs):
         if f"stage {i}" not in kernel.scratch:  # it follows another in its bundle
-            stand_ins.append(track._replace(address=stand_ins[-1].address + track.dtype.itemsize))
+            stand_ins.append(strand._replace(address=stand_ins[-1].address + strand.dtype.itemsize))
             continue
-        stage, size = kernel.scratch[f"stage {i}"], track.item_bytes
-        below = 0 if (track.pitch if across else track.step) > 0 else (items - 1) * size
-        stand_ins.append(track._replace(address=stage + below))
-        copies.append((track.address + -below, stage, items * size))
+        stage, size = kernel.scratch[f"stage {i}"], strand.item_bytes
+        below = 0 if (strand.pitch if across else strand.step) > 0 else (items - 1) * size
+        stand_ins.append(strand._replace(address=stage + below))
+        copies.append((strand.address + -below, stage, items * size))
     yield cursor._replace(outputs=tuple(stand_ins))
     for copy in copies:
         _stream(*copy)

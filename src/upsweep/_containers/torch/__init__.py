@@ -1,38 +1,66 @@
 """PyTorch tensors: straight to the kernel if nothing is watching them, else through autograd."""
 
 from collections.abc import Callable
-from types import NoneType
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, from_numpy
+from torch.compiler import is_dynamo_compiling
+from torch.utils.dlpack import to_dlpack
 
 from upsweep._calls import dispatch, road
 from upsweep._calls.call import Call, Outcome, members, replaced
 from upsweep._containers import numpy
 from upsweep._containers.torch import memory
 from upsweep._containers.torch.operation import RUNNER, PyTorch
-from upsweep._containers.torch.tensors import Gpu, all_are_watched, is_being_recorded, is_unwatched
+from upsweep._containers.torch.tensors import (
+    Gpu,
+    all_are_watched,
+    is_being_recorded,
+    is_unwatched,
+    is_wrapped,
+)
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, U64
 from upsweep._run import shortcuts
 
-_PLAIN_OPTIONS = frozenset({int, bool, float, NoneType})
+# Their results have the same dtypes in NumPy as in PyTorch.
+_PLAIN = frozenset({torch.float16, torch.float32, torch.float64, torch.int32, torch.int64})
+
+
+class _Exported(tuple[torch.Tensor]):
+    """What `np.from_dlpack` takes. A tensor's own method is slower than a short scan."""
+
+    def __dlpack__(self, **ignored: Any) -> Any:
+        return to_dlpack(self[0])
+
+
+def _as_array(x: Any) -> Any:
+    """A view of a plain tensor. Any other stays as it is, and so has no shortcut."""
+    if type(x) is not Tensor or x.dtype not in _PLAIN or x.requires_grad or not x.is_cpu:
+        return x
+    try:
+        return np.from_dlpack(_Exported((x,))) if memory.is_literal(x) and not is_wrapped(x) else x
+    except (BufferError, RuntimeError):  # it is not dense, which the whole way reports
+        return x
 
 
 def enter(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any) -> Any:
     """A public function's result. Its compiler must see a call before any of it is looked into."""
-    if torch.compiler.is_dynamo_compiling():
+    if is_dynamo_compiling():
         import upsweep._containers.torch.compiled as compiled
 
         return compiled.enter(make_call, args, kwargs)
-    # The commonest call, one tensor and plain options, takes the fewest steps.
-    if args and type(x := args[0]) is torch.Tensor and x.is_cpu and x.layout is torch.strided:
-        plain = _PLAIN_OPTIONS.issuperset(map(type, (*args[1:], *kwargs.values())))
-        if plain and x.is_floating_point() and not x.is_nested and is_unwatched(x):
-            viewed = None if all_are_watched() else (memory.view(x), *args[1:])
-            if viewed and (result := shortcuts.recall(on_runner, viewed, kwargs)) is not None:
-                return memory.tensor(result)
+    # The commonest calls, on tensors and plain options, take the fewest steps.
+    if (
+        args
+        and type(args[0]) is Tensor
+        and not ("out" in kwargs or "dtype" in kwargs or all_are_watched())
+    ):
+        result = shortcuts.recall(on_runner, tuple(map(_as_array, args)), kwargs)
+        if result is not None:
+            return from_numpy(result)
     return dispatch.run(make_call(*args, **kwargs)).returned
 
 

@@ -43,7 +43,7 @@ def require_supported(x: torch.Tensor) -> None:
         raise BackendUnavailable(f"no back end serves tensors on {x.device}; move them with .cpu()")
 
 
-class _Memory(ctypes.Array):  # type: ignore[type-arg]
+class _Bytes(ctypes.Array):  # type: ignore[type-arg]
     """From a tensor's first item on. `Tensor.numpy` would forbid resizing the tensor ever after."""
 
     _type_, _length_ = ctypes.c_char, 2**60
@@ -56,7 +56,7 @@ def view(x: torch.Tensor) -> Array:
         x = x.resolve_neg().resolve_conj()
     if not (address := x.data_ptr()):  # it is empty, or zeros that have no memory
         return np.zeros(x.shape, dtype)
-    memory: Any = _Memory.from_address(address)
+    memory: Any = _Bytes.from_address(address)
     memory.owner = x
     strides = None if x.is_contiguous() else [stride * dtype.itemsize for stride in x.stride()]
     return np.ndarray(x.shape, dtype, memory, 0, strides)

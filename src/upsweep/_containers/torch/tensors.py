@@ -11,17 +11,20 @@ from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, U64, DType
 from upsweep._core.forms import Shape
 from upsweep._core.problem import Layout
-from upsweep._run.device import Device
+from upsweep._run.device import DeviceRunner
 from upsweep._run.runner import Runner
+
+is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
+_count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 
 
 def is_being_recorded() -> bool:
-    return bool(torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
+    return bool(_count_modes() or _is_tracing())
 
 
 def has_memory(x: torch.Tensor) -> bool:
     plain = type(x) is torch.Tensor or type(x) is torch.nn.Parameter
-    return plain and not torch._C._functorch.is_functorch_wrapped_tensor(x)
+    return plain and not is_wrapped(x)
 
 
 def is_unwatched(x: torch.Tensor) -> bool:
@@ -78,7 +81,7 @@ class Tensors(Runner):
         out.copy_(result)
 
 
-class Gpu(Tensors, Device):
+class Gpu(Tensors, DeviceRunner):
     """It runs jobs behind PyTorch's back, on tensors whose memory holds their values."""
 
     def layout(self, x: torch.Tensor) -> Layout:

@@ -6,7 +6,7 @@ from string import Template
 
 from upsweep._codegen.llvm.compiler import Target
 from upsweep._core.expr import DType
-from upsweep._export.c.functions import Function, Parameter
+from upsweep._export.c.functions import ArrayParameter, CFunction
 
 
 def _template(name: str) -> str:
@@ -27,7 +27,7 @@ def _c_type(dtype: DType) -> str:
     return {"f32": "float", "f64": "double"}.get(name, integer)
 
 
-def _prototype(function: Function) -> str:
+def _prototype(function: CFunction) -> str:
     arrays = [f"const {_c_type(dtype)} *{name}" for name, dtype in function.reads]
     arrays += (f"{_c_type(dtype)} *{name}" for name, dtype in function.writes)
     return (
@@ -36,22 +36,22 @@ def _prototype(function: Function) -> str:
     )
 
 
-def header(functions: Sequence[Function], target: Target) -> str:
+def header(functions: Sequence[CFunction], target: Target) -> str:
     prototypes = "\n".join(map(_prototype, functions))
     return Template(_template("upsweep.h")).substitute(target._asdict(), prototypes=prototypes)
 
 
-def _slices(parameters: list[Parameter]) -> str:
+def _slices(parameters: list[ArrayParameter]) -> str:
     return ", ".join(f"{name}: {_rust_type(dtype)}" for name, dtype in parameters)
 
 
-def _wrappers(function: Function) -> Iterator[str]:
+def _wrappers(function: CFunction) -> Iterator[str]:
     name, reads, writes = function.name, function.reads, function.writes
     yield f"wrap!({name}, upsweep_{name}, [{_slices(reads)}], [{_slices(writes)}]);\n"
     if len(reads) == len(writes) == 1 and reads[0].dtype == writes[0].dtype:
         yield f"in_place!({name}_in_place, upsweep_{name}, {_rust_type(reads[0].dtype)});\n"
 
 
-def rust(functions: Sequence[Function]) -> str:
+def rust(functions: Sequence[CFunction]) -> str:
     lines = (line for function in functions for line in _wrappers(function))
     return f"{_template('upsweep.rs')}\n{''.join(lines)}"

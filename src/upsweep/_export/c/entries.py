@@ -7,7 +7,7 @@ from upsweep._codegen.llvm import compiler
 from upsweep._codegen.llvm.builder import INT, POINTER, WORD, Cell, Val
 from upsweep._core.job import Job
 from upsweep._export import samples
-from upsweep._export.c.functions import Function
+from upsweep._export.c.functions import CFunction
 from upsweep._export.standalone import ExitCode, Standalone, fail_if, succeed
 from upsweep._gradients.adjoint import adjoint
 
@@ -36,7 +36,7 @@ def _backward(library: Standalone, job: Job, arrays: Sequence[Val], shape: list[
     return status.get()
 
 
-def _define(library: Standalone, function: Function) -> None:
+def _define(library: Standalone, function: CFunction) -> None:
     pointers = {parameter.name: POINTER for parameter in function.reads + function.writes}
     sizes = dict.fromkeys(samples.SHAPE, library.size_type)
     fn = library.module.function(f"upsweep_{function.name}", INT, **pointers, **sizes, flags=INT)
@@ -54,7 +54,7 @@ def _define(library: Standalone, function: Function) -> None:
     fn.finish(fn.constant(ExitCode.INVALID.value, INT))
 
 
-def module(functions: Sequence[Function], target: compiler.Target) -> str:
+def module(functions: Sequence[CFunction], target: compiler.Target) -> str:
     library = Standalone(target.triple, compiler.pointer_bits(target))
     for function in functions:
         _define(library, function)

@@ -27,24 +27,24 @@ class Flags(enum.IntFlag):
     REVERSE = 2
 
 
-class Parameter(NamedTuple):
+class ArrayParameter(NamedTuple):
     name: str
     dtype: DType
 
 
-class Function(NamedTuple):
+class CFunction(NamedTuple):
     name: str  # without its prefix
-    reads: list[Parameter]
-    writes: list[Parameter]
+    reads: list[ArrayParameter]
+    writes: list[ArrayParameter]
     jobs: dict[Flags, Job]
     backward: bool = False  # it runs the adjoints of the jobs
 
 
-def _parameters(stem: str, slots: list[Slot]) -> list[Parameter]:
-    return [Parameter(f"{stem}{i if slots[1:] else ''}", s.dtype) for i, s in enumerate(slots)]
+def _parameters(stem: str, slots: list[Slot]) -> list[ArrayParameter]:
+    return [ArrayParameter(f"{stem}{i if slots[1:] else ''}", s.dtype) for i, s in enumerate(slots)]
 
 
-def _with_twin(name: str, call: Call, dtype: DType) -> Iterator[Function]:
+def _with_twin(name: str, call: Call, dtype: DType) -> Iterator[CFunction]:
     definition, found = call.op.definition, {}
     call = call._replace(x=samples.sample(definition.item, dtype))
     for flags in map(Flags, range(2 ** len(Flags))):
@@ -53,14 +53,14 @@ def _with_twin(name: str, call: Call, dtype: DType) -> Iterator[Function]:
             found[flags] = job = samples.job_of(call._replace(exclusive=exclusive, reverse=reverse))
     name = samples.typed_name(name, dtype)
     xs, ys = job.slots, list(job.results)
-    yield Function(name, _parameters("x", xs), _parameters("y", ys), found)
+    yield CFunction(name, _parameters("x", xs), _parameters("y", ys), found)
     if all(slot.is_inexact for slot in xs + ys):
         reads = _parameters("x", xs) + _parameters("dy", ys)
-        yield Function(f"{name}_backward", reads, _parameters("dx", xs), found, backward=True)
+        yield CFunction(f"{name}_backward", reads, _parameters("dx", xs), found, backward=True)
 
 
-def exported(choices: Choices) -> list[Function]:
-    customs, found = choices.customs(_DTYPES, _BUILTINS), list[Function]()
+def exported(choices: Choices) -> list[CFunction]:
+    customs, found = choices.customs(_DTYPES, _BUILTINS), list[CFunction]()
     for name, op in _BUILTINS.items():
         for dtype in _DTYPES:
             call = Call(samples.RULES, op, None, dtype=dtype)

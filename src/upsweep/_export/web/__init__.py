@@ -15,7 +15,7 @@ from upsweep._export.choices import Choices
 from upsweep._export.directory import Directory
 from upsweep._export.web import functions, wasm, webgl, webgpu
 from upsweep._export.web.declarations import declarations
-from upsweep._export.web.functions import Function, Variant
+from upsweep._export.web.functions import Variant, WebFunction
 
 _SOURCE = Path(__file__).parent / "package"
 _BACKENDS = {"wasm": wasm.compiled, "webgl": webgl.compiled, "webgpu": webgpu.compiled}
@@ -36,7 +36,7 @@ def _signature(variant: Variant) -> dict[str, Any]:
     }
 
 
-def _kernels(function: Function, dtypes: list[DType]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _kernels(function: WebFunction, dtypes: list[DType]) -> Iterator[tuple[str, dict[str, Any]]]:
     for (backend, compiled), dtype in itertools.product(_BACKENDS.items(), dtypes):
         if widths.stored_on(backend, dtype) == dtype:
             variants = function.variants(dtype, backend)
@@ -45,7 +45,7 @@ def _kernels(function: Function, dtypes: list[DType]) -> Iterator[tuple[str, dic
                 yield f"{backend}/{function.kernel_name(dtype)}", {"variants": signatures, **code}
 
 
-def _description(function: Function) -> dict[str, Any]:
+def _description(function: WebFunction) -> dict[str, Any]:
     item, result = function.definition.item, function.definition.result
     return {
         "name": function.name,
@@ -59,7 +59,7 @@ def _description(function: Function) -> dict[str, Any]:
     }
 
 
-def _catalog(exported: Mapping[Function, Any], kernels: Mapping[str, Any]) -> str:
+def _catalog(exported: Mapping[WebFunction, Any], kernels: Mapping[str, Any]) -> str:
     """Each import is spelt out, so that bundlers can follow it."""
     lines = [
         "export const functions = [",

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 
 from upsweep._core.forms import Form
-from upsweep._export.web.functions import Function
+from upsweep._export.web.functions import WebFunction
 
 
 def _tuple_or_one(form: Form, member: str) -> str:
     return f"[{', '.join([member] * len(form.shapes))}]" if form.is_tuple else member
 
 
-def _signature(function: Function) -> str:
+def _signature(function: WebFunction) -> str:
     definition = function.definition
     arguments = {
         "scan": f"x: {_tuple_or_one(definition.item, 'Input')}",
@@ -23,7 +23,7 @@ def _signature(function: Function) -> str:
     return f"  {function.name}: ({parameters}) => Promise<{result}>;"
 
 
-def declarations(functions: Iterable[Function]) -> str:
+def declarations(functions: Iterable[WebFunction]) -> str:
     lines = [
         'import type { Input, Options, Tensor } from "../index.js";\n',
         "export interface Functions {",

@@ -44,7 +44,7 @@ class _TypedArrays(Host):
         return I32 if dtype.kind != "f" else F64 if dtype == F64 else F32
 
 
-class Function(NamedTuple):
+class WebFunction(NamedTuple):
     name: str
     family: Family
     call: Call  # of a `Bound`, with no items yet
@@ -98,7 +98,7 @@ def _call_of(function: Any, *args: Any, **options: Any) -> Call:
     return dispatch.FUNCTIONS[function.__name__](*args, **options)
 
 
-def _scans() -> Iterator[Function]:
+def _scans() -> Iterator[WebFunction]:
     both, reverse = ("exclusive", "reverse"), ("reverse",)
     for functions, options, dtypes in (
         ((us.cumsum, us.cumprod, us.cummax, us.cummin), both, DTYPES),
@@ -109,14 +109,14 @@ def _scans() -> Iterator[Function]:
     ):
         for function in functions:
             call = _call_of(function, None, **{"ddof": _DDOF} if "ddof" in options else {})
-            yield Function(
+            yield WebFunction(
                 function.__name__, "scan", operators.traced(call, SCALAR), options, dtypes
             )
     call = operators.traced(_call_of(us.linear_recurrence, None, None), PAIR)
-    yield Function("linearRecurrence", "recurrence", call, ("reverse", "initial"))
+    yield WebFunction("linearRecurrence", "recurrence", call, ("reverse", "initial"))
 
 
-def _windows() -> Iterator[Function]:
+def _windows() -> Iterator[WebFunction]:
     """JavaScript gives each its window, so their jobs are those of scans."""
 
     def scan(op: Any, *numbers: float) -> Call:
@@ -131,17 +131,17 @@ def _windows() -> Iterator[Function]:
         counted, exact = scan(statistic.counted(F64), _LEAST, _DDOF), statistic.exact
         dtypes, fewest = DTYPES if exact else _FLOATS, statistic.fewest
         name = f"rolling{name.capitalize()}"
-        yield Function(name, "window", counted, options, dtypes, exact and scan(exact), fewest)
+        yield WebFunction(name, "window", counted, options, dtypes, exact and scan(exact), fewest)
 
 
-def _custom(custom: Custom) -> Function:
+def _custom(custom: Custom) -> WebFunction:
     name, call, dtypes = custom
     definition = call.op.definition
     taken = definition.has_identity, True, not definition.associative
-    return Function(name, "scan", call, tuple(itertools.compress(_FLAGS, taken)), tuple(dtypes))
+    return WebFunction(name, "scan", call, tuple(itertools.compress(_FLAGS, taken)), tuple(dtypes))
 
 
-def exported(choices: Choices) -> dict[Function, list[DType]]:
+def exported(choices: Choices) -> dict[WebFunction, list[DType]]:
     """Each function that was asked for, with the dtypes that were."""
     found = [*_scans(), *_windows()]
     found += map(_custom, choices.customs(DTYPES, [*_RESERVED, *(f.name for f in found)]))

@@ -9,12 +9,12 @@ from upsweep._codegen.llvm.builder import INT, POINTER, WORD
 from upsweep._core.job import Position
 from upsweep._export.samples import SHAPE
 from upsweep._export.standalone import Standalone
-from upsweep._export.web.functions import Function, Variant
+from upsweep._export.web.functions import Variant, WebFunction
 
 _WINDOW = ("window", "lead", "outputs")
 
 
-def compiled(function: Function, variants: Mapping[str, Variant]) -> dict[str, Any]:
+def compiled(function: WebFunction, variants: Mapping[str, Variant]) -> dict[str, Any]:
     library, is_window = Standalone(webassembly.TARGET.triple, 32), function.family == "window"
     entries = {key: "_".join(["run", *key.split()]) for key in variants}
     for key, (job, _) in variants.items():

@@ -9,7 +9,7 @@ from upsweep._codegen.glsl.shader import Shader, render
 from upsweep._core.job import Job
 from upsweep._core.problem import POSITIONS, Problem
 from upsweep._export.web import examples
-from upsweep._export.web.functions import Function, Variant
+from upsweep._export.web.functions import Variant, WebFunction
 
 _INNER = 11
 
@@ -50,7 +50,7 @@ def _recipe(job: Job, is_window: bool, shaders: dict[Shader, int]) -> dict[str, 
     }
 
 
-def compiled(function: Function, variants: Mapping[str, Variant]) -> dict[str, Any] | None:
+def compiled(function: WebFunction, variants: Mapping[str, Variant]) -> dict[str, Any] | None:
     if not all(examples.has_every_pass(job) for job, _ in variants.values()):
         return None
     if len(variants[""].job.results) > LAYER_WORDS:  # the engine finds them all in the last draw

@@ -10,7 +10,7 @@ from upsweep._codegen.gpu.spec import Spec
 from upsweep._codegen.gpu.wgsl import WGSL
 from upsweep._core.job import Job
 from upsweep._export.web import examples
-from upsweep._export.web.functions import Function, Variant
+from upsweep._export.web.functions import Variant, WebFunction
 
 # By the name that JavaScript knows it by, the tuning and the inner size that lead to a schedule.
 _SCHEDULES = {
@@ -75,7 +75,7 @@ def _recipe(job: Job, is_window: bool, shaders: dict[Spec, int]) -> dict[str, An
     }
 
 
-def compiled(function: Function, variants: Mapping[str, Variant]) -> dict[str, Any] | None:
+def compiled(function: WebFunction, variants: Mapping[str, Variant]) -> dict[str, Any] | None:
     if not all(examples.has_every_pass(job) for job, _ in variants.values()):
         return None
     shaders: dict[Spec, int] = {}

@@ -20,7 +20,7 @@ from upsweep._codegen.llvm.plans.work import (
     with_lane_axis,
 )
 from upsweep._codegen.llvm.states import record_bytes
-from upsweep._codegen.llvm.tracks import BLOCK, LANES
+from upsweep._codegen.llvm.strands import BLOCK, LANES
 from upsweep._core import symbols
 from upsweep._core.counts import ceil_div, either, greatest, least, round_up
 from upsweep._core.problem import Field, Problem

@@ -4,7 +4,7 @@ from upsweep._codegen.llvm.kernel import Machine, Schedule, Sizes, Spec
 from upsweep._codegen.llvm.plans import work
 from upsweep._codegen.llvm.plans.work import UNIT_ITEMS, Work
 from upsweep._codegen.llvm.states import record_bytes
-from upsweep._codegen.llvm.tracks import LANES
+from upsweep._codegen.llvm.strands import LANES
 from upsweep._codegen.llvm.windows.blocks import SECTION
 from upsweep._codegen.llvm.windows.steps import state_parts
 from upsweep._core.counts import ceil_div, either, greatest, least, round_up
@@ -13,6 +13,7 @@ from upsweep._core.problem import Problem
 _SUFFIX_BYTES = 2**18  # so that they stay in the second-level cache
 _WIDEST_STRIP = 512
 _WORTH_A_TILE = 4  # blocks; fewer go faster one at a time
+_SHORT_BLOCK = 60  # up to here, the steps between sections would be much of the work
 _LONG_BLOCK = 16  # from here, blocks one at a time beat gathering across rows
 
 
@@ -40,7 +41,7 @@ def _cut_row(problem: Problem, sizes: Sizes) -> Sizes:
     fills_lanes = sizes.inner_stop - sizes.inner_start >= LANES
     low, high = (either(fills_lanes, end, 0) for end in (sizes.inner_start, sizes.inner_stop))
     spare = (high - low) % LANES
-    high -= either(spare < _WORTH_A_TILE, spare, 0)
+    high -= either((spare < _WORTH_A_TILE) & (sizes.block >= _LONG_BLOCK), spare, 0)
     inner, tiles = high - low, ceil_div(UNIT_ITEMS, LANES * sizes.block)
     pieces = ceil_div(inner, LANES * tiles) + ceil_div(sizes.outputs, sizes.block) - inner
     fits = sizes.block * record_bytes(state_parts(problem.program)) <= _SUFFIX_BYTES
@@ -56,7 +57,8 @@ def choose(problem: Problem) -> tuple[Schedule, Problem]:
     fills_lanes = widest is not None and problem.batch[widest] >= LANES
     suits_a_row = (sizes.inner_stop - sizes.inner_start >= 2 * LANES) | (sizes.block >= _LONG_BLOCK)
     if window.size > 1 and (not fills_lanes or suits_a_row):
-        return "blocks" if window.block > 1 else "sliding", work.with_lane_axis(problem, None)
+        schedule: Schedule = "blocks" if window.block > _SHORT_BLOCK else "short"
+        return schedule if window.block > 1 else "sliding", work.with_lane_axis(problem, None)
     return "strips", work.with_lane_axis(problem, widest)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from upsweep._codegen.llvm import bundles
 from upsweep._codegen.llvm.kernel import Access, Sizes, Spec
-from upsweep._codegen.llvm.tracks import LANES
+from upsweep._codegen.llvm.strands import LANES
 from upsweep._core.counts import ceil_div, greatest, least, round_up
 from upsweep._core.expr import DType
 from upsweep._core.problem import POSITIONS, Field, Problem

@@ -12,7 +12,7 @@ from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Values
 from upsweep._codegen.llvm.states import Record, Registers, Series, record_bytes, zeros
-from upsweep._codegen.llvm.tracks import BLOCK, LANES, Track
+from upsweep._codegen.llvm.strands import BLOCK, LANES, Strand
 from upsweep._codegen.llvm.windows import steps
 from upsweep._codegen.llvm.windows.steps import state_parts
 from upsweep._core.program import Program
@@ -51,7 +51,7 @@ class _InnerBlocks:
             kernel.sizes,
             kernel.program,
         )
-        self.sliding = kernel.spec.schedule == "sliding"
+        self.sliding, self.short = (kernel.spec.schedule == name for name in ("sliding", "short"))
         self.row = row.at(first)
         self.outputs = self.row.folded(LANES, 1 if self.sliding else sizes.block)
         self.pivots = self.outputs.at(sizes.lead)
@@ -78,6 +78,14 @@ class _InnerBlocks:
             prefix = _alone(self.program, self.pivots)
             self.outputs.write([self._shown(self.suffix.get(), prefix, own)])
             return
+        if self.short:
+            for done in self._backward(fn.word(0), block, keep=True):
+                traffic.prefetch(
+                    self.row.outputs, done * LANES + traffic.ITEMS_AHEAD, BLOCK * LANES
+                )
+            for done in self._forward(fn.word(0), block):
+                traffic.prefetch(self.row.inputs, done * LANES + traffic.ITEMS_AHEAD, BLOCK * LANES)
+            return
         last = (block - 1) // section
         with fn.loop(0, last) as done:
             index, start = last - done, (last - done) * section
@@ -100,11 +108,11 @@ class _InnerBlocks:
             for position in self._forward(start, count):
                 self._prefetch(self.row.inputs, self.sizes.lead + ahead, position)
 
-    def _prefetch(self, tracks: Iterable[Track], first: Val, done: Val) -> None:
+    def _prefetch(self, strands: Iterable[Strand], first: Val, done: Val) -> None:
         """Over a section, fetch as much for each lane, or a whole tile if blocks are not cut."""
         distance = (self.sizes.span < self.sizes.block).choose(self.sizes.block, SECTION)
         lane, within = done // (SECTION // LANES), done % (SECTION // LANES)
-        traffic.prefetch(tracks, first + lane * distance + within * LANES, BLOCK * LANES)
+        traffic.prefetch(strands, first + lane * distance + within * LANES, BLOCK * LANES)
 
     def _backward(self, start: Val, count: Val, keep: bool) -> Iterator[Val]:
         with self.fn.loop(0, count, BLOCK) as done:

@@ -5,7 +5,7 @@ from upsweep._codegen.llvm.builder import Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.states import Record, record_bytes
-from upsweep._codegen.llvm.tracks import LANES
+from upsweep._codegen.llvm.strands import LANES
 from upsweep._codegen.llvm.windows import steps
 from upsweep._codegen.llvm.windows.steps import state_parts
 

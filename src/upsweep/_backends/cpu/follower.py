@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from upsweep._backends.cpu import structs
 from upsweep._backends.cpu.interpreter import Imports
-from upsweep._backends.cpu.script import OPERATIONS, Header, Instruction
+from upsweep._backends.cpu.script import OPERATIONS, REQUIREMENTS, Header, Instruction
 from upsweep._codegen.llvm import lowering
 from upsweep._codegen.llvm.builder import BIT, INT, POINTER, VOID, WORD, Cell, Module, Type, Val
 
-NAME = "replay"
+NAME = "follower"
 FUNCTIONS = "Py_IncRef Py_DecRef PyErr_NoMemory PyLong_FromLongLong PyObject_Vectorcall "
 FUNCTIONS += "PyTuple_New PyTuple_SetItem"
 
@@ -54,7 +54,9 @@ def _computed(name: str, a: Val, b: Val, c: Val) -> Val:
         "to_float": lambda: a.load().convert("sitofp", _DOUBLE),
         "fexpm1": lambda: fn.call(_DOUBLE, "expm1", a.load(_DOUBLE)),
         "single": lambda: a.load(_DOUBLE).convert("fptrunc", Type("float")),
-        "move": a.load,
+        "min": lambda: a.load().at_most(b.load()),
+        "max": lambda: a.load().at_least(b.load()),
+        "shift": lambda: fn.emit(WORD, f"ashr {a.load()}, {b.load().ref}"),
         "locate": lambda: a,
         "data": lambda: structs.field(a.load(POINTER), "data"),
     }
@@ -105,12 +107,15 @@ def define(module: Module, imports: Imports) -> None:
     with fn.repeat() as leave_if:
         here, count = following.get(), len(Instruction._fields)
         following.set(here + 8 * count)
+        result, a, b, c = (registers + (here + 8 * i).load() for i in range(1, count))
         for case in fn.cases(here.load(), len(OPERATIONS)):
-            result, a, b, c = (registers + (here + 8 * i).load() for i in range(1, count))
             match name := OPERATIONS[case]:
-                case "require" | "forbid":
-                    with fn.when(a.load().eq(0) if name == "require" else a.load().ne(0)):
+                case _ if name in REQUIREMENTS:
+                    with fn.when(_computed(REQUIREMENTS[name], a, b, c).eq(0)):
                         fn.finish(script)
+                case "move":
+                    result.store(a.load())
+                    b.store(c.load())
                 case "array" | "tuple" | "call" | "integer":
                     result.store(made := _made(imports, name, a, b, c))
                     leave_if(made.is_null())

@@ -21,7 +21,7 @@ def times(a: Index, b: Index) -> Index:
     return 0 if a == 0 or b == 0 else a * b
 
 
-class Track(NamedTuple):
+class Strand(NamedTuple):
     """`step` bytes lead to the next position, and `pitch` bytes to the next lane.
 
     Where `address` is an integer and not a pointer, it is itself the value.
@@ -34,12 +34,12 @@ class Track(NamedTuple):
     bundle: int = 1  # as in `Access`
     lane_offsets: tuple[Index, ...] = ()
 
-    def at(self, position: Index = 0, lane: Index = 0) -> "Track":
+    def at(self, position: Index = 0, lane: Index = 0) -> "Strand":
         offsets = self.lane_offsets
         across = offsets[lane] if offsets and isinstance(lane, int) else times(lane, self.pitch)
         return self._replace(address=self.address + times(position, self.step) + across)
 
-    def with_pitch(self, pitch: Index) -> "Track":
+    def with_pitch(self, pitch: Index) -> "Strand":
         """The multiples are worked out here, outside the loops that use them."""
         return self._replace(pitch=pitch, lane_offsets=tuple(times(i, pitch) for i in range(LANES)))
 
@@ -86,7 +86,7 @@ class Track(NamedTuple):
     def _piece_size(self) -> int:
         return min(BLOCK, _SHUFFLE_BYTES // self.dtype.itemsize)
 
-    def _pieces(self) -> list["Track"]:
+    def _pieces(self) -> list["Strand"]:
         """Where each piece of a block starts, in the order of memory."""
         lowest = self.at(0 if self.step > 0 else BLOCK - 1).address
         offsets = range(0, BLOCK, self._piece_size)

@@ -1,0 +1,99 @@
+"""What pandas and Polars each provide, and reading their columns as NumPy arrays."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from upsweep._calls.call import Call, Outcome, replaced
+from upsweep._containers import masked
+from upsweep._containers.labels import like_inputs
+from upsweep._containers.masked import Gapped
+from upsweep._core.dtypes import Array
+
+
+class Library(Protocol):
+    """Made for one call. A column is the library's own 1-D array, with a `dtype` and slices."""
+
+    series_type: type[Any]
+    frame_type: type[Any]
+
+    def require_aligned(self, tables: Sequence[Any], axis: int) -> None: ...
+
+    def codes(self, labels: Any) -> Array:
+        """Numbers that are equal where neighbouring labels are."""
+
+    def column(self, series: Any) -> Any: ...
+
+    def columns(self, frame: Any) -> list[Any]: ...
+
+    def joined(self, columns: Sequence[Any]) -> Any:
+        """Columns of one dtype, end to end."""
+
+    def read(self, column: Any) -> Gapped | None:
+        """None if its dtype cannot be scanned."""
+
+    def matrix(self, frame: Any) -> Gapped | None:
+        """None unless the frame is one NumPy array already."""
+
+    def dtype(self, column: Any) -> Any:
+        """The dtype to compute in, or None for NumPy's choice. Across columns, no `column`."""
+
+    def written(self, values: Array, missing: Any, like: Any) -> Any:
+        """A column of the same family as `like`. `missing` is as in an `Outcome`."""
+
+    def split(self, values: Array, missing: Any, like: Any) -> list[Any]:
+        """The same for each column of a matrix."""
+
+    def series(self, column: Any, like: Any, rows: slice) -> Any: ...
+
+    def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
+        """From its columns, or from a matrix if `like` is one."""
+
+
+def end_to_end(values: Array, missing: Any) -> Gapped:
+    return values.T.reshape(-1), None if missing is None else missing.T.reshape(-1)
+
+
+def read_column(library: Library, column: Any, name: Any) -> Gapped:
+    if (found := library.read(column)) is None:
+        subject = "the Series" if name in (None, "") else f"column {name!r}"
+        raise TypeError(
+            f"{subject} has dtype {column.dtype}, which cannot be scanned; "
+            "leave it out, or convert it to numbers"
+        )
+    return found
+
+
+def read_series(library: Library, series: Any) -> Gapped:
+    return read_column(library, library.column(series), series.name)
+
+
+def read_block(library: Library, columns: Sequence[Any], name: Any) -> Gapped:
+    """Columns of one dtype as a matrix. One alone is read in place."""
+    parts = read_column(library, library.joined(columns) if columns[1:] else columns[0], name)
+    shape = len(columns), len(columns[0])
+    return replaced(parts, np.ndarray, lambda x: x.reshape(shape).T)  # type: ignore[no-any-return]
+
+
+def read_matrix(library: Library, frame: Any) -> Gapped:
+    """A frame in its columns' common dtype."""
+    if (whole := library.matrix(frame)) is not None:
+        return whole
+    parts = [
+        read_column(library, *pair)
+        for pair in zip(library.columns(frame), frame.columns, strict=True)
+    ]
+    if not parts:
+        return np.empty(frame.shape), None
+    if len({x.dtype.kind if x.dtype.kind in "mM" else None for x, _ in parts}) > 1:
+        raise TypeError("the columns hold times beside other types, and cannot be scanned together")
+    values, masks = np.stack([x for x, _ in parts]).T, [masked.mask_of(*part) for part in parts]
+    if not any(map(np.any, masks)):
+        return values, None
+    return values, np.stack([np.zeros(len(frame), bool) if x is None else x for x in masks]).T
+
+
+def wrapped(call: Call, outcome: Outcome, like: Any, wrap: Callable[[Any, Any], Any]) -> Outcome:
+    value = outcome.value if call.out is not None else like_inputs(outcome.value, call, like, wrap)
+    return Outcome(value, None, outcome.carry)

@@ -1,0 +1,121 @@
+"""Scanning the columns of a frame, as one matrix or as one for each dtype."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from upsweep._calls import arrays
+from upsweep._calls.call import Call, Outcome, members, replaced
+from upsweep._containers import masked
+from upsweep._containers.columns import Library, read_block, read_matrix, wrapped
+from upsweep._containers.labels import kept_labels
+from upsweep._containers.masked import Gapped
+from upsweep._core.dtypes import Array
+from upsweep._core.forms import Shape, broadcasts_to
+from upsweep._run.host import HOST
+
+# A column this long has the threads to itself, and gathering it with others would only cost a copy.
+LONG = 2**16
+
+
+def _beside_a_frame(library: Library, x: Any) -> Gapped:
+    """A Series is one column."""
+    if isinstance(x, library.series_type):
+        return read_block(library, [library.column(x)], x.name)
+    return masked.read(x)
+
+
+def as_matrix(library: Library, call: Call, like: Any, axis: int) -> Outcome:
+    def read(x: Any) -> Gapped:
+        is_frame = isinstance(x, library.frame_type)
+        return read_matrix(library, x) if is_frame else _beside_a_frame(library, x)
+
+    outcome = masked.scanned(
+        call, list(map(read, call.items)), axis=axis, dtype=library.dtype(None)
+    )
+    kept, missing = kept_labels(call, like.shape[axis]), outcome.missing
+    rows, names = (slice(None), kept) if axis else (kept, slice(None))
+
+    def wrap(values: Array, like: Any) -> Any:
+        needs_masks = values.dtype.kind in "biu" and missing is not None and missing.any()
+        if not needs_masks and library.matrix(like) is not None:
+            return library.frame(values, like, rows, names)
+        gaps = [None] * values.shape[1] if missing is None else missing.T
+        columns = map(library.written, values.T, gaps, library.columns(like)[names])
+        return library.frame(list(columns), like, rows, names)
+
+    return wrapped(call, outcome, like, wrap)
+
+
+def _chosen(value: Any, shape: Shape, chosen: list[int], argument: str) -> Any:
+    """A frame's companions broadcast against it by NumPy's rules."""
+    array = np.asanyarray(value)
+    if not array.ndim:
+        return value
+    if not broadcasts_to(array.shape, shape):
+        raise ValueError(f"{argument} has shape {array.shape}, which does not fit {shape}")
+    if array.shape[-1] == 1 or len(chosen) == shape[-1]:
+        return value
+    if argument == "initial" and isinstance(value, list):
+        return [value[i] for i in chosen]  # in the array, a fraction would have rounded integers
+    return array[..., chosen] if chosen[1:] else array[..., chosen[0], None]
+
+
+def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
+    """Each group of columns that have the same dtypes is one matrix, and so one launch."""
+    shape, names = like.shape, list(like.columns)
+    frames = {id(x): library.columns(x) for x in call.items if isinstance(x, library.frame_type)}
+    whole = call.carry is not None or call.out is not None
+    groups: dict[Any, list[int]] = {}
+    for i, columns in enumerate(zip(*frames.values(), strict=True)):
+        alone = shape[0] >= LONG and not whole
+        groups.setdefault(i if alone else tuple([x.dtype for x in columns]), []).append(i)
+    if whole and len(groups) != 1:
+        raise TypeError(
+            "out and Stream take a frame only if its columns have one dtype; "
+            "take the columns one by one"
+        )
+    # Labels are compared only once.
+    if len(groups) > 1 and (flags := arrays.reset_operands(HOST, call, shape, 0)):
+        call = call._replace(
+            reset=functools.reduce(np.logical_or, (x for _, x in flags)), segments=None
+        )
+
+    def scanned(chosen: list[int]) -> Outcome:
+        def read(x: Any) -> Gapped:
+            if id(x) in frames:
+                return read_block(library, [frames[id(x)][i] for i in chosen], names[chosen[0]])
+            if not isinstance(x, library.series_type):
+                x = _chosen(x, shape, chosen, "an array beside the frame")
+            return _beside_a_frame(library, x)
+
+        items, own = list(map(read, call.items)), dict[str, Any]()
+        if len(groups) > 1:
+            own["reset"] = _chosen(call.reset, shape, chosen, "reset")
+            own["initial"] = replaced(
+                call.initial, object, lambda x: _chosen(x, shape[1:], chosen, "initial")
+            )
+        try:
+            dtype = library.dtype(frames[id(like)][chosen[0]])
+            return masked.scanned(call, items, axis=0, dtype=dtype, **own)
+        except TypeError as error:
+            raise TypeError(f"column {names[chosen[0]]!r}: {error}") from None
+
+    outcomes, rows = list(map(scanned, groups.values())), kept_labels(call, shape[0])
+    if not outcomes:
+        return Outcome(library.frame([], like, rows, slice(None)))
+
+    def wrap(member: int, like: Any) -> Any:
+        columns = list(frames[id(like)])
+        for chosen, (value, missing, _) in zip(groups.values(), outcomes, strict=True):
+            found = library.split(members(value)[member], missing, columns[chosen[0]])
+            for i, column in zip(chosen, found, strict=True):
+                columns[i] = column
+        return library.frame(columns, like, rows, slice(None))
+
+    first = outcomes[0]
+    places = tuple(range(len(first.value))) if isinstance(first.value, tuple) else 0
+    return wrapped(
+        call, first if call.out is not None else first._replace(value=places), like, wrap
+    )

@@ -1,0 +1,100 @@
+"""Recording a call on the host as a script, in which its sizes and numbers are symbols."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from upsweep._backends import cpu, registry
+from upsweep._backends.cpu import recall
+from upsweep._backends.cpu.script import Script
+from upsweep._core.job import Job
+from upsweep._core.problem import Layout
+from upsweep._core.symbols import Symbol, Worksheet
+from upsweep._run import problems
+from upsweep._run.direct import Direct
+from upsweep._run.keys import is_told_by_its_key
+from upsweep._run.recorder import NeedsValues, Recorder, StandIn, leaves, refuse
+from upsweep._run.threads import get_num_threads
+
+
+def _planned(job: Job, *layouts_and_sizes: Any) -> list[Any]:
+    if not registry.is_cpu(job.backend):
+        refuse()
+    found = problems.problems_of(job, *layouts_and_sizes)
+    return [cpu.planned(problem, get_num_threads()) for problem in found]
+
+
+class _Recording:
+    def __init__(self) -> None:
+        self.sheet, self._recorder = Worksheet(), Recorder(Direct(), _planned)
+        self._script, self._others = Script(self.sheet), list[Any]()
+        self._arrays: list[Any] = []  # the script's value for each of the recorder's arrays
+        self._tuples: dict[int, Symbol] = {}  # the same for each argument's, by its stand-in's id
+
+    def stand_in(self, value: Any) -> Any:
+        """Arguments must come in the order in which `recall` reads their inputs."""
+        if isinstance(value, tuple):
+            itself = self.sheet.input(id(value))
+            rebuilt = tuple.__new__(type(value), list(map(self.stand_in, value)))
+            self._tuples[id(rebuilt)] = itself
+            return rebuilt
+        if type(value) is np.ndarray:
+            inputs: list[Any] = list(map(self.sheet.input, recall.inputs_of(value)))
+            itself, address, *sizes = inputs
+            self._arrays.append(itself)
+            layout = Layout(value.dtype, (*sizes[: value.ndim],), (*sizes[value.ndim :],))
+            return self._recorder.given(layout, address, value.flags.writeable)
+        if type(value) in recall.INTEGERS + recall.FLOATS:
+            return self.sheet.input(value)
+        self._others.append(value)
+        return value
+
+    def script(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        recorder, script = self._recorder, self._script
+        if not all(map(is_told_by_its_key, self._others)):
+            refuse()
+        result = function(recorder, *args, **kwargs)
+        addresses = list(map(recorder.address, recorder.arrays[: len(self._arrays)]))
+        for layout in recorder.fresh(result):
+            self._arrays.append(array := script.array(layout))
+            addresses.append(script.data(array))
+            size = math.prod(layout.shape) * layout.dtype.itemsize
+            if touching := cpu.touching(size, get_num_threads()):
+                script.launch(touching, addresses[-1:])
+
+        def address(x: Any) -> Any:
+            if type(x) is StandIn:
+                return addresses[x.source]
+            return script.address_of(x) if type(x) is Symbol else script.data(x)
+
+        for launches, operands in recorder.launches:
+            for planned in launches:
+                script.launch(planned, list(map(address, operands)))
+        return script.finished(self._made(result))
+
+    def _made(self, value: Any) -> Any:
+        if type(value) is StandIn:
+            return self._arrays[value.source]
+        if type(value) is Symbol:
+            return self._script.integer(value) if type(value.example) is int else refuse()
+        if {StandIn, Symbol}.isdisjoint(map(type, leaves(value))):
+            return self._script.object(value)
+        if id(value) in self._tuples:
+            return self._tuples[id(value)]
+        return self._script.tuple(type(value), list(map(self._made, value)))
+
+
+def script_for(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """A call that cannot be recorded gets a script that gives None, so it is tried only once."""
+    recording = _Recording()
+    args = list(map(recording.stand_in, args))
+    kwargs = {name: recording.stand_in(value) for name, value in kwargs.items()}
+    try:
+        return recording.script(function, args, kwargs)
+    except NeedsValues:
+        return None
+    except Exception:  # the whole way then raises any error, in the caller's own terms
+        nothing = Script(recording.sheet)
+        return nothing.finished(nothing.object(None))
