@@ -20,21 +20,17 @@ from upsweep._backends.cpu import jit, pages
 def test_each_instruction_set_that_this_machine_has(name, monkeypatch):
     monkeypatch.setenv("UPSWEEP_CPU", name)
     assert jit.instruction_sets()[name].cpu in python("import upsweep._cli.info as i; i.info()")
-    chosen = (
-        "cpu and (shapes or dtypes or exp_and_log or regrouping or recurrence or every_schedule)"
-    )
-    suite = Path(__file__).parent / "conformance"
+    topics = "shapes dtypes exp_and_log regrouping recurrence every_schedule sum_divided"
+    chosen = f"cpu and ({' or '.join(topics.split())})"
+    division = f"{__file__}::{test_a_full_windows_mean_is_its_sum_divided.__name__}"
+    options = ["-q", "-x", "-p", "no:cacheprovider", "-k", chosen]
     command = [
         sys.executable,
         "-m",
         "pytest",
-        "-q",
-        "-x",
-        "-p",
-        "no:cacheprovider",
-        "-k",
-        chosen,
-        suite,
+        *options,
+        Path(__file__).parent / "conformance",
+        division,
     ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

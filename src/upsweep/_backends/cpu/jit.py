@@ -40,10 +40,9 @@ def target() -> Target:
 @functools.cache
 def abilities() -> Machine:
     triple, cpu, features = target()
-    fuses = (
-        "+fma," in features or cpu.startswith("x86-64-v") or triple.startswith(("aarch64", "arm64"))
-    )
-    return Machine(triple, fuses=fuses)
+    fuses = "+fma," in features or cpu.startswith("x86-64-v")
+    # AMD's Zen cores divide a vector in less time than the steps that would replace it take.
+    return Machine(triple, avoids_division=fuses and not cpu.startswith("znver"))
 
 
 def _target_machine() -> Any:

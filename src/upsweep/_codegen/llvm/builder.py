@@ -263,7 +263,7 @@ class Function:
 class Module:
     def __init__(self) -> None:
         self.parts: dict[str, str | Function] = {}
-        self.is_wasm = self.fuses = False
+        self.is_wasm = self.avoids_division = False
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.parts.values())) + "\n"

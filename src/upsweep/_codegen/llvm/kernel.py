@@ -38,7 +38,7 @@ class Access(NamedTuple):
 class Machine(NamedTuple):
     triple: str
     alone: bool = False  # one thread does all, with no atomics, and `shared` is not used
-    fuses: bool = False  # it has an instruction that multiplies and adds with one rounding
+    avoids_division: bool = False  # its fused multiply-add is the quicker way to a quotient
 
 
 class Spec(NamedTuple):
@@ -82,7 +82,8 @@ def padded(size: Any) -> Any:
 class Kernel:
     def __init__(self, module: Module, name: str, spec: Spec) -> None:
         self.spec, self.program = spec, spec.program
-        module.is_wasm, module.fuses = spec.machine.triple.startswith("wasm"), spec.machine.fuses
+        module.is_wasm = spec.machine.triple.startswith("wasm")
+        module.avoids_division = spec.machine.avoids_division
         pointers = dict.fromkeys(("plan", "operands", "shared", "scratch"), POINTER)
         self.fn = module.function(name, VOID, **pointers)
         self._plan, self._operands, self.shared, self._scratch = self.fn.parameters

@@ -61,7 +61,7 @@ def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:
     if op == "const":
         return fn.constant(_literal(node), result)
     source = node.args[0].dtype
-    if node.detail == BY_COUNT and fn.module.fuses:
+    if node.detail == BY_COUNT and fn.module.avoids_division:
         return _quotient(*args)
     if op in _INSTRUCTIONS:
         instruction = _INSTRUCTIONS[op][{"f": 0, "i": 1}.get(source.kind, 2)]
@@ -86,7 +86,7 @@ def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:
 def _quotient(total: Val, count: Val) -> Val:
     """A product with the reciprocal, corrected by its remainder, as Markstein showed.
 
-    It rounds as a division does, but for subnormal results, and a vector's division is far slower.
+    It rounds as a division does, but for subnormal results.
     """
     fn, kind, scalar = total.fn, total.type, count.lane(0)
     reciprocal = fn.vector(
