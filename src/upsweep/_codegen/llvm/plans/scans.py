@@ -79,8 +79,10 @@ def choose(problem: Problem) -> tuple[Schedule, Problem]:
 
 
 def _cut_rows(problem: Problem, threads: int) -> Sizes:
-    span = least(round_up(ceil_div(UNIT_ITEMS, problem.length), LANES), problem.batch[-1])
-    return Sizes(problem.length, problem.batch[-1], span, ceil_div(problem.batch[-1], span))
+    width, enough = problem.batch[-1], round_up(ceil_div(UNIT_ITEMS, problem.length), LANES)
+    # A lone row's script then has no division, which would be a tenth of a short scan's time.
+    span = either(width <= 1, 1, least(enough, width))
+    return Sizes(problem.length, width, span, ceil_div(width, span))
 
 
 def _cut_columns(problem: Problem, threads: int) -> Sizes:
