@@ -1,6 +1,7 @@
 """The cache of kernels on disk, from one process to the next."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import cuda_simulator
@@ -69,6 +70,8 @@ def test_it_is_in_the_users_own_folder_unless_it_is_turned_off(tmp_path, monkeyp
     home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     assert compilations("", **home)
     assert not list(tmp_path.iterdir())
+    assert compilations("~/chosen", **home)
+    shutil.rmtree(tmp_path / "chosen")
     monkeypatch.delenv("UPSWEEP_CACHE_DIR")
     python("import upsweep as us; us.cumsum([1])", **home)
     (kernels,) = tmp_path.rglob("upsweep/kernels")

@@ -216,7 +216,7 @@ def test_the_code_of_a_kernel_that_is_no_longer_kept_is_freed():
 
 
 @pytest.mark.parametrize("extra", [0, 1, 2**17 + 5])
-def test_a_large_new_output_is_mapped_before_it_is_written(extra):
+def test_mapping_a_large_new_output_leaves_its_values_right(extra):
     x = np.ones(pages.FRESH_FROM // 8 + extra, int)
     same(us.cumsum(x), np.arange(1, x.size + 1))
 

@@ -1,5 +1,6 @@
 """pandas, Polars and xarray, each against its own library's result."""
 
+import functools
 import tracemalloc
 
 import dask.array as da
@@ -228,6 +229,23 @@ def test_short_columns_of_one_dtype_are_one_call(library, rows, rng, monkeypatch
     )
     matches(us.cummax(frame), expected)
     assert shapes == ([(rows, 4)] * 3 if rows == 40 else [(rows, 1)] * 12)
+
+
+@pytest.mark.parametrize("skipna", [None, False, True])
+@pytest.mark.parametrize("dtype", ["Int64", "Float64", "int64[pyarrow]"])
+def test_a_column_does_not_depend_on_the_gaps_of_others(dtype, skipna):
+    frame = pd.DataFrame({"a": [1, 2, 3], "b": [1, None, 3], "c": [None, 1, 0]}, dtype=dtype)
+    calls = [functools.partial(f, exclusive=True) for f in (us.cummax, us.cumsum, us.cumprod)]
+    for table in (frame, pl.from_pandas(frame)):
+        for call in (*calls, us.cummin, us.cumargmax, us.cumvar):
+            together = call(table, skipna=skipna)
+            for name in "abc":
+                matches(together[name], call(table[name], skipna=skipna))
+
+
+def test_the_extra_output_of_an_empty_frame_reads_no_item():
+    empty = pl.DataFrame({"a": VALUES, "b": VALUES}).head(0)
+    assert us.cumsum(empty, include_initial=True, backend="reference").rows() == [(0, 0)]
 
 
 def test_only_the_columns_with_gaps_become_nullable():

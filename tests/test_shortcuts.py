@@ -10,7 +10,8 @@ from support import python, same
 
 import upsweep as us
 from upsweep._backends import cpu
-from upsweep._calls import road
+from upsweep._calls import lower, road
+from upsweep._gradients import drafts
 from upsweep._run import problems, shortcuts
 
 CAP = 3.0
@@ -23,6 +24,8 @@ CALLS = {
     "a function": lambda x, **on: us.scan(lambda a, b: a + b, x, **on),
     "a NumPy integer": lambda x, **on: us.cumsum(x, np.int64(0), include_initial=True, **on),
     "flattened": lambda x, **on: us.cumsum(x.reshape(3, 3), initial=1.0, **on),
+    "no flat view": lambda x, **on: us.cumsum(x.reshape(3, 3).T, initial=1.0, **on),
+    "complex": lambda x, **on: us.cumsum(x * 1j, initial=1.0, **on),
     "an identity": lambda x, **on: us.scan(np.hypot, x, identity=0, exclusive=True, **on),
     "a captured number": lambda x, **on: us.scan(lambda a, b: np.fmin(np.fmax(a, b), CAP), x, **on),
     "a window": lambda x, **on: us.rolling_mean(x, 3, center=True, **on),
@@ -65,6 +68,46 @@ def test_numbers_are_told_apart():
         same(us.cumsum(np.eye(2), axis), np.eye(2).cumsum(axis))
     with pytest.raises(TypeError, match="axis"):
         us.cumsum(np.eye(2), True)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "c16"])
+def test_numbers_that_a_script_cannot_convert_are_told_apart(dtype):
+    for initial in (1.0, 2.5, 1.0, 3, 4):
+        same(us.cumsum(np.ones(2, dtype), initial=initial), np.array([1, 2], dtype) + initial)
+
+
+def test_an_operator_that_cannot_pass_its_check_yet_is_seldom_recorded():
+    code = """
+        import numpy as np, upsweep as us
+        from upsweep._run import scripts
+        recorded, script_for = [], scripts.script_for
+        scripts.script_for = lambda *call: recorded.append(1) or script_for(*call)
+        op = lambda a, b: abs(a - b)  # associative on two values, but not on three
+        for _ in range(300):
+            us.scan(op, np.arange(100) % 2)
+        print(len(recorded) < 30)
+        try: us.scan(op, np.arange(100))
+        except ValueError as error: print("not associative" in str(error))
+    """
+    assert python(code).split() == ["True", "True"]
+
+
+def test_a_script_that_was_being_recorded_does_not_outlive_a_new_setting(monkeypatch):
+    planned, counts = cpu.planned, []
+
+    def interrupted(problem, threads):
+        counts.append(threads)
+        us.set_num_threads(1) if threads == 3 else None
+        return planned(problem, threads)
+
+    before = us.get_num_threads()
+    monkeypatch.setattr(cpu, "planned", interrupted)
+    try:
+        us.set_num_threads(3)
+        us.cumsum(np.ones(5)), us.cumsum(np.ones(5))
+    finally:
+        us.set_num_threads(before)
+    assert counts == [3, 1]
 
 
 def test_an_array_that_is_also_the_labels_is_read_as_both():
@@ -159,12 +202,12 @@ VARYING = {
     "window": lambda x, n: us.rolling_std(x, 20 + n % 30, 1, ddof=n % 3, center=True),
     "min_periods": lambda x, n: us.rolling_max(x, np.int64(20 + n % 30), 1, min_periods=n % 9 + 2),
     "tuple": lambda x, n: us.scan(us.ops.affine, (1 / n, x), 1)[1],
+    "no flat view": lambda x, n: us.cumsum(x.T, reset=x.T > 0.99),
     "stream": pushed,
     "tensor": of_tensor,
 }
 BY_THEIR_JOBS = {
     "segments": lambda x, n: us.cumsum(x, 1, segments=np.arange(x.shape[1]) // n),
-    "no flat view": lambda x, n: us.cumsum(x.T),
     "alpha with a gradient": with_gradient(lambda x, n: us.ewma(x, 1, alpha=1 / n)),
     "window with a gradient": with_gradient(lambda x, n: us.rolling_mean(x, 20 + n % 30, 1)),
 }
@@ -244,6 +287,8 @@ def test_a_new_number_derives_and_compiles_nothing_in_jax(monkeypatch):
 
     same(np.asarray(gradient(0.5)), np.float32([0.5, 0.5]))
     monkeypatch.delattr(cpu, "prepare")
+    monkeypatch.delattr(lower, "specialize")
+    monkeypatch.delattr(drafts.Draft, "__init__")  # every derivative is made from a draft
     same(np.asarray(gradient(0.25)), np.float32([0.75, 0.25]))
 
 

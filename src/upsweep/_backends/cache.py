@@ -45,7 +45,7 @@ def folder() -> Path | None:
     chosen = os.environ.get("UPSWEEP_CACHE_DIR")
     if chosen is None:
         chosen = platformdirs.user_cache_dir("upsweep", appauthor=False)
-    return Path(chosen, "kernels") if chosen else None
+    return Path(os.path.expanduser(chosen), "kernels") if chosen else None
 
 
 def opened(path: Path) -> Path:

@@ -29,15 +29,19 @@ def _scan(problem: Problem, *operands: np.ndarray) -> None:
     finals = list(map(view, problem.finals, (part.dtype for part in program.closing)))
     lift, step, project = map(Evaluator, (program.lift, program.step, program.project))
 
-    state = Evaluator(program.opening or ())({"item": [x[0].copy() for x in inputs]})
+    # An input that is not read may be empty. The others are copied, as an output may be an input.
+    opening, read = program.opening or (), program.read_throughout
+    once = {i: inputs[i][0].copy() for i in used(opening + program.closing, "item")}
+    state = Evaluator(opening)({"item": once})
     for position in range(problem.length):
-        item = [x[position].copy() for x in inputs]  # a copy, as the output may be the input
+        item = {i: inputs[i][position].copy() for i in read}
         advance = step if position or program.seeded else lift
         before, state = state, advance({"left": state, "item": item})
         shown = project({"left": before if program.exclusive else state, "item": item})
         for output, value in zip(outputs, shown, strict=True):
             output[position] = value
-    for final, value in zip(finals, Evaluator(program.closing)({"left": state}), strict=True):
+    closing = Evaluator(program.closing)({"left": state, "item": once})
+    for final, value in zip(finals, closing, strict=True):
         final[0] = value
 
 

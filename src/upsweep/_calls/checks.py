@@ -52,8 +52,10 @@ def as_dtype(dtype: Any) -> DType:
 def as_number(value: Any, dtype: DType, argument: str) -> Any:
     """What a job takes for a `Number` of that dtype."""
     if type(value) is Symbol:
-        return value.stored_as(dtype)
-    return dtypes.exactly(value, dtype, argument)
+        if (stored := value.stored_as(dtype)) is not None:
+            return stored
+        value.sheet.fix(value)
+    return dtypes.exactly(example_of(value), dtype, argument)
 
 
 def _scalar(value: Any, argument: str) -> Any:

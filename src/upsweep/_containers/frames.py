@@ -67,10 +67,17 @@ def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
     shape, names = like.shape, list(like.columns)
     frames = {id(x): library.columns(x) for x in call.items if isinstance(x, library.frame_type)}
     whole = call.carry is not None or call.out is not None
+    # Where an output covers no items, only a column that has gaps shows it as missing.
+    gaps_matter = call.rules.needs_value and call.skipna is not None and not whole
+
+    def kind(column: Any) -> Any:
+        found = library.read(column) if gaps_matter else None
+        return column.dtype, found and found[1] is None
+
     groups: dict[Any, list[int]] = {}
     for i, columns in enumerate(zip(*frames.values(), strict=True)):
         alone = shape[0] >= LONG and not whole
-        groups.setdefault(i if alone else tuple([x.dtype for x in columns]), []).append(i)
+        groups.setdefault(i if alone else tuple(map(kind, columns)), []).append(i)
     if whole and len(groups) != 1:
         raise TypeError(
             "out and Stream take a frame only if its columns have one dtype; "

@@ -194,7 +194,7 @@ class Symbol:
         return Symbol(self.sheet, self.place, np.asarray(self.example).item())
 
     def stored_as(self, dtype: DType) -> Any:
-        """What a kernel reads as `dtype`, from the start of the step's result."""
+        """What a kernel reads as `dtype` at the start of the step's result, if a step gives it."""
         number = self.item()
         if dtype in (F64, F32):
             with np.errstate(over="ignore"):
@@ -206,7 +206,7 @@ class Symbol:
                 raise Unrecordable
             stored = self.sheet.simplest(number)
         else:
-            raise Unrecordable
+            return None
         return stored if isinstance(stored, Symbol) else np.asarray(stored, dtype)
 
 

@@ -13,6 +13,8 @@ from upsweep._core.symbols import Unrecordable
 from upsweep._core.window import Window
 from upsweep._run.direct import Direct
 
+_MOST_GATHERED = 2**16  # items; more take the road, which gathers them in the output's own memory
+
 
 class NeedsValues(Unrecordable):
     """This call must see its values, though a later one like it may not have to."""
@@ -53,6 +55,7 @@ class Recorder(Direct):
         self._model, self._prepare = model, prepare or model.prepare
         self.arrays: list[StandIn] = []  # those that were given, and then the new ones
         self.launches: list[tuple[Any, Sequence[Any]]] = []
+        self.gathered: dict[int, int] = {}  # the new arrays that are flat copies, and of which
         self._addresses: dict[int, Any] = {}
         self._writeable: set[int] = set()
 
@@ -89,10 +92,13 @@ class Recorder(Direct):
 
     def flattened(self, x: StandIn) -> StandIn:
         axes = [axis for axis in zip(x.shape, x.strides, strict=True) if axis[0] != 1]
-        if any(outer[1] != math.prod(inner) for outer, inner in itertools.pairwise(axes)):
+        size, stride = math.prod(x.shape), x.dtype.itemsize
+        if all(outer[1] == math.prod(inner) for outer, inner in itertools.pairwise(axes)):
+            return StandIn(x.source, Layout(x.dtype, (size,), (axes[-1][1] if axes else stride,)))
+        if not self._model.has_values or size > _MOST_GATHERED:
             refuse()
-        stride = axes[-1][1] if axes else x.dtype.itemsize
-        return StandIn(x.source, Layout(x.dtype, (math.prod(x.shape),), (stride,)))
+        self.gathered[len(self.arrays)] = x.source
+        return self.empty(Layout(x.dtype, (size,), (stride,)))
 
     constant = copy = pad = segment_starts = refuse
 

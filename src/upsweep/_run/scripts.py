@@ -58,7 +58,13 @@ class _Recording:
         result = function(recorder, *args, **kwargs)
         addresses = list(map(recorder.address, recorder.arrays[: len(self._arrays)]))
         for layout in recorder.fresh(result):
-            self._arrays.append(array := script.array(layout))
+            original = recorder.gathered.get(len(self._arrays))
+            array = (
+                script.array(layout)
+                if original is None
+                else script.call(np.ndarray.flatten, self._arrays[original])
+            )
+            self._arrays.append(array)
             addresses.append(script.data(array))
             size = math.prod(layout.shape) * layout.dtype.itemsize
             if touching := cpu.touching(size, get_num_threads()):
@@ -93,7 +99,7 @@ def script_for(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     kwargs = {name: recording.stand_in(value) for name, value in kwargs.items()}
     try:
         return recording.script(function, args, kwargs)
-    except NeedsValues:
+    except (NeedsValues, MemoryError):
         return None
     except Exception:  # the whole way then raises any error, in the caller's own terms
         nothing = Script(recording.sheet)

@@ -36,6 +36,7 @@ _INPUTS = 16 + 8 * _MOST_KEYED  # a description has two counts, in bytes, the ke
 # Small integers in the key say what follows. They start past those that equal False and True.
 _NUMBER, _TUPLE, _COUNTED = 2, 3, 4
 _MOST_SCRIPTS = 64  # for one key; each is for the sizes that take one path through the planner
+_LONGEST_WAIT = 256  # calls
 _SLOT_BITS = 10
 _SPREADER = 0x9E3779B97F4A7C15 - 2**64  # odd, and with its bits well mixed
 _MARKS = tuple(range(256))
@@ -47,7 +48,7 @@ _FUNCTIONS = (
 
 
 def inputs_of(x: np.ndarray[Any, Any]) -> list[int]:
-    """An array's inputs. A number has one, as has a tuple before its members' own: its address."""
+    """The words that a script reads of an array. Of a tuple it reads only the address."""
     return [id(x), x.ctypes.data, *x.shape, *x.strides]
 
 
@@ -84,7 +85,7 @@ class _Description:
 
 
 def _define_describe(module: Module, imports: Imports) -> None:
-    """It adds a value to a description, and returns whether it could."""
+    """Define what adds a value to a description, and returns whether it could."""
     fn = module.function("describe", INT, memory=POINTER, value=POINTER)
     memory, value = fn.parameters
     described, kind = _Description(imports, memory), structs.field(value, "type")
@@ -162,9 +163,9 @@ def _described(fn: Function, imports: Imports, call: Val) -> _Description:
     return described
 
 
-def _define_follow(module: Module, imports: Imports) -> None:
-    """It gives what the first of some scripts that applies does, or else `scripts` itself."""
-    fn = module.function("follow", POINTER, scripts=POINTER, inputs=POINTER)
+def _define_follow_first(module: Module, imports: Imports) -> None:
+    """Define what follows the first script that applies. With none, it gives `scripts` back."""
+    fn = module.function("follow_first", POINTER, scripts=POINTER, inputs=POINTER)
     scripts, inputs = fn.parameters
     with fn.loop(0, imports.call(fn, WORD, "PyTuple_Size", scripts)) as index:
         words = _member(imports, _member(imports, scripts, index), 0)
@@ -189,7 +190,8 @@ def _define_recall(module: Module, imports: Imports) -> None:
             imports.call(fn, VOID, "Py_DecRef", each)
 
     def follow(scripts: Val, *owned: Val) -> None:
-        with fn.when((result := fn.call(POINTER, "follow", scripts, described.inputs)).ne(scripts)):
+        result = fn.call(POINTER, "follow_first", scripts, described.inputs)
+        with fn.when(result.ne(scripts)):
             release(*owned)
             fn.finish(result)
 
@@ -227,15 +229,14 @@ def _define_recall(module: Module, imports: Imports) -> None:
 
 
 class Recall:
-    """Its `function` takes a function, a tuple of arguments and a dict of keywords.
+    """A store of scripts. `function(f, args, kwargs)` follows one for that call, or gives None.
 
-    That gives what a script does, or else None. If no script applies, `record` takes the same three
-    and gives a new one, or None. Values of the types in the set `keyed` never change.
+    If no script applies, `record` takes the same three arguments and gives a new one, or None.
+    Values of the types in the set `keyed` never change.
     """
 
     def __init__(self, record: Callable[..., Any], keyed: Collection[type]) -> None:
-        self._record, self._known = record, dict[Any, tuple[Any, ...]]()
-        self._recent: list[tuple[Any, ...]] = []
+        self._record, self._recent = record, list[tuple[Any, ...]]()
         self.clear()
         marks = immortal(np.array(list(map(id, _MARKS)), np.uintp))
         kinds = np.ndarray, type(None), bool, *INTEGERS, *FLOATS, FunctionType, tuple
@@ -250,7 +251,7 @@ class Recall:
 
         def module() -> Module:
             made = Module()
-            for define in (follower.define, _define_describe, _define_follow, _define_recall):
+            for define in (follower.define, _define_describe, _define_follow_first, _define_recall):
                 define(made, imports)
             return made
 
@@ -258,7 +259,8 @@ class Recall:
         self.function = method(code, "recall", None)
 
     def clear(self) -> None:
-        self._known.clear()
+        # A recording that is under way then adds its script to the old dict, where none looks.
+        self._known, self._failures = dict[Any, tuple[Any, ...]](), dict[Any, int]()
         self._recent[:] = [(b"",)] * 2**_SLOT_BITS
 
     def _find(self, slot: int, addresses: bytes, key: Any) -> tuple[Any, ...]:
@@ -267,10 +269,14 @@ class Recall:
         return scripts
 
     def _learn(self, slot: int, addresses: bytes, key: Any, *call: Any) -> tuple[Any, ...]:
-        if (script := self._record(*call)) is None:
-            return ()
-        if len(self._known) >= CACHE_SIZE and key not in self._known:
+        if len(self._known) + len(self._failures) > CACHE_SIZE:
             self.clear()
-        self._known[key] = (*self._known.get(key, ())[1 - _MOST_SCRIPTS :], script)
+        known, failures = self._known, self._failures.pop(key, 0)
+        # Recording costs more than the road, so a key that gives no script is tried ever less.
+        is_due = failures.bit_count() <= 1 or failures % _LONGEST_WAIT == 0
+        if not is_due or (script := self._record(*call)) is None:
+            self._failures[key] = failures + 1
+            return ()
+        known[key] = (*known.get(key, ())[1 - _MOST_SCRIPTS :], script)
         self._find(slot, addresses, key)
         return (script,)

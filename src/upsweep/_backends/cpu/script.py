@@ -81,11 +81,12 @@ class Script:
     def integer(self, value: Any) -> Effect:
         return self._add("integer", [value])
 
+    def call(self, function: Any, *arguments: Any) -> Effect:
+        return self._add("call", [self.object(function), len(arguments)], arguments)
+
     def tuple(self, kind: type, members: Sequence[Any]) -> Effect:
         made = self._add("tuple", [len(members)], members)
-        if kind is tuple:
-            return made
-        return self._add("call", [self.object(tuple.__new__), 2], [self.object(kind), made])
+        return made if kind is tuple else self.call(tuple.__new__, self.object(kind), made)
 
     def finished(self, result: Any) -> Any:
         """The words that return the object `result`, and the objects whose addresses they hold."""

@@ -1,6 +1,7 @@
 """A job as a PyTorch operation, which its compilers, `vmap` and autograd all understand."""
 
 import inspect
+import itertools
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -48,7 +49,7 @@ class _Bare:
 
     def name(self) -> str:
         key = self.job, self.window, *(x.tobytes() for x in self._operands.numbers)
-        name = _names.setdefault(key, f"{_PROCESS}-{len(_names)}")
+        name = _names.setdefault(key, f"{_PROCESS}-{next(_serials)}")
         _named[name] = self
         return name
 
@@ -57,7 +58,7 @@ class _Bare:
 # jobs that one has seen are kept; and it may leave the process, where no name must match.
 _names: dict[Any, str] = {}
 _named: dict[str, _Bare] = {}
-_PROCESS = secrets.token_hex(8)
+_PROCESS, _serials = secrets.token_hex(8), itertools.count()
 
 
 def _run(job: Job, operands: Operands) -> tuple[torch.Tensor, ...]:
