@@ -254,7 +254,7 @@ def jax_on_gpu(simulator, monkeypatch):
         ]
         return on_gpu(SimpleNamespace(stream=STREAM), buffers)
 
-    monkeypatch.setattr(jax_adapter, "_placed", placed)
+    monkeypatch.setattr(jax_adapter, "_on_stream", placed)
     lower_on_cpu(jax_adapter._on_gpu)
     yield
     lower_on_cpu(jax_adapter._on_cpu)

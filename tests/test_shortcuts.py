@@ -283,7 +283,8 @@ def test_a_new_number_derives_and_compiles_nothing_in_jax(monkeypatch):
     import jax
 
     def gradient(alpha):
-        return jax.grad(lambda x: us.ewma(x, alpha=alpha, adjust=False)[-1])(jax.numpy.ones(2))
+        last = jax.grad(lambda x: us.ewma(x, alpha=alpha, adjust=False)[-1])
+        return last(jax.numpy.ones(2, "float32"))
 
     same(np.asarray(gradient(0.5)), np.float32([0.5, 0.5]))
     monkeypatch.delattr(cpu, "prepare")

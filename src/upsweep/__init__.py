@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from upsweep._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from upsweep._functions.public import *  # noqa: F403
-    from upsweep._functions.public import __all__ as __all__
+    from upsweep._functions.names import *  # noqa: F403
+    from upsweep._functions.names import __all__ as __all__
 else:
 
     def __getattr__(name: str) -> Any:
@@ -18,8 +18,8 @@ else:
         if name in ("onnx", "tvm"):
             return importlib.import_module(f"upsweep.{name}")
         if name == "__all__" or not name.startswith("_"):
-            public = importlib.import_module("upsweep._functions.public")
-            globals().update({key: getattr(public, key) for key in ["__all__", *public.__all__]})
+            names = importlib.import_module("upsweep._functions.names")
+            globals().update({key: getattr(names, key) for key in ["__all__", *names.__all__]})
         if name not in globals():
             raise AttributeError(f"module 'upsweep' has no attribute {name!r}")
         return globals()[name]

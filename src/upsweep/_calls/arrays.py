@@ -13,7 +13,7 @@ from upsweep._calls.checks import as_array, as_integer, as_number
 from upsweep._core import dtypes
 from upsweep._core.algebra import DTypes
 from upsweep._core.expr import BOOL, DType
-from upsweep._core.forms import MAX_SCALARS, SCALAR, Form, Shape, broadcasts_to, on_axis
+from upsweep._core.forms import MAX_SCALARS, Form, Shape, broadcasts_to, of_scalars, on_axis
 from upsweep._core.job import Number, Slot
 from upsweep._core.symbols import Symbol, example_of
 from upsweep._run.runner import Runner
@@ -81,7 +81,7 @@ def _common_shape(members: Sequence[Given], item_ndim: int, argument: str) -> Sh
 
 def _form(members: Sequence[Given], item_ndim: int, is_tuple: bool) -> Form:
     if not item_ndim:
-        return Form(((),) * len(members), True) if is_tuple else SCALAR
+        return of_scalars(len(members), is_tuple)
     ranks = [len(x.shape) for x in members]
     if not min(ranks) >= item_ndim < max(ranks):
         raise ValueError(
@@ -131,8 +131,8 @@ def operand(runner: Runner, x: Given, rank: int, item: Shape = ()) -> Operand:
     array = _own(runner, x)
     if item:  # fixes these sizes in a compiled graph, and repeats those of 1
         array = runner.broadcast(array, (*array.shape[: max(array.ndim - len(item), 0)], *item))
-    missing = rank + len(item) - array.ndim
-    return Operand(Slot(x.dtype, item), array[(None,) * missing] if missing else array)
+    new_axes = (None,) * (rank + len(item) - array.ndim)
+    return Operand(Slot(x.dtype, item), array[new_axes] if new_axes else array)
 
 
 def item_operands(runner: Runner, items: Items) -> tuple[Operand, ...]:
@@ -186,7 +186,7 @@ def segment_flags(runner: Runner, segments: Any, shape: Shape, axis: int, revers
 
 
 def reset_operands(runner: Runner, call: Call, shape: Shape, axis: int) -> tuple[Operand, ...]:
-    """Each is true where the scan starts afresh."""
+    """The flags from `reset` and `segments`. Each is true where the scan starts afresh."""
     flags = [] if call.reset is None else [reset_flags(runner, call.reset, shape, axis)]
     if call.segments is not None:
         flags.append(segment_flags(runner, call.segments, shape, axis, bool(call.reverse)))

@@ -10,10 +10,10 @@ from upsweep._calls.call import Call, Outcome
 
 
 class Adapter(NamedTuple):
-    """Its module has `run`, from a `Call` to an `Outcome`, and perhaps a `RUNNER`.
+    """The module for a library's arrays. It has `run`, from a `Call` to an `Outcome`.
 
-    It may have `quickly`, which takes a public function's name and arguments, of which the first is
-    its own. That gives the result if a shortcut can, or else None.
+    It may have a `RUNNER`, and `quickly`. That takes a public function's name and arguments, the
+    first being the library's, and gives the result if a shortcut can, or else None.
     """
 
     load: Callable[[], Any]

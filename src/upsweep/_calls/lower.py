@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upsweep._calls import arrays, operators, widths
+from upsweep._calls import arrays, casts, operators
 from upsweep._calls.arrays import Operand
 from upsweep._calls.call import Call
 from upsweep._calls.checks import as_axis, as_dtype, as_flag, as_number, as_window
@@ -29,6 +29,8 @@ _FLAGS = ("check", "exclusive", "reverse", "include_initial", "skipna", "center"
 
 
 class Lowered(NamedTuple):
+    """A checked call: its job, what that runs on, and what puts its results together."""
+
     job: Job
     operands: Operands
     outs: tuple[Any, ...]
@@ -42,7 +44,7 @@ class _Typed(NamedTuple):
     """An operator at a call's dtypes."""
 
     bound: Bound
-    skipna: bool  # is left for the program to do
+    skipna: bool  # the program must skip NaN, as the operator does not
     cast: DTypes
     initial: tuple[Numeral, ...]
     results: DTypes
@@ -63,14 +65,14 @@ def _typed(
     skipna: bool,
     initial: tuple[Numeral, ...],
 ) -> _Typed:
-    cast = widths.cast_dtypes(bound, stored, weak, dtype, outs, floor, backend)
+    cast = casts.cast_dtypes(bound, stored, weak, dtype, outs, floor, backend)
     traits = bound.definition.traits
     # An extreme skips NaN by another operator, whose result is NaN until it has seen a value.
     if skipna and traits and traits.skipping and dtypes.kind(cast[0]) in "fmM":
         skipping = traits.skipping._define(SCALAR)._replace(identity=bound.definition.identity)
         bound, skipna = operators.interned(bound.name, skipping), False
     algebra = Algebra(bound.definition, stored, cast, initial)
-    results = tuple(widths.stored_on(backend, each) for each in algebra.result_dtypes)
+    results = tuple(casts.stored_on(backend, each) for each in algebra.result_dtypes)
     widened = dtype is None and traits and traits.promote is dtypes.total_dtype
     source = np.result_type(*stored) if widened else None
     item = algebra.operands[0].dtype
@@ -153,7 +155,7 @@ class _Settled:
             as_window(call.window, call.center, call.valid) if call.rules.windowed else None
         )
         if self.window and type(call.op) is Statistic:
-            narrow = widths.is_narrow(call.backend)
+            narrow = casts.is_narrow(call.backend)
             call = operators.of_statistic(call, items.dtypes[0], self.window.size, narrow)
         bound, self.captured = operators.bind(call, items.form)
         definition = bound.definition
@@ -175,7 +177,7 @@ class _Settled:
         )
 
     def stored_dtypes(self) -> tuple[DTypes, DTypes]:
-        """Those of the outputs, and of a stream's last state."""
+        """The dtypes in memory of the outputs, and of a stream's last state."""
         runner, typed = self.runner, self.typed
         results = [out.dtype for out in self.outs]
         results = results or [runner.result_dtype(t, typed.widened_from) for t in typed.results]
@@ -196,7 +198,7 @@ class _Settled:
         )
 
     def window_over(self, items: tuple[Operand, ...]) -> Window | None:
-        """By the arrays' own length, which under a compiler may vary."""
+        """The window, cut to the arrays' own length. Under a compiler that may be symbolic."""
         if self.window is None:
             return None
         lengths = (x.shape[self.axis] for source, x in items if type(source) is Slot)

@@ -31,12 +31,12 @@ def _treatment(call: Call, cast: DTypes) -> Treatment:
 
 
 def _treats_nan_as_a_gap(call: Call) -> bool:
-    """Whether it does so in any array. A stream that skips nothing lets NaN spread."""
+    """Whether the call deals with NaN itself. A stream that skips nothing lets it spread."""
     return call.rules.skips_nan or (call.skipna is not None and bool(call.skipna or call.carry))
 
 
 def missing_in(runner: Runner, call: Call, items: Items, cast: DTypes, results: DTypes) -> Missing:
-    """The call's flags must have been checked."""
+    """The masks and the treatment of a call whose flags have been checked."""
     marked = enumerate(() if _treats_nan_as_a_gap(call) else call.missing)
     nan_members = tuple([member for member, mask in marked if mask is NAN])
     masks = tuple(

@@ -16,7 +16,7 @@ from upsweep._core import builtin, dtypes
 from upsweep._core.algebra import DTypes
 from upsweep._core.counts import greatest
 from upsweep._core.expr import BOOL, F64, DType
-from upsweep._core.forms import Form
+from upsweep._core.forms import Form, of_scalars
 from upsweep._core.operator import (
     Definition,
     Operator,
@@ -64,7 +64,7 @@ def _bind_step(step: Any, initial: Any, item: Form) -> tuple[Bound, tuple[Any, .
         raise TypeError(f"step must be a function of a state and an item, not {step!r}")
     state, captured = item, list[Any]()
     if initial is not None:
-        state = Form(((),) * len(members(initial)), isinstance(initial, tuple))
+        state = of_scalars(len(members(initial)), isinstance(initial, tuple))
     return interned(name_of(step), define_step(step, state, item, captured)), tuple(captured)
 
 

@@ -39,6 +39,6 @@ def show(
         )
         arrays = tuple(map(HOST.layout, operands.arrays))
         results = problems.result_layouts(job, arrays, operands.window)
-        (problem,) = problems.problems_of(job, arrays, results, operands.window)
+        (problem,) = problems.problems_of(problems.Placement(job, arrays, results, operands.window))
         source = module.source(problem, assembly)
     typer.echo(source, nl=False)

@@ -13,7 +13,7 @@ from upsweep._core.dtypes import Array
 
 
 class Library(Protocol):
-    """Made for one call. A column is the library's own 1-D array, with a `dtype` and slices."""
+    """pandas or Polars, for one call. A column is its own 1-D array, with a `dtype` and slices."""
 
     series_type: type[Any]
     frame_type: type[Any]
@@ -31,10 +31,10 @@ class Library(Protocol):
         """Columns of one dtype, end to end."""
 
     def read(self, column: Any) -> Gapped | None:
-        """None if its dtype cannot be scanned."""
+        """The column's values and gaps, or None if its dtype cannot be scanned."""
 
     def matrix(self, frame: Any) -> Gapped | None:
-        """None unless the frame is one NumPy array already."""
+        """The frame's values and gaps, if it is one NumPy array already."""
 
     def dtype(self, column: Any) -> Any:
         """The dtype to compute in, or None for NumPy's choice. Across columns, no `column`."""
@@ -48,7 +48,7 @@ class Library(Protocol):
     def series(self, column: Any, like: Any, rows: slice) -> Any: ...
 
     def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
-        """From its columns, or from a matrix if `like` is one."""
+        """A frame from its columns, or from a matrix if `like` is one."""
 
 
 def end_to_end(values: Array, missing: Any) -> Gapped:

@@ -15,7 +15,7 @@ from upsweep._run.device import DeviceRunner
 
 
 class CuPy(DeviceRunner):
-    """It works on the current device."""
+    """Runs jobs on CuPy's arrays, on the current device."""
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, cupy.ndarray)

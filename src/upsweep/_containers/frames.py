@@ -63,7 +63,7 @@ def _chosen(value: Any, shape: Shape, chosen: list[int], argument: str) -> Any:
 
 
 def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
-    """Each group of columns that have the same dtypes is one matrix, and so one launch."""
+    """Scan each group of columns that have the same dtypes as one matrix, in one launch."""
     shape, names = like.shape, list(like.columns)
     frames = {id(x): library.columns(x) for x in call.items if isinstance(x, library.frame_type)}
     whole = call.carry is not None or call.out is not None

@@ -23,7 +23,6 @@ from upsweep._core.dtypes import Array
 from upsweep._core.expr import U16, DType
 from upsweep._core.forms import Shape
 from upsweep._core.job import Job, Operands
-from upsweep._core.problem import Layouts
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.window import Window
 from upsweep._gradients.pullback import pullback, spread
@@ -57,15 +56,15 @@ def _eagerly(*given: Any, job: Job, window: Window | None) -> Any:
         return _compiled(job, window, get_num_threads())(*given)
 
 
-def _layouts(given: Sequence[Any], job: Job, window: Window | None) -> tuple[Layouts, Layouts]:
-    """Those of the arrays and of the results. XLA's are all in C order."""
+def _placement(given: Sequence[Any], job: Job, window: Window | None) -> problems.Placement:
+    """The job on XLA's arrays, which are all in C order."""
     arrays = tuple(problems.packed(x.dtype, x.shape) for x in _split(given, job, window).arrays)
-    return arrays, problems.result_layouts(job, arrays, window)
+    return problems.Placement(job, arrays, problems.result_layouts(job, arrays, window), window)
 
 
 def _on_cpu(*given: Any, job: Job, window: Window | None) -> Any:
-    arrays, results = _layouts(given, job, window)
-    launches = host.launches(job, arrays, results, window, 0, get_num_threads())
+    placement = _placement(given, job, window)
+    launches, results = host.launches(placement, get_num_threads()), placement.results
     expected = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in results]
     if not launches:
         return [jnp.zeros(result.shape, result.dtype) for result in results]
@@ -83,19 +82,20 @@ def _as_stored(dtype: DType) -> DType:
     return U16 if dtypes.is_half(dtype) else dtype
 
 
-def _placed(context: Any, buffers: Sequence[Any]) -> tuple[list[int], int, int]:
+def _on_stream(context: Any, buffers: Sequence[Any]) -> tuple[list[int], int, int]:
     """The buffers' addresses, their device, and XLA's stream."""
     addresses = [buffer.__cuda_array_interface__["data"][0] for buffer in buffers]
     return addresses, buffers[-1].__dlpack_device__()[1], context.stream
 
 
 def _on_gpu(*given: Any, job: Job, window: Window | None) -> Any:
-    arrays, results = _layouts(given, job, window)
-    if not (launches := device.launches(job, arrays, results, window, numbers_on_host=False)):
+    placement = _placement(given, job, window)
+    launches, results = device.launches(placement, numbers_on_host=False), placement.results
+    if not launches:
         return [jnp.zeros(result.shape, result.dtype) for result in results]
 
     def queue(context: Any, written: Sequence[Any], *read: Any) -> None:
-        (*addresses, scratch), ordinal, stream = _placed(context, [*read, *written])
+        (*addresses, scratch), ordinal, stream = _on_stream(context, [*read, *written])
         for launch in launches:
             launch(addresses, scratch, ordinal, stream)
 

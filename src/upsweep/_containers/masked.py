@@ -24,7 +24,7 @@ def mask_of(values: Array, missing: Any) -> Any:
 
 
 def option(name: str, values: Array, missing: Any) -> Array:
-    """Only the items, `out` and labels may have gaps."""
+    """An option as a plain array. Only the items, `out` and labels may have gaps."""
     if missing is None or not (missing := mask_of(values, missing)).any():
         return values
     if name != "segments":

@@ -2,7 +2,7 @@
 
 from upsweep._calls import operators, road
 from upsweep._calls.call import Call, Outcome
-from upsweep._core.forms import SCALAR, Form
+from upsweep._core.forms import of_scalars
 from upsweep._core.operator import Operator
 from upsweep._core.statistics import Statistic
 from upsweep._run import shortcuts
@@ -11,10 +11,8 @@ from upsweep._run.host import HOST
 
 def run(call: Call) -> Outcome:
     # A function that captures anything is traced on each call, and is recognised only after that.
-    of_scalars = type(call.item_ndim) is int and not call.item_ndim
-    if not isinstance(call.op, Operator | Statistic) and of_scalars and call.items:
-        call = operators.traced(
-            call, Form(((),) * len(call.items), True) if call.is_tuple else SCALAR
-        )
+    has_scalars = type(call.item_ndim) is int and not call.item_ndim
+    if not isinstance(call.op, Operator | Statistic) and has_scalars and call.items:
+        call = operators.traced(call, of_scalars(len(call.items), call.is_tuple))
     outcome: Outcome = shortcuts.recall(road.run, (call,), {}) or road.run(HOST, call)
     return outcome

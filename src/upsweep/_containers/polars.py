@@ -47,11 +47,8 @@ class Polars:
         frames = [table for table in tables if isinstance(table, pl.DataFrame)]
         if any(frame.columns != frames[0].columns for frame in frames):
             raise ValueError("the frames' columns differ; select the same ones in both")
-        if (
-            frames
-            and isinstance(self._call.reset, pl.DataFrame)
-            and self._call.reset.columns != frames[0].columns
-        ):
+        reset = self._call.reset
+        if frames and isinstance(reset, pl.DataFrame) and reset.columns != frames[0].columns:
             raise ValueError("reset has other columns than the input; select the same ones in both")
         if any(len(table) != len(tables[0]) for table in tables):
             raise ValueError(f"the inputs must have one length, not {list(map(len, tables))}")
@@ -103,11 +100,8 @@ class Polars:
         return series.zip_with(pl.Series(~missing), _null(series.dtype))
 
     def split(self, values: Array, missing: Any, like: Any) -> list[Any]:
-        joined, (rows, count) = (
-            self.written(*end_to_end(values, missing), like),
-            values.shape,
-        )
-        return [joined.slice(i * rows, rows) for i in range(count)]
+        joined, rows = self.written(*end_to_end(values, missing), like), len(values)
+        return [joined.slice(i * rows, rows) for i in range(values.shape[1])]
 
     def series(self, column: Any, like: Any, rows: slice) -> Any:
         return column

@@ -17,7 +17,7 @@ _FLAT = "item"  # the dimension of a flattened array
 
 
 def _arranged(x: Any, dims: Dims, argument: str) -> Any:
-    """Its data, with an axis for each of `dims`."""
+    """The array's data, with an axis for each of `dims`."""
     if not set(x.dims) <= set(dims):
         raise ValueError(f"{argument} has dimensions {x.dims}, but may have only {dims}")
     return x.variable.set_dims(dims).data

@@ -11,8 +11,8 @@ from upsweep._core.expr import (
     BOOL,
     U8,
     Expr,
+    ExprLike,
     Exprs,
-    Operand,
     const,
     select,
     select_all,
@@ -77,7 +77,7 @@ def alone(job: Job) -> Job:
 
 @_cached
 def silent(job: Job) -> Job:
-    """The job for the last state only. A byte for each item keeps the schedule, and so the bits."""
+    """The job for the last state only. It writes a byte an item, so as to round as `job` does."""
     program = replace(job.program, project=(const(0, U8),), exclusive=False)
     return replace(job, program=program, results=(Slot(BOOL),))
 
@@ -92,7 +92,7 @@ def measured(job: Job) -> Job:
     assert program.guard is not None
     measures, gain = (program.guard.low, program.guard.high), program.live(program.step[:1])
 
-    def extended(state: Exprs, least: Operand, greatest: Operand) -> Exprs:
+    def extended(state: Exprs, least: ExprLike, greatest: ExprLike) -> Exprs:
         tiny = functools.reduce(Expr.__and__, (abs(state[i]) < _SMALLEST_NORMAL for i in gain))
         low, high = substitute(measures, {"left": state})
         kept = (select(tiny, 0, part) if i in gain else part for i, part in enumerate(state))
@@ -133,7 +133,4 @@ def after_prefix(job: Job) -> Job:
 def with_summary(job: Job) -> Job:
     """One more array marks an item that stands for many, whose state is in the last ones."""
     program, (marked, *summary) = with_inputs(job.program, (BOOL, *job.program.state))
-    assert program.combine is not None
-    lift = select_all(marked, tuple(summary), program.lift)
-    step = substitute(program.combine, {"right": lift})
-    return with_program(job, replace(program, lift=lift, step=step))
+    return with_program(job, programs.replacing(program, marked, tuple(summary)))

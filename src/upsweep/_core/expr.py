@@ -14,7 +14,7 @@ import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
 Exprs: TypeAlias = tuple["Expr", ...]
-Operand: TypeAlias = "Expr | float"
+ExprLike: TypeAlias = "Expr | float"
 Role: TypeAlias = Literal["item", "left", "right", "param", "extreme"]
 
 BOOL, F32, F64 = np.dtype(np.bool_), np.dtype(np.float32), np.dtype(np.float64)
@@ -57,49 +57,49 @@ class Expr:
     def __bool__(self) -> bool:
         raise TypeError("an expression has no truth value; use select")
 
-    def __add__(self, other: Operand) -> Expr:
+    def __add__(self, other: ExprLike) -> Expr:
         return apply("add", self, other)
 
-    def __sub__(self, other: Operand) -> Expr:
+    def __sub__(self, other: ExprLike) -> Expr:
         return apply("sub", self, other)
 
     def __rsub__(self, other: float) -> Expr:
         return apply("sub", other, self)
 
-    def __mul__(self, other: Operand) -> Expr:
+    def __mul__(self, other: ExprLike) -> Expr:
         return apply("mul", self, other)
 
-    def __truediv__(self, other: Operand) -> Expr:
+    def __truediv__(self, other: ExprLike) -> Expr:
         return apply("div", self, other)
 
     def __rtruediv__(self, other: float) -> Expr:
         return apply("div", other, self)
 
-    def __and__(self, other: Operand) -> Expr:
+    def __and__(self, other: ExprLike) -> Expr:
         return apply("and", self, other)
 
-    def __or__(self, other: Operand) -> Expr:
+    def __or__(self, other: ExprLike) -> Expr:
         return apply("or", self, other)
 
-    def __xor__(self, other: Operand) -> Expr:
+    def __xor__(self, other: ExprLike) -> Expr:
         return apply("xor", self, other)
 
-    def __lshift__(self, other: Operand) -> Expr:
+    def __lshift__(self, other: ExprLike) -> Expr:
         return apply("shl", self, other)
 
-    def __rshift__(self, other: Operand) -> Expr:
+    def __rshift__(self, other: ExprLike) -> Expr:
         return apply("shr", self, other)
 
-    def __lt__(self, other: Operand) -> Expr:
+    def __lt__(self, other: ExprLike) -> Expr:
         return apply("lt", self, other)
 
-    def __le__(self, other: Operand) -> Expr:
+    def __le__(self, other: ExprLike) -> Expr:
         return apply("le", self, other)
 
-    def __gt__(self, other: Operand) -> Expr:
+    def __gt__(self, other: ExprLike) -> Expr:
         return apply("lt", other, self)
 
-    def __ge__(self, other: Operand) -> Expr:
+    def __ge__(self, other: ExprLike) -> Expr:
         return apply("le", other, self)
 
     def __neg__(self) -> Expr:
@@ -111,10 +111,10 @@ class Expr:
     def __invert__(self) -> Expr:
         return apply("not", self)
 
-    def eq(self, other: Operand) -> Expr:
+    def eq(self, other: ExprLike) -> Expr:
         return apply("eq", self, other)
 
-    def ne(self, other: Operand) -> Expr:
+    def ne(self, other: ExprLike) -> Expr:
         return apply("ne", self, other)
 
     def cast(self, dtype: DType) -> Expr:
@@ -140,18 +140,18 @@ def variables(role: Role, dtypes: Iterable[DType]) -> Exprs:
     return tuple(var(role, index, dtype) for index, dtype in enumerate(dtypes))
 
 
-def _unify(operands: Sequence[Operand]) -> Exprs:
+def _unify(operands: Sequence[ExprLike]) -> Exprs:
     (dtype,) = {x.dtype for x in operands if isinstance(x, Expr)}
     return tuple(x if isinstance(x, Expr) else const(x, dtype) for x in operands)
 
 
-def apply(op: str, *operands: Operand) -> Expr:
+def apply(op: str, *operands: ExprLike) -> Expr:
     """Apply an operation to operands of one dtype, which plain numbers take on."""
     args = _unify(operands)
     return Expr(op, BOOL if op in _COMPARISONS else args[0].dtype, args)
 
 
-def select(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
+def select(condition: Expr, chosen: ExprLike, otherwise: ExprLike) -> Expr:
     a, b = _unify((chosen, otherwise))
     return a if a is b else Expr("select", a.dtype, (condition, a, b))
 

@@ -50,6 +50,10 @@ class Form(NamedTuple):
 SCALAR = Form()
 
 
+def of_scalars(count: int, is_tuple: bool) -> Form:
+    return Form(((),) * count, True) if is_tuple else SCALAR
+
+
 def _argument(form: Form, tracer: Tracer) -> Any:
     if form is SCALAR:
         return tracer.argument()

@@ -71,7 +71,7 @@ class Operands(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """`sources` give the program's inputs, in order."""
+    """A program with its axis and its results. `sources` give its inputs, in order."""
 
     program: Program
     sources: tuple[Source, ...]

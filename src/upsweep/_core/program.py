@@ -80,6 +80,13 @@ class Program:
         return sorted(parts)
 
 
+def replacing(program: Program, condition: Expr, state: Exprs) -> Program:
+    """The program in which an item counts as `state` where the condition holds."""
+    assert program.combine is not None
+    lift = select_all(condition, state, program.lift)
+    return replace(program, lift=lift, step=substitute(program.combine, {"right": lift}))
+
+
 def segmented(program: Program, reset: Expr, identity: Exprs | None) -> Program:
     """Start afresh wherever `reset` holds. The state gains a flag: it has seen a reset."""
     count = len(program.state)

@@ -30,7 +30,7 @@ from upsweep._core.forms import SCALAR, Form
 from upsweep._core.gaps import Gaps, Treatment
 from upsweep._core.job import Number, Position, Slot, Source
 from upsweep._core.operator import Definition
-from upsweep._core.program import Program, segmented
+from upsweep._core.program import Program, replacing, segmented
 from upsweep._core.replay import Numeral
 from upsweep._core.values import Value
 
@@ -110,13 +110,6 @@ def _identity(algebra: Algebra, features: Features, has_resets: bool) -> Exprs |
     return identity
 
 
-def _replacing(program: Program, condition: Expr, state: Exprs) -> Program:
-    """An item counts as `state` where the condition holds."""
-    assert program.combine is not None
-    lift = select_all(condition, state, program.lift)
-    return replace(program, lift=lift, step=substitute(program.combine, {"right": lift}))
-
-
 def _unless_seen(roots: Exprs, seen: Expr, identity: Exprs | None) -> Exprs:
     if identity is None:
         return roots
@@ -130,19 +123,19 @@ def _with_gaps(
     """The program that treats gaps so, and where its outputs are missing."""
     never = const(False, BOOL)
     if how == "nan":
-        return _replacing(
+        return replacing(
             program, missing, algebra.lift_of([_nan(algebra.operands[0].dtype)])
         ), never
     if how == "spread":
         return gaps.tallied(program, "or", missing)
     if how == "count":
         assert identity is not None
-        program = _replacing(program, missing, identity)
+        program = replacing(program, missing, identity)
         program, count = gaps.tallied(program, "add", (~missing).cast(F64))
         return program, count < algebra.replay.convert(Numeral(float, slot=0), F64).parts[0]
     traits = algebra.definition.traits
     if how == "stay" and traits and traits.sums and not (program.exclusive or program.closing):
-        return _replacing(program, missing, tuple(const(-0.0, t) for t in program.state)), missing
+        return replacing(program, missing, tuple(const(-0.0, t) for t in program.state)), missing
     program, seen = gaps.skipped(program, missing)
     if program.exclusive or how == "identity":
         program = replace(program, project=_unless_seen(program.project, seen, identity))
@@ -203,7 +196,7 @@ def specialize(
     outs: DTypes,
     finals: DTypes,
 ) -> Specialized:
-    """`outs` and `finals` are dtypes in memory. With no `finals`, no last state is stored."""
+    """The program that stores outputs as the dtypes `outs`, and any last state as `finals`."""
     algebra = Algebra(definition, tuple(source.dtype for source in inputs.items), cast, initial)
     masks, resets = _flags(algebra, inputs.masks), _flags(algebra, inputs.resets)
     seed = _read_seed(algebra, features, tuple(source.dtype for source in inputs.seeds))
@@ -220,7 +213,7 @@ def specialize(
         exclusive=features.exclusive,
     )
     if features.skipna and identity is not None:
-        program = _replacing(program, _any(map(values.is_missing, algebra.items)), identity)
+        program = replacing(program, _any(map(values.is_missing, algebra.items)), identity)
     program = _with_traits(program, algebra, cast, outs)
     prologue, reported = None, bool(features.gaps and features.gaps.reported)
     if features.include_initial and (first := program.opening):

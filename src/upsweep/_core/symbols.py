@@ -39,13 +39,15 @@ class Unrecordable(Exception):
 
 
 class Step(NamedTuple):
-    """An "input" or a "constant" has its number or its bits. Others have earlier steps' places."""
+    """An operation on earlier steps. An input has its index instead, and a constant its bits."""
 
     name: str
     arguments: tuple[int, ...]
 
 
 class Worksheet:
+    """The steps and conditions that some symbols have written down, each once and in order."""
+
     def __init__(self) -> None:
         self.steps: dict[Step, int] = {}
         self.inputs = 0
@@ -172,7 +174,7 @@ class Symbol:
         return self.sheet.decide(self) if type(self.example) is bool else bool(self != 0)
 
     def __index__(self) -> int:
-        """Its value, on the condition that it has no other."""
+        """The symbol's value, on the condition that it has no other."""
         value = operator.index(self.example)
         bool(self == value)
         return value

@@ -60,7 +60,7 @@ class Entry:
 
 
 def public(make_call: Callable[P, Call]) -> Callable[P, Any]:
-    """What goes in comes out."""
+    """The public function that runs `make_call`'s call. Its result has its input's container."""
     entry, dispatch.FUNCTIONS[make_call.__name__] = Entry(make_call), make_call
     on_runner, with_containers = entry.on_runner, entry.with_containers
 
@@ -72,7 +72,7 @@ def public(make_call: Callable[P, Call]) -> Callable[P, Any]:
         for name in kwargs:
             if type(kwargs[name]) not in _PLAIN:
                 return with_containers(args, kwargs)
-        # As `with_containers` ends, whose own call would be a fifth of a short scan's time.
+        # This repeats the end of `with_containers`, as calling that adds a fifth to a short scan.
         result = shortcuts.recall(on_runner, args, kwargs)
         return dispatch.run(make_call(*args, **kwargs)).returned if result is None else result
 

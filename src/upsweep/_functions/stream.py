@@ -35,10 +35,8 @@ class _Options(NamedTuple):
 
 
 def _copied(state: Any) -> Any:
-    if isinstance(state, tuple):
-        return tuple(map(_copied, state))
     # A tensor's `clone` keeps its gradient, and a JAX array never changes.
-    return state.clone() if hasattr(state, "clone") else copy.deepcopy(state)
+    return replaced(state, object, lambda x: x.clone() if hasattr(x, "clone") else copy.deepcopy(x))
 
 
 def _of_chunk(options: _Options, carry: Carry, chunk: Any, reset: Any, out: Any) -> Call:

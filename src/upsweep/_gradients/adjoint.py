@@ -38,7 +38,7 @@ from upsweep._gradients.drafts import (
 
 _MOST_COEFFICIENTS = 16  # beyond this, composing the maps costs more than running along the row
 
-Entry = tuple[int, int]
+Place = tuple[int, int]
 
 
 class Adjoint(NamedTuple):
@@ -49,7 +49,7 @@ class Adjoint(NamedTuple):
     taken: list[int]
 
 
-def _varying_entries(matrix: dict[Entry, Expr], size: int) -> list[Entry]:
+def _varying_entries(matrix: dict[Place, Expr], size: int) -> list[Place]:
     """Where a product of any number of such matrices can differ from the identity."""
     entries = {(i, j) for (i, j), value in matrix.items() if value is not (ONE if i == j else ZERO)}
     for middle, i, j in itertools.product(range(size), repeat=3):
@@ -58,7 +58,7 @@ def _varying_entries(matrix: dict[Entry, Expr], size: int) -> list[Entry]:
     return sorted(entries)
 
 
-def _recurrence(update: Exprs, matrix: dict[Entry, Expr], project: Exprs) -> Program:
+def _recurrence(update: Exprs, matrix: dict[Place, Expr], project: Exprs) -> Program:
     """For an `update` of `left` that is affine, with `matrix` as its linear part."""
     size = len(update)
     zeros = (ZERO,) * size
@@ -67,11 +67,11 @@ def _recurrence(update: Exprs, matrix: dict[Entry, Expr], project: Exprs) -> Pro
     if len(entries) > _MOST_COEFFICIENTS:
         return Program((), lift, update, None, project, opening=zeros, exclusive=True)
 
-    def linear_part(role: Role) -> dict[Entry, Expr]:
+    def linear_part(role: Role) -> dict[Place, Expr]:
         held = {entry: var(role, i, F64) for i, entry in enumerate(entries, size)}
         return {(i, j): held.get((i, j), ONE if i == j else ZERO) for i, j in matrix}
 
-    def product(later: dict[Entry, Expr]) -> Exprs:
+    def product(later: dict[Place, Expr]) -> Exprs:
         earlier = linear_part("left")
         return tuple(
             total(scale(later[i, k], earlier[k, j]) for k in range(size)) for i, j in entries

@@ -60,7 +60,7 @@ def windows(
     count = length - window.shrink if count is None else count
 
     def part(job: Job, window: Window, first: int, count: int, own: State = ()) -> Sequence[Any]:
-        """`own` are more arrays, from output `first` on."""
+        """One job's outputs from `first` on. `own` are more arrays, which start there."""
         items, window = window.cut(first, count, length)
         edges, size = sliced(operands, on_axis(axis, items)).arrays, items.stop - items.start
         triples = zip(operands.arrays, edges, job.read_at_outputs, strict=False)

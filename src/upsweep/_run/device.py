@@ -7,19 +7,17 @@ from typing import Any
 from upsweep._backends import registry
 from upsweep._backends.protocol import BackendUnavailable
 from upsweep._core.expr import U8
-from upsweep._core.job import Job
-from upsweep._core.problem import Layout, Layouts
+from upsweep._core.problem import Layout
 from upsweep._core.program import CACHE_SIZE
-from upsweep._core.window import Window
 from upsweep._run import problems
 from upsweep._run.direct import Direct
+from upsweep._run.problems import Placement
 
 
 @functools.lru_cache(CACHE_SIZE)
-def launches(
-    job: Job, arrays: Layouts, results: Layouts, window: Window | None, numbers_on_host: bool = True
-) -> tuple[Any, ...]:
-    """Each is a `Resident`."""
+def launches(placement: Placement, numbers_on_host: bool = True) -> tuple[Any, ...]:
+    """The CUDA launches of a job whose arrays are on the GPU already. Each is a `Resident`."""
+    job, arrays, *_ = placement
     if job.backend not in (None, "cuda"):
         raise BackendUnavailable(
             f"the arrays are on a GPU, where the {job.backend} back end cannot reach them; "
@@ -29,7 +27,7 @@ def launches(
     from upsweep._backends.cuda.resident import Resident
 
     numbers = range(len(arrays), len(arrays) + len(job.numbers) * numbers_on_host)
-    return tuple(Resident(x, numbers) for x in problems.problems_of(job, arrays, results, window))
+    return tuple(Resident(x, numbers) for x in problems.problems_of(placement))
 
 
 def scratch(prepared: Sequence[Any]) -> Layout:
@@ -46,10 +44,8 @@ class DeviceRunner(Direct):
         """The ordinal of the device, and the current stream there."""
         raise NotImplementedError
 
-    def prepare(
-        self, job: Job, arrays: Layouts, results: Layouts, window: Window | None, start: int
-    ) -> Any:
-        return launches(job, arrays, results, window)
+    def prepare(self, placement: Placement) -> Any:
+        return launches(placement)
 
     def launch(self, prepared: Sequence[Any], operands: Sequence[Any]) -> None:
         given = [self.address(x) if self.owns(x) else x.tobytes() for x in operands]

@@ -6,9 +6,9 @@ from typing import Any
 
 from upsweep._core.forms import with_length
 from upsweep._core.job import Job, Operands
-from upsweep._core.problem import Layout, Layouts
-from upsweep._core.window import Window
+from upsweep._core.problem import Layout
 from upsweep._run import problems
+from upsweep._run.problems import Placement
 from upsweep._run.runner import Runner
 
 
@@ -37,14 +37,12 @@ class Direct(Runner):
     def copy(self, x: Any) -> Any:
         return x.copy()
 
-    def prepare(
-        self, job: Job, arrays: Layouts, results: Layouts, window: Window | None, start: int
-    ) -> Any:
+    def prepare(self, placement: Placement) -> Any:
         """What `launch` takes. It raises any error that a back end has for the job."""
         raise NotImplementedError
 
     def launch(self, prepared: Any, operands: Sequence[Any]) -> None:
-        """It uses only where each array starts, so a view may stand for its base."""
+        """Run what `prepare` made. Only addresses are read, so a view may stand for its base."""
         raise NotImplementedError
 
     def launched(self, job: Job, operands: Operands, outs: Sequence[Any] = ()) -> Sequence[Any]:
@@ -52,7 +50,7 @@ class Direct(Runner):
         arrays = tuple(map(self.layout, operands.arrays))
         fresh = problems.result_layouts(job, arrays, operands.window)[len(outs) :]
         layouts = (*map(self.layout, outs), *fresh)
-        prepared = self.prepare(job, arrays, layouts, operands.window, operands.start)
+        prepared = self.prepare(Placement(job, arrays, layouts, operands.window, operands.start))
         results = (*outs, *map(self.empty, fresh))
         self.launch(prepared, problems.in_order(operands, results))
         return results

@@ -12,11 +12,11 @@ from upsweep._core.counts import round_up
 from upsweep._core.dtypes import Array
 from upsweep._core.forms import on_axis
 from upsweep._core.job import Job, Operands
-from upsweep._core.problem import Layout, Layouts
+from upsweep._core.problem import Layout
 from upsweep._core.program import CACHE_SIZE
-from upsweep._core.window import Window
 from upsweep._run import chunked, problems, shortcuts
 from upsweep._run.direct import Direct
+from upsweep._run.problems import Placement
 from upsweep._run.threads import get_num_threads
 
 _OVERLAP_EFFORT = 10_000  # past this, NumPy's exact search gives up and says that they may overlap
@@ -24,12 +24,9 @@ _CHUNK_ITEMS = 2**17
 
 
 @functools.lru_cache(CACHE_SIZE)
-def launches(
-    job: Job, arrays: Layouts, results: Layouts, window: Window | None, start: int, threads: int
-) -> tuple[Launch, ...]:
-    backend = registry.load(job.backend)
-    found = problems.problems_of(job, arrays, results, window, start)
-    return tuple(backend.prepare(problem, threads) for problem in found)
+def launches(placement: Placement, threads: int) -> tuple[Launch, ...]:
+    backend = registry.load(placement.job.backend)
+    return tuple(backend.prepare(problem, threads) for problem in problems.problems_of(placement))
 
 
 class Flattened:
@@ -79,10 +76,8 @@ class Host(Direct):
     def copy(self, x: Array) -> Array:
         return x.copy(order="K")
 
-    def prepare(
-        self, job: Job, arrays: Layouts, results: Layouts, window: Window | None, start: int
-    ) -> Any:
-        return launches(job, arrays, results, window, start, get_num_threads())
+    def prepare(self, placement: Placement) -> Any:
+        return launches(placement, get_num_threads())
 
     def launch(self, prepared: Sequence[Launch], operands: Sequence[Array]) -> None:
         for launch in prepared:
@@ -106,7 +101,7 @@ class Host(Direct):
         return self.launched(job, operands, outs)
 
     def _gathered(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
-        """If they fit, the items are gathered in the first result's memory, and scanned there."""
+        """Gather the items in the first result's memory if they fit, and scan them there."""
         x, *others = operands.arrays
         others = [y.array.flatten() if type(y) is Flattened else y for y in others]
         fits = x.dtype.itemsize <= job.results[0].dtype.itemsize and registry.is_cpu(job.backend)

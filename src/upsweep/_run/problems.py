@@ -5,7 +5,7 @@ Sizes and strides may be symbols, and for `placed`, values in generated code.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,16 @@ from upsweep._core.forms import Shape, broadcasts_to
 from upsweep._core.job import Job, Number, Operands, Position, Slot
 from upsweep._core.problem import POSITIONS, Field, Layout, Layouts, Problem, merged
 from upsweep._core.window import Window
+
+
+class Placement(NamedTuple):
+    """A job with all that its launches depend on."""
+
+    job: Job
+    arrays: Layouts
+    results: Layouts
+    window: Window | None
+    start: int = 0
 
 
 def packed(dtype: DType, shape: Shape, order: Sequence[int] = ()) -> Layout:
@@ -96,10 +106,9 @@ def _repeating(x: Layout) -> Layout:
     return x._replace(strides=tuple(0 if size == 1 else stride for size, stride in pairs))
 
 
-def problems_of(
-    job: Job, arrays: Layouts, results: Layouts, window: Window | None, start: int = 0
-) -> list[Problem]:
+def problems_of(placement: Placement) -> list[Problem]:
     """The problems that make up a job, to be launched in order. None is empty."""
+    job, arrays, results, window, start = placement
     shape = job.shape(arrays)
     arrays, results = (tuple(map(_repeating, layouts)) for layouts in (arrays, results))
     body = placed(job, shape, arrays, results, window, start)

@@ -7,11 +7,10 @@ from typing import Any, NoReturn
 
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
-from upsweep._core.job import Job
-from upsweep._core.problem import Layout, Layouts
+from upsweep._core.problem import Layout
 from upsweep._core.symbols import Unrecordable
-from upsweep._core.window import Window
 from upsweep._run.direct import Direct
+from upsweep._run.problems import Placement
 
 _MOST_GATHERED = 2**16  # items; more take the road, which gathers them in the output's own memory
 
@@ -34,7 +33,7 @@ class StandIn:
     __array__ = __bool__ = __iter__ = refuse
 
     def __getitem__(self, subscript: tuple[Any, ...]) -> "StandIn":
-        """It may only add axes, and drop those of size 1."""
+        """A view, which may only add axes and drop those of size 1."""
         remaining, axes = zip(self.shape, self.strides, strict=True), []
         for index in subscript:
             if index is None:
@@ -49,7 +48,7 @@ class StandIn:
 
 
 class Recorder(Direct):
-    """It follows the rules of `model`, and prepares launches as that does, or by `prepare`."""
+    """A runner that notes launches. It has `model`'s dtypes, and by default its `prepare`."""
 
     def __init__(self, model: Direct, prepare: Callable[..., Any] | None = None) -> None:
         self._model, self._prepare = model, prepare or model.prepare
@@ -102,10 +101,8 @@ class Recorder(Direct):
 
     constant = copy = pad = segment_starts = refuse
 
-    def prepare(
-        self, job: Job, arrays: Layouts, results: Layouts, window: Window | None, start: int
-    ) -> Any:
-        return self._prepare(job, arrays, results, window, start)
+    def prepare(self, placement: Placement) -> Any:
+        return self._prepare(placement)
 
     def launch(self, prepared: Any, operands: Sequence[Any]) -> None:
         self.launches.append((prepared, operands))

@@ -47,18 +47,18 @@ class Runner:
         return dtype
 
     def shape_of(self, x: Any) -> Shape:
-        """Its shape in this call, which a compiled graph may go on to vary."""
+        """The array's shape in this call, which a compiled graph may go on to vary."""
         return tuple(x.shape)
 
     def values_of(self, x: Any) -> Array | None:
-        """A view of its values, if they are at hand."""
+        """A view of the array's values, if they are at hand."""
         return None
 
     def needs_gradient(self, x: Any) -> bool:
         return False
 
     def is_weakly_typed(self, x: Any) -> bool:
-        """Whether it was a Python number before it was traced."""
+        """Whether the array was a Python number before it was traced."""
         return False
 
     def result_dtype(self, dtype: DType, widened_from: DType | None = None) -> DType:

@@ -9,7 +9,6 @@ import numpy as np
 from upsweep._backends import cpu, registry
 from upsweep._backends.cpu import recall
 from upsweep._backends.cpu.script import Script
-from upsweep._core.job import Job
 from upsweep._core.problem import Layout
 from upsweep._core.symbols import Symbol, Worksheet
 from upsweep._run import problems
@@ -19,11 +18,10 @@ from upsweep._run.recorder import NeedsValues, Recorder, StandIn, leaves, refuse
 from upsweep._run.threads import get_num_threads
 
 
-def _planned(job: Job, *layouts_and_sizes: Any) -> list[Any]:
-    if not registry.is_cpu(job.backend):
+def _planned(placement: problems.Placement) -> list[Any]:
+    if not registry.is_cpu(placement.job.backend):
         refuse()
-    found = problems.problems_of(job, *layouts_and_sizes)
-    return [cpu.planned(problem, get_num_threads()) for problem in found]
+    return [cpu.planned(problem, get_num_threads()) for problem in problems.problems_of(placement)]
 
 
 class _Recording:
@@ -34,7 +32,7 @@ class _Recording:
         self._tuples: dict[int, Symbol] = {}  # the same for each argument's, by its stand-in's id
 
     def stand_in(self, value: Any) -> Any:
-        """Arguments must come in the order in which `recall` reads their inputs."""
+        """The argument with symbols in it. Arguments must come in the order of `recall`."""
         if isinstance(value, tuple):
             itself = self.sheet.input(id(value))
             rebuilt = tuple.__new__(type(value), list(map(self.stand_in, value)))

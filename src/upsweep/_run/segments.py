@@ -15,7 +15,7 @@ def along(vector: Any, rank: int, axis: int) -> Any:
 
 
 def label_changes(labels: Any, kind: str) -> Any:
-    """Between each label and the next, in any array library. Missing labels equal each other."""
+    """Whether each label differs from the next, in any library. Missing ones equal each other."""
     changes = labels[1:] != labels[:-1]
     if kind not in "fcmMOT":
         return changes

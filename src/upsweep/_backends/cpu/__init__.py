@@ -50,8 +50,8 @@ def touching(size: int, threads: int) -> launcher.Planned | None:
     return launcher.Planned(code, [code.address(pages.NAME), *resources, size])
 
 
-def prepare(problem: Problem, threads: int) -> launcher.Launch:
-    return launcher.Launch(planned(problem, threads))
+def prepare(problem: Problem, threads: int) -> launcher.PortableLaunch:
+    return launcher.PortableLaunch(planned(problem, threads))
 
 
 def source(problem: Problem, assembly: bool) -> str:

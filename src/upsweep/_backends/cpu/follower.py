@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from upsweep._backends.cpu import structs
 from upsweep._backends.cpu.interpreter import Imports
-from upsweep._backends.cpu.script import OPERATIONS, REQUIREMENTS, Header, Instruction
+from upsweep._backends.cpu.script import MAKERS, OPERATIONS, REQUIREMENTS, Header, Instruction
 from upsweep._codegen.llvm import lowering
 from upsweep._codegen.llvm.builder import BIT, INT, POINTER, VOID, WORD, Cell, Module, Type, Val
 
@@ -31,7 +31,7 @@ _INSTRUCTIONS = {
 
 
 def _floor_quotient(a: Val, b: Val) -> Val:
-    """As Python's. No script divides by zero, but one must not end the process if it did."""
+    """Python's `a // b`. No script divides by zero, but one must not end the process if it did."""
     b = b.eq(0).choose(1, b)
     quotient = a.fn.emit(WORD, f"sdiv {a}, {b.ref}")
     remainder = a - quotient * b
@@ -69,7 +69,7 @@ def retained(imports: Imports, value: Val) -> Val:
 
 
 def new_tuple(imports: Imports, members: Val, count: Val) -> Val:
-    """It is null if there is no memory."""
+    """A new tuple of the members, or null if there is no memory."""
     fn = members.fn
     made = imports.call(fn, POINTER, "PyTuple_New", count)
     with fn.loop(0, made.is_null().choose(0, count)) as index:
@@ -94,7 +94,7 @@ def _made(imports: Imports, name: str, a: Val, b: Val, c: Val) -> Val:
 
 
 def define(module: Module, imports: Imports) -> None:
-    """It gives a new reference, null with an error set, or `script` if a condition fails."""
+    """Define the follower. It gives an object, null on an error, or `script` if it is unfit."""
     fn = module.function(NAME, POINTER, script=POINTER, inputs=POINTER)
     script, inputs = fn.parameters
     header = Header(*((script + 8 * i).load() for i in range(len(Header._fields))))
@@ -116,7 +116,7 @@ def define(module: Module, imports: Imports) -> None:
                 case "move":
                     result.store(a.load())
                     b.store(c.load())
-                case "array" | "tuple" | "call" | "integer":
+                case _ if name in MAKERS:
                     result.store(made := _made(imports, name, a, b, c))
                     leave_if(made.is_null())
                 case "launch":

@@ -103,7 +103,7 @@ def runtime() -> jit.Code:
     return code
 
 
-class Launch:
+class PortableLaunch:
     """A launch through ctypes. It is slower than a shortcut, but reads no struct of Python's."""
 
     def __init__(self, planned: Planned) -> None:

@@ -12,7 +12,7 @@ HUGE_PAGE, _PAGE = 2**21, 2**12
 
 
 def define(module: Module) -> None:
-    """It is called as a kernel is. Its plan is the size of its one operand."""
+    """Define a kernel that writes to each page of its one operand, whose size is its plan."""
     pointers = dict.fromkeys(("plan", "operands", "shared", "scratch"), POINTER)
     fn = module.function(NAME, VOID, **pointers)
     plan, operands, shared, _ = fn.parameters

@@ -18,11 +18,11 @@ EFFECTS = ("move", "locate", "array", "data", "launch", "tuple", "call", "intege
 REQUIREMENTS = {f"require_{name}": name for name in ("lt", "le", "eq", "ne")}
 OPERATIONS = (*MEANINGS, *REQUIREMENTS, "min", "max", "shift", *EFFECTS)
 _OPPOSITES = {"lt": "le", "le": "lt", "eq": "ne", "ne": "eq"}  # with the operands swapped
-_MAKERS = ("array", "tuple", "call", "integer")
+MAKERS = ("array", "tuple", "call", "integer")
 
 
 class Header(NamedTuple):
-    """Each is in bytes."""
+    """Where a script's groups of registers end, in bytes."""
 
     inputs: Any
     owned: Any  # where the registers that own an object end
@@ -30,7 +30,7 @@ class Header(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """All but the first are offsets of registers, in bytes."""
+    """An operation, and the offsets in bytes of the registers that it writes and reads."""
 
     operation: Any
     result: Any = 0
@@ -47,7 +47,7 @@ class Effect:
 
 
 class Script:
-    """Its values are integers, symbols, and the effects that its methods return."""
+    """A script being written. Its values are integers, symbols, and what its methods return."""
 
     def __init__(self, sheet: Worksheet) -> None:
         self._sheet, self._effects = sheet, list[Effect]()
@@ -97,7 +97,7 @@ class Script:
 class _Assembler:
     def __init__(self, sheet: Worksheet, effects: Sequence[Effect]) -> None:
         self._sheet, self._effects = sheet, effects
-        makers = [effect for effect in effects if effect.name in _MAKERS]
+        makers = [effect for effect in effects if effect.name in MAKERS]
         self._homes: dict[Effect | int, int] = {x: i for i, x in enumerate(makers, sheet.inputs)}
         self._values = [0] * (sheet.inputs + len(makers))
         self._owned, self._instructions = len(self._values), list[Instruction]()

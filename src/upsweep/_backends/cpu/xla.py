@@ -28,7 +28,7 @@ _RESOURCE_EXHAUSTED, _FAILED_PRECONDITION = 8, 9
 
 # An executable can be saved and loaded elsewhere, where its launch's address means nothing.
 _PROCESS = secrets.randbits(63)
-_in_executables: dict[tuple[launcher.Launch, ...], np.ndarray[Any, Any]] = {}
+_in_executables: dict[tuple[launcher.PortableLaunch, ...], np.ndarray[Any, Any]] = {}
 
 
 def _answer_query(fn: Function, extension: Val) -> None:

@@ -3,7 +3,7 @@
 from upsweep._backends.gpu import transfers, tuning, windows
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
-from upsweep._codegen import lower
+from upsweep._codegen import rewrites
 from upsweep._codegen.gpu.cuda import CUDA
 from upsweep._codegen.gpu.kernel import render
 from upsweep._core.problem import Problem
@@ -15,11 +15,11 @@ def prepare(problem: Problem, threads: int) -> Launch:
     """For arrays on the host, which are copied to the first device and back."""
     from upsweep._backends.cuda import device
 
-    return transfers.prepare(lower.for_cuda(problem), device.numbered(0))
+    return transfers.prepare(rewrites.for_cuda(problem), device.numbered(0))
 
 
 def source(problem: Problem, assembly: bool) -> str:
-    plan = windows.plan(Staged(lower.for_cuda(problem), word_bytes=1).problem, tuning.CUDA)
+    plan = windows.plan(Staged(rewrites.for_cuda(problem), word_bytes=1).problem, tuning.CUDA)
     text = render(plan.specs, CUDA)
     if not assembly:
         return text

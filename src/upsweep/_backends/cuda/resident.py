@@ -6,7 +6,7 @@ from typing import Any
 from upsweep._backends.cuda import device
 from upsweep._backends.gpu.pieces import Pieces, items_within
 from upsweep._backends.gpu.plan import IMMEDIATE, SCRATCH, Plan, in_turn
-from upsweep._codegen import lower
+from upsweep._codegen import rewrites
 from upsweep._core.problem import Problem
 
 _SLAB_BYTES, _WINDOWS_IN_A_SLAB = 2**27, 8
@@ -29,7 +29,7 @@ class Resident:
         for i in self._numbers:
             inputs[i] = inputs[i]._replace(operand=IMMEDIATE - i, offset=0)
         # One plan serves every GPU: a compiler needs the scratch's size before it knows which.
-        lowered = lower.for_cuda(problem._replace(inputs=tuple(inputs)))
+        lowered = rewrites.for_cuda(problem._replace(inputs=tuple(inputs)))
         self._plan = _plan(lowered, device.numbered(0))
         self.scratch_bytes = self._plan.scratch_bytes
         self._launches: dict[int, device.Launches] = {}

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from upsweep._codegen.gpu.spec import Group, Schedule, staging_word
-from upsweep._codegen.lower.loops import most_rounds
+from upsweep._codegen.rewrites.loops import most_rounds
 from upsweep._core.counts import ceil_div
 from upsweep._core.expr import I32, I64, DType
 from upsweep._core.problem import POSITIONS, Problem

@@ -4,7 +4,7 @@ from upsweep._backends.gpu import transfers
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._backends.webgl.draws import plan
-from upsweep._codegen import lower
+from upsweep._codegen import rewrites
 from upsweep._codegen.glsl.shader import render
 from upsweep._core.problem import Problem
 
@@ -12,13 +12,13 @@ from upsweep._core.problem import Problem
 def prepare(problem: Problem, threads: int) -> Launch:
     from upsweep._backends.webgl import context
 
-    return transfers.prepare(lower.for_shaders(problem), context.default())
+    return transfers.prepare(rewrites.for_shaders(problem), context.default())
 
 
 def source(problem: Problem, assembly: bool) -> str:
     if assembly:
         raise ValueError("WebGL's drivers do not show their machine code; leave out --assembly")
-    draws = plan(Staged(lower.for_shaders(problem), word_bytes=4).problem).draws
+    draws = plan(Staged(rewrites.for_shaders(problem), word_bytes=4).problem).draws
     return "\n".join(map(render, dict.fromkeys(draw.shader for draw in draws if draw.texels)))
 
 

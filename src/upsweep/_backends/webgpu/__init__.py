@@ -3,7 +3,7 @@
 from upsweep._backends.gpu import transfers, tuning, windows
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
-from upsweep._codegen import lower
+from upsweep._codegen import rewrites
 from upsweep._codegen.gpu.kernel import render
 from upsweep._codegen.gpu.wgsl import WGSL
 from upsweep._core.problem import Problem
@@ -12,13 +12,13 @@ from upsweep._core.problem import Problem
 def prepare(problem: Problem, threads: int) -> Launch:
     from upsweep._backends.webgpu import device
 
-    return transfers.prepare(lower.for_shaders(problem), device.default())
+    return transfers.prepare(rewrites.for_shaders(problem), device.default())
 
 
 def source(problem: Problem, assembly: bool) -> str:
     if assembly:
         raise ValueError("WebGPU's drivers do not show their machine code; leave out --assembly")
-    plan = windows.plan(Staged(lower.for_shaders(problem), word_bytes=4).problem, tuning.WEBGPU)
+    plan = windows.plan(Staged(rewrites.for_shaders(problem), word_bytes=4).problem, tuning.WEBGPU)
     return render(plan.specs, WGSL)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from upsweep._codegen.lower.loops import Loop
+from upsweep._codegen.rewrites.loops import Loop
 from upsweep._core.dtypes import unsigned_like
 from upsweep._core.expr import I32, DType, Expr, Exprs, const, substitute, walk
 

@@ -27,7 +27,7 @@ def _add_in_order(graph: Graph, row: list[Chunk]) -> None:
 
 
 def _guarded_carries(graph: Graph, state: Any, row: list[Chunk]) -> Iterator[Any]:
-    """Each is found where its chunk is, in case that must be scanned in order."""
+    """The prefixes, each found where its chunk is, in case that must be scanned in order."""
     for chunk in row:
         place, operands = chunk.place, graph.operands(chunk)
         own = graph.on_job("total", place, totals.summary, operands)

@@ -44,7 +44,7 @@ def require_supported(x: torch.Tensor) -> None:
 
 
 class _Bytes(ctypes.Array):  # type: ignore[type-arg]
-    """From a tensor's first item on. `Tensor.numpy` would forbid resizing the tensor ever after."""
+    """A tensor's memory from its first item on. `Tensor.numpy` would forbid resizing it later."""
 
     _type_, _length_ = ctypes.c_char, 2**60
     owner: torch.Tensor

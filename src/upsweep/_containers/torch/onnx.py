@@ -40,7 +40,7 @@ _SCANS: dict[str | None, tuple[Callable[..., torch.Tensor], int]] = {
 def _require_exportable(call: Call) -> None:
     if torch.jit.is_tracing():
         raise TypeError("scans need the default ONNX exporter; leave out dynamo=False")
-    if not call.rules.flattens:
+    if not (call.rules.widens and call.rules.flattens):
         raise TypeError(f"ONNX export takes only cumsum and cumprod, not {call.rules.name}")
     for option in ("reset", "segments", "out"):
         if getattr(call, option) is not None:
@@ -48,7 +48,7 @@ def _require_exportable(call: Call) -> None:
 
 
 def _checked_dtype(call: Call, x: torch.Tensor) -> torch.dtype:
-    """That of the result. A call on one item checks the options, and fixes none of the sizes."""
+    """The result's dtype. A call on one item checks the options, and fixes none of the sizes."""
     stored = memory.numpy_dtype(x.dtype)
     initial = call.initial
     if isinstance(initial, torch.Tensor):
@@ -63,7 +63,7 @@ def _checked_dtype(call: Call, x: torch.Tensor) -> torch.dtype:
 
 
 def _computed_as(dtype: torch.dtype) -> torch.dtype:
-    """Among the dtypes that ONNX Runtime scans. Integers wrap alike when they are cut back."""
+    """A dtype that ONNX Runtime scans. Integers wrap alike when they are cut back."""
     if dtype.is_complex or dtype == torch.bool:
         raise TypeError(f"ONNX has no scans of {dtype}")
     if dtype in (torch.float64, torch.int32):

@@ -82,7 +82,8 @@ def _on_device(name: str, arrays: Arrays) -> Arrays:
 
 
 def _shapes_only(name: str, arrays: Arrays) -> Arrays:
-    job, shape = _bare(name).job, _bare(name).job.shape(arrays)
+    job, window = _bare(name).job, _bare(name).window
+    shape = job.shape(arrays)
     layouts = tuple(
         Layout(s.dtype, x.shape, x.stride()) for s, x in zip(job.slots, arrays, strict=True)
     )
@@ -94,9 +95,7 @@ def _shapes_only(name: str, arrays: Arrays) -> Arrays:
             dtype=memory.torch_dtype(result.dtype),
             device=arrays[0].device,
         )
-        for sizes, result in zip(
-            job.result_shapes(shape, _bare(name).window), job.results, strict=True
-        )
+        for sizes, result in zip(job.result_shapes(shape, window), job.results, strict=True)
     ]
 
 
@@ -195,7 +194,7 @@ def _run_vectorized(bare: _Bare, arrays: Arrays) -> Arrays:
 
 
 class PyTorch(Tensors):
-    """It runs jobs where PyTorch sees them."""
+    """Runs jobs where PyTorch sees them."""
 
     def run(self, job: Job, operands: Operands) -> Arrays:
         if window := operands.window:  # under a compiler, one that a row's length has cut short

@@ -28,7 +28,7 @@ def has_memory(x: torch.Tensor) -> bool:
 
 
 def is_unwatched(x: torch.Tensor) -> bool:
-    """Whether its values may be used behind PyTorch's back, unless `all_are_watched`."""
+    """Whether a tensor's values may be used behind PyTorch's back, unless `all_are_watched`."""
     return has_memory(x) and not (x.requires_grad and torch.is_grad_enabled())
 
 
@@ -37,7 +37,7 @@ def all_are_watched() -> bool:
 
 
 class Tensors(Runner):
-    """`device` is where the NumPy arrays go that come with a call's tensors."""
+    """What the runners of tensors share. A call's NumPy arrays are sent to `device`."""
 
     def __init__(self, device: torch.device | None = None) -> None:
         self.device = device
@@ -82,7 +82,7 @@ class Tensors(Runner):
 
 
 class Gpu(Tensors, DeviceRunner):
-    """It runs jobs behind PyTorch's back, on tensors whose memory holds their values."""
+    """Runs jobs behind PyTorch's back, on tensors whose memory holds their values."""
 
     def layout(self, x: torch.Tensor) -> Layout:
         dtype = self.dtype_of(x)

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from upsweep._calls import widths
+from upsweep._calls import casts
 from upsweep._core.expr import DType
 from upsweep._export.choices import Choices
 from upsweep._export.directory import Directory
@@ -38,7 +38,7 @@ def _signature(variant: Variant) -> dict[str, Any]:
 
 def _kernels(function: WebFunction, dtypes: list[DType]) -> Iterator[tuple[str, dict[str, Any]]]:
     for (backend, compiled), dtype in itertools.product(_BACKENDS.items(), dtypes):
-        if widths.stored_on(backend, dtype) == dtype:
+        if casts.stored_on(backend, dtype) == dtype:
             variants = function.variants(dtype, backend)
             if code := compiled(function, variants):
                 signatures = {key: _signature(variant) for key, variant in variants.items()}

@@ -4,7 +4,7 @@ It does depend on which strides agree, so in these none agree by chance. Their r
 to need every pass.
 """
 
-from upsweep._codegen import lower
+from upsweep._codegen import rewrites
 from upsweep._core.job import Job
 from upsweep._core.problem import Problem
 from upsweep._core.window import Window
@@ -15,7 +15,7 @@ _OUTER, _LENGTH, _WINDOW = 2, 30_011, Window(10_007, 13, 22)
 
 def problem(job: Job, inner: int, is_window: bool) -> Problem:
     window = _WINDOW if is_window else None
-    return lower.for_shaders(contiguous(job, _OUTER, _LENGTH, inner, window))
+    return rewrites.for_shaders(contiguous(job, _OUTER, _LENGTH, inner, window))
 
 
 def has_every_pass(job: Job) -> bool:

@@ -7,8 +7,8 @@ import operator
 import numpy as np
 
 from upsweep._codegen import elementary
-from upsweep._codegen.lower import library, loops
-from upsweep._codegen.lower.exponents import opaque
+from upsweep._codegen.rewrites import library, loops
+from upsweep._codegen.rewrites.exponents import opaque
 from upsweep._core.dtypes import is_long
 from upsweep._core.expr import F32, I32, ROUGH, U32, U64, Expr, apply, const, select
 

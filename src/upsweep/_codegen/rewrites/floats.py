@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from upsweep._codegen.lower.exponents import Format, clamped, opaque
+from upsweep._codegen.rewrites.exponents import Format, clamped, opaque
 from upsweep._core.algebra import DTypes
 from upsweep._core.expr import F32, F64, I32, I64, U32, U64, DType, Expr, Exprs, const, select
 

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from upsweep._codegen.lower import rules
-from upsweep._codegen.lower.floats import Compensated, Paired, Ranged
-from upsweep._codegen.lower.integers import Words
-from upsweep._codegen.lower.parts import lowered, pruned
+from upsweep._codegen.rewrites import rules
+from upsweep._codegen.rewrites.floats import Compensated, Paired, Ranged
+from upsweep._codegen.rewrites.integers import Words
+from upsweep._codegen.rewrites.parts import lowered, pruned
 from upsweep._core.expr import (
     F32,
     F64,

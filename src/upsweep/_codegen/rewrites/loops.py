@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upsweep._codegen.lower.exponents import opaque
+from upsweep._codegen.rewrites.exponents import opaque
 from upsweep._core.dtypes import unsigned_like
 from upsweep._core.expr import (
     F32,

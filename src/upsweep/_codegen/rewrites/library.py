@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 from upsweep._codegen.elementary import polynomial, with_log_limits
-from upsweep._codegen.lower.exponents import clamped, opaque
-from upsweep._codegen.lower.floats import SINGLE
-from upsweep._codegen.lower.loops import fmod
+from upsweep._codegen.rewrites.exponents import clamped, opaque
+from upsweep._codegen.rewrites.floats import SINGLE
+from upsweep._codegen.rewrites.loops import fmod
 from upsweep._core.expr import F32, I32, U32, Expr, apply, const, select, select_all
 
 _LN2 = math.log(2)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Protocol
 
-from upsweep._codegen.lower.loops import Loop, iterate
+from upsweep._codegen.rewrites.loops import Loop, iterate
 from upsweep._core.algebra import DTypes
 from upsweep._core.expr import DType, Expr, Exprs, select_all, substitute, used, var, walk
 from upsweep._core.program import Program
