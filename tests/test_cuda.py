@@ -244,7 +244,7 @@ def jax_on_gpu(simulator, monkeypatch):
         jax.clear_caches()
         mlir.register_lowering(jax_adapter._primitive, mlir.lower_fun(rule), platform="cpu")
 
-    def placed(context, buffers, on_gpu=jax_adapter._placed):
+    def placed(context, buffers, on_gpu=jax_adapter._on_stream):
         buffers = [
             SimpleNamespace(
                 __cuda_array_interface__=np.asarray(buffer).__array_interface__,
