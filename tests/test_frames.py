@@ -353,3 +353,31 @@ def test_xarray():
 def test_refused(error, message, call):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("shape", [(0,), (4,), (2, 1, 1)])
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.Series([0.5]),
+        pd.Series([0.5], dtype="Float64"),
+        pd.DataFrame({"a": [0.5]}),
+        pd.DataFrame({"a": [0.5]}, dtype="Float64"),
+        pl.DataFrame({"a": [0.5]}),
+    ],
+)
+def test_an_array_does_not_stretch_a_table_past_its_labels(table, axis, shape):
+    for _ in range(2):
+        with pytest.raises(ValueError, match="an array beside"):
+            us.linear_recurrence(table, np.ones(shape), axis)
+
+
+def test_an_array_does_not_stretch_a_frame_past_its_index():
+    with pytest.raises(ValueError, match="4 items where it has labels for 1"):
+        us.linear_recurrence(pd.DataFrame({"a": [0.5]}, dtype="Float64"), np.ones((4, 1)), 1)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_polars_column_keeps_an_empty_name(axis):
+    assert us.cumsum(pl.DataFrame({"": [1, 2], "x": [3, 4]}), axis).columns == ["", "x"]

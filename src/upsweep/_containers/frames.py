@@ -9,7 +9,7 @@ from upsweep._calls import arrays
 from upsweep._calls.call import Call, Outcome, members, replaced
 from upsweep._containers import masked
 from upsweep._containers.columns import Library, read_block, read_matrix, wrapped
-from upsweep._containers.labels import kept_labels
+from upsweep._containers.labels import kept_labels, require_labels
 from upsweep._containers.masked import Gapped
 from upsweep._core.dtypes import Array
 from upsweep._core.forms import Shape, broadcasts_to
@@ -23,6 +23,8 @@ def _beside_a_frame(library: Library, x: Any) -> Gapped:
     """A Series is one column."""
     if isinstance(x, library.series_type):
         return read_block(library, [library.column(x)], x.name)
+    if np.ndim(x) > 2:
+        raise ValueError("an array beside a frame must have at most two dimensions")
     return masked.read(x)
 
 
@@ -38,6 +40,7 @@ def as_matrix(library: Library, call: Call, like: Any, axis: int) -> Outcome:
     rows, names = (slice(None), kept) if axis else (kept, slice(None))
 
     def wrap(values: Array, like: Any) -> Any:
+        require_labels(values.shape[1], range(like.shape[1])[names])
         needs_masks = values.dtype.kind in "biu" and missing is not None and missing.any()
         if not needs_masks and library.matrix(like) is not None:
             return library.frame(values, like, rows, names)

@@ -1,6 +1,6 @@
 """What the containers with names and labels share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 from upsweep._calls.call import Call
@@ -22,6 +22,15 @@ def kept_labels(call: Call, length: int) -> slice:
         return slice(None)
     window = as_window(call.window, call.center, valid=False)
     return slice(window.back, max(length - window.lead, 0))
+
+
+def require_labels(count: int, labels: Sized) -> None:
+    """Broadcasting may stretch an axis of one item, but not its labels."""
+    if count != len(labels):
+        raise ValueError(
+            f"an array beside the table gives it {count} items where it has labels for "
+            f"{len(labels)}; make their shapes agree"
+        )
 
 
 def refuse_extra_output(call: Call, labels: str) -> None:

@@ -12,7 +12,7 @@ from upsweep._calls import dispatch, road
 from upsweep._calls.call import NAN, Call
 from upsweep._containers import masked, tables
 from upsweep._containers.columns import end_to_end
-from upsweep._containers.labels import refuse_extra_output
+from upsweep._containers.labels import refuse_extra_output, require_labels
 from upsweep._containers.masked import Gapped
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
@@ -164,7 +164,7 @@ class Pandas:
 
     @staticmethod
     def series(column: Any, like: Any, rows: slice) -> Any:
-        index = _part(like.index, rows)
+        require_labels(len(column), index := _part(like.index, rows))
         series = pd.Series._from_mgr(like._mgr.from_array(column, index), axes=[index])
         object.__setattr__(series, "_name", like._name)
         return _with_attrs(series, like)
@@ -172,8 +172,9 @@ class Pandas:
     def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
         index, labels = _part(like.index, rows), _part(like.columns, names)
         if isinstance(columns, np.ndarray):
-            frame = pd.DataFrame(columns, index, labels, copy=False)
-        elif np.ndarray in map(type, columns):  # the quicker way would copy these into blocks
+            return _with_attrs(pd.DataFrame(columns, index, labels, copy=False), like)
+        require_labels(len(columns[0] if columns else index), index)
+        if np.ndarray in map(type, columns):  # the quicker way would copy these into blocks
             (frame := pd.DataFrame(dict(enumerate(columns)), index, copy=False)).columns = labels
         else:
             frame = pd.DataFrame._from_arrays(columns, labels, index, verify_integrity=False)

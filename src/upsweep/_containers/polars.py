@@ -107,7 +107,10 @@ class Polars:
         return column
 
     def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
-        return pl.DataFrame(list(map(pl.Series.alias, columns, like.columns[names])))
+        labels = like.columns[names]
+        if "" in labels:  # the quicker way would give that column a name
+            return pl.DataFrame(dict(zip(labels, columns, strict=True)))
+        return pl.DataFrame(list(map(pl.Series.alias, columns, labels)))
 
 
 run = functools.partial(tables.run, Polars)
