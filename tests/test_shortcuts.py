@@ -306,3 +306,10 @@ def test_where_an_offset_is_wrong_the_portable_call_is_used(field):
         print("upsweep._backends.cpu.follower" in sys.modules)
     """
     assert python(code).split() == ["True", "False"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_input_from_broadcast_arrays_gives_no_warning():
+    x, _ = np.broadcast_arrays(np.ones(3, np.float16), np.ones((2, 1, 3)))
+    for _ in range(3):
+        same(us.cumsum(x, 2), np.cumsum(x, 2))

@@ -9,6 +9,7 @@ import numpy as np
 from upsweep._backends import cpu, registry
 from upsweep._backends.cpu import recall
 from upsweep._backends.cpu.script import Script
+from upsweep._backends.cpu.structs import WRITEABLE
 from upsweep._core.problem import Layout
 from upsweep._core.symbols import Symbol, Worksheet
 from upsweep._run import problems
@@ -43,7 +44,8 @@ class _Recording:
             itself, address, *sizes = inputs
             self._arrays.append(itself)
             layout = Layout(value.dtype, (*sizes[: value.ndim],), (*sizes[value.ndim :],))
-            return self._recorder.given(layout, address, value.flags.writeable)
+            # NumPy warns when `flags.writeable` is read of a result of `broadcast_arrays`.
+            return self._recorder.given(layout, address, bool(value.flags.num & WRITEABLE))
         if type(value) in recall.INTEGERS + recall.FLOATS:
             return self.sheet.input(value)
         self._others.append(value)
