@@ -85,6 +85,8 @@ def test_a_folder_that_cannot_be_written_costs_only_time(folder):
     no_room = "from resource import *; setrlimit(RLIMIT_FSIZE, (100, 100))"
     assert compilations(folder, before=no_room, PYTHONDONTWRITEBYTECODE="1")
     assert files(folder) == [folder / "file"]
+    info = f"{no_room}; from upsweep._cli import info; print(info._cache())"
+    assert "cannot be used" in python(info, PYTHONDONTWRITEBYTECODE="1")
 
 
 def test_a_folder_that_others_can_write_is_not_read(folder):

@@ -1,5 +1,7 @@
 """`upsweep info`."""
 
+import tempfile
+
 import typer
 
 import upsweep as us
@@ -12,6 +14,8 @@ def _cache() -> str:
         return "off, as UPSWEEP_CACHE_DIR is empty"
     try:
         sizes = [size for _, size, _ in cache.entries(cache.opened(folder))]
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            trial.write(bytes(2**12))  # a full disk still makes empty files
     except OSError as error:
         return f"{folder} cannot be used ({error.strerror or error}); set UPSWEEP_CACHE_DIR"
     used, most = sum(sizes) / 2**20, cache.MOST_BYTES // 2**20
