@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from upsweep._calls import operators
 from upsweep._calls.call import Call
 from upsweep._core.expr import DType
-from upsweep._core.forms import SCALAR, Form
+from upsweep._core.forms import SCALAR, of_scalars
 from upsweep._export import samples
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ R = TypeVar("R")
 
 # It becomes part of a name in C, Rust and JavaScript. Nothing else of the user's is written out.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
-_FORMS = [SCALAR, *(Form(((),) * size, is_tuple=True) for size in range(1, 9))]
+_FORMS = [SCALAR, *(of_scalars(size, is_tuple=True) for size in range(1, 9))]
 _MISFITS = (TypeError, ValueError, IndexError)
 
 
