@@ -38,7 +38,6 @@ def show(
             HOST, make_call(np.zeros(_LENGTH, dtypes.named(dtype)), backend=backend)
         )
         arrays = tuple(map(HOST.layout, operands.arrays))
-        results = problems.result_layouts(job, arrays, operands.window)
-        (problem,) = problems.problems_of(problems.Placement(job, arrays, results, operands.window))
+        (problem,) = problems.problems_of(problems.placement_of(job, arrays, operands.window))
         source = module.source(problem, assembly)
     typer.echo(source, nl=False)

@@ -59,7 +59,7 @@ def _eagerly(*given: Any, job: Job, window: Window | None) -> Any:
 def _placement(given: Sequence[Any], job: Job, window: Window | None) -> problems.Placement:
     """The job on XLA's arrays, which are all in C order."""
     arrays = tuple(problems.packed(x.dtype, x.shape) for x in _split(given, job, window).arrays)
-    return problems.Placement(job, arrays, problems.result_layouts(job, arrays, window), window)
+    return problems.placement_of(job, arrays, window)
 
 
 def _on_cpu(*given: Any, job: Job, window: Window | None) -> Any:

@@ -47,11 +47,10 @@ class Direct(Runner):
 
     def launched(self, job: Job, operands: Operands, outs: Sequence[Any] = ()) -> Sequence[Any]:
         """The results, of which the first are `outs`. Those must be safe to write."""
-        arrays = tuple(map(self.layout, operands.arrays))
-        fresh = problems.result_layouts(job, arrays, operands.window)[len(outs) :]
-        layouts = (*map(self.layout, outs), *fresh)
-        prepared = self.prepare(Placement(job, arrays, layouts, operands.window, operands.start))
-        results = (*outs, *map(self.empty, fresh))
+        arrays, given = tuple(map(self.layout, operands.arrays)), tuple(map(self.layout, outs))
+        placement = problems.placement_of(job, arrays, operands.window, given, operands.start)
+        prepared = self.prepare(placement)
+        results = (*outs, *map(self.empty, placement.results[len(outs) :]))
         self.launch(prepared, problems.in_order(operands, results))
         return results
 

@@ -57,6 +57,14 @@ def result_layouts(job: Job, arrays: Layouts, window: Window | None) -> Layouts:
     return tuple(packed(r.dtype, s, order) for r, s in zip(job.results, shapes, strict=True))
 
 
+def placement_of(
+    job: Job, arrays: Layouts, window: Window | None, outs: Layouts = (), start: int = 0
+) -> Placement:
+    """The job on these arrays. Its first results are `outs`, and the others are to be made."""
+    fresh = result_layouts(job, arrays, window)[len(outs) :]
+    return Placement(job, arrays, (*outs, *fresh), window, start)
+
+
 def in_order(operands: Operands, results: Sequence[Any]) -> tuple[Any, ...]:
     """What a launch takes. Fields number their operands in this order."""
     return *operands.arrays, *operands.numbers, *results
