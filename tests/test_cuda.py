@@ -15,12 +15,11 @@ import numpy as np
 import pytest
 import torch
 from frameworks_table import TABLE, inputs, leaves
-from jax.interpreters import mlir
 from support import INTERVALS, close, equal, forget_plans, intervals, python, same
 from typer.testing import CliRunner
 
 import upsweep as us
-import upsweep._containers.jax as jax_adapter
+import upsweep._containers.jax.primitive as jax_adapter
 from upsweep._backends import cache
 from upsweep._backends.cuda import device, resident
 from upsweep._bench import cuda as race
@@ -242,7 +241,7 @@ def jax_on_gpu(simulator, monkeypatch):
 
     def lower_on_cpu(rule):
         jax.clear_caches()
-        mlir.register_lowering(jax_adapter._primitive, mlir.lower_fun(rule), platform="cpu")
+        jax_adapter.lower_with(rule, "cpu")
 
     def placed(context, buffers, on_gpu=jax_adapter._on_stream):
         buffers = [
@@ -255,9 +254,9 @@ def jax_on_gpu(simulator, monkeypatch):
         return on_gpu(SimpleNamespace(stream=STREAM), buffers)
 
     monkeypatch.setattr(jax_adapter, "_on_stream", placed)
-    lower_on_cpu(jax_adapter._on_gpu)
+    lower_on_cpu(jax_adapter.on_gpu)
     yield
-    lower_on_cpu(jax_adapter._on_cpu)
+    lower_on_cpu(jax_adapter.on_cpu)
 
 
 def test_jax_arrays(jax_on_gpu):

@@ -102,6 +102,8 @@ def test_the_handler_follows_the_header_that_jaxlib_ships():
         "CallFrame, rets.rets": xla._RESULTS + xla._BUFFERS,
         "CallFrame, attrs.attrs": xla._ATTRIBUTE_VALUES,
         "Buffer, data": xla._DATA,
+        "Buffer, rank": xla._RANK,
+        "Buffer, dims": xla._DIMENSIONS,
         "Scalar, value": xla._SCALAR,
         "Metadata_Extension, extension_base.type": xla._EXTENSION_TYPE,
         "Metadata_Extension, metadata": xla._METADATA,

@@ -5,20 +5,24 @@ The offsets are those of the structures in XLA's `ffi/api/c_api.h`, version 0.3,
 
 import ctypes
 import secrets
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from upsweep._backends import cache
 from upsweep._backends.cpu import launcher
 from upsweep._backends.cpu.interpreter import Imports
-from upsweep._codegen.llvm.builder import INT, POINTER, WORD, Function, Index, Module, Val
+from upsweep._codegen.llvm.builder import BIT, INT, POINTER, Cell, Function, Index, Module, Val
+from upsweep._core.forms import Shape
+
+# A call's launches, by the shapes of its buffers: those of the operands, and then the results'.
+Plans: TypeAlias = Mapping[tuple[Shape, ...], Sequence[Any]]
 
 _VERSION = (0, 3)
 _EXTENSION, _API, _ARGUMENTS, _RESULTS, _ATTRIBUTE_VALUES = 8, 16, 40, 80, 160  # of a call frame
 _COUNT, _BUFFERS = 16, 32  # of the arguments or the results
-_DATA = 24  # of a buffer
+_DATA, _RANK, _DIMENSIONS = 24, 32, 40  # of a buffer
 _SCALAR = 8  # of an attribute
 _EXTENSION_TYPE, _METADATA = 8, 24
 _METADATA_QUERY = 1
@@ -26,9 +30,9 @@ _API_VERSION, _TRAITS = 8, 32  # of the metadata
 _CREATE_ERROR = 48  # of the API
 _RESOURCE_EXHAUSTED, _FAILED_PRECONDITION = 8, 9
 
-# An executable can be saved and loaded elsewhere, where its launch's address means nothing.
+# An executable can be saved and loaded elsewhere, where the address of its plans means nothing.
 _PROCESS = secrets.randbits(63)
-_in_executables: dict[tuple[launcher.PortableLaunch, ...], np.ndarray[Any, Any]] = {}
+_in_executables: dict[tuple[Any, ...], np.ndarray[Any, Any]] = {}
 
 
 def _answer_query(fn: Function, extension: Val) -> None:
@@ -42,17 +46,35 @@ def _answer_query(fn: Function, extension: Val) -> None:
     (metadata + _TRAITS).store(fn.constant(0, INT))
 
 
+def _buffers(fn: Function, frame: Val) -> Iterator[Val]:
+    """Yields a buffer of the arguments and then one of the results, each inside its loop."""
+    for group in (_ARGUMENTS, _RESULTS):
+        with fn.loop(0, (frame + group + _COUNT).load()) as index:
+            yield ((frame + group + _BUFFERS).load(POINTER) + 8 * index).load(POINTER)
+
+
+def _next(cursor: Cell) -> Val:
+    """The address of the cursor's word, which it then leaves."""
+    cursor.set((address := cursor.get()) + 8)
+    return address
+
+
 def _operands(fn: Function, frame: Val) -> Val:
     inputs, outputs = ((frame + group + _COUNT).load() for group in (_ARGUMENTS, _RESULTS))
-    pointers = fn.emit(POINTER, f"alloca ptr, {inputs + outputs}")
-    for group, count, first in (
-        (_ARGUMENTS, inputs, pointers),
-        (_RESULTS, outputs, pointers + inputs * 8),
-    ):
-        with fn.loop(0, count * 8, 8) as offset:
-            buffer = ((frame + group + _BUFFERS).load(POINTER) + offset).load(POINTER)
-            (first + offset).store((buffer + _DATA).load(POINTER))
+    cursor = Cell(fn, pointers := fn.emit(POINTER, f"alloca ptr, {inputs + outputs}"))
+    for buffer in _buffers(fn, frame):
+        _next(cursor).store((buffer + _DATA).load(POINTER))
     return pointers
+
+
+def _fits(fn: Function, frame: Val, cursor: Cell) -> Val:
+    """Whether the buffers have the sizes at the cursor. XLA may cut one, but keeps its rank."""
+    fits = Cell(fn, fn.constant(1, BIT))
+    for buffer in _buffers(fn, frame):
+        with fn.loop(0, (buffer + _RANK).load()) as axis:
+            size = ((buffer + _DIMENSIONS).load(POINTER) + 8 * axis).load()
+            fits.set(fits.get() & size.eq(_next(cursor).load()))
+    return fits.get()
 
 
 def _attribute(frame: Val, index: int) -> Val:
@@ -84,13 +106,19 @@ def _module(imports: Imports) -> Module:
     with fn.when(_attribute(frame, 1).load(POINTER).ne(imports.address(fn, "process"))):
         message = "an executable that holds an upsweep scan runs only in the process that made it"
         fn.finish(_error(fn, frame, _FAILED_PRECONDITION, message))
-    launches, operands = _attribute(frame, 0).load(POINTER), _operands(fn, frame)
-    with fn.loop(0, launches.load(WORD)) as index:
-        words = (launches + 8 * (index + 1)).load(POINTER)
-        with fn.when(imports.call(fn, INT, "execute", words, operands, fn.word(0)).eq(0)):
-            message = "upsweep could not allocate its scratch memory"
-            fn.finish(_error(fn, frame, _RESOURCE_EXHAUSTED, message))
-    fn.finish(null)
+    cursor, operands = Cell(fn, _attribute(frame, 0).load(POINTER)), _operands(fn, frame)
+    with fn.loop(0, _next(cursor).load()):
+        fits, count = _fits(fn, frame, cursor), _next(cursor).load()
+        with fn.when(fits):
+            with fn.loop(0, count):
+                words = _next(cursor).load(POINTER)
+                with fn.when(imports.call(fn, INT, "execute", words, operands, fn.word(0)).eq(0)):
+                    message = "upsweep could not allocate its scratch memory"
+                    fn.finish(_error(fn, frame, _RESOURCE_EXHAUSTED, message))
+            fn.finish(null)
+        cursor.set(cursor.get() + 8 * count)
+    message = "XLA gave an upsweep scan buffers of shapes that it was not planned for"
+    fn.finish(_error(fn, frame, _FAILED_PRECONDITION, message))
     return module
 
 
@@ -101,8 +129,12 @@ def handler() -> Any:
     return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(code.address("handler"))
 
 
-def attributes(launches: Sequence[Any]) -> dict[str, np.int64]:
+def attributes(plans: Plans) -> dict[str, np.int64]:
     """What the handler takes. An executable may hold them for ever, so the launches are kept."""
-    words = np.array([len(launches), *(launch.for_native_call() for launch in launches)], np.int64)
-    kept = _in_executables.setdefault(tuple(launches), words)
-    return {"launch": np.int64(kept.ctypes.data), "process": np.int64(_PROCESS)}
+    words = [len(plans)]
+    for shapes, launches in plans.items():
+        words += [size for shape in shapes for size in shape]
+        words += [len(launches), *(launch.for_native_call() for launch in launches)]
+    key = tuple((shapes, tuple(launches)) for shapes, launches in plans.items())
+    kept = _in_executables.setdefault(key, np.array(words, np.int64))
+    return {"plans": np.int64(kept.ctypes.data), "process": np.int64(_PROCESS)}
