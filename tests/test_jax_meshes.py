@@ -180,6 +180,15 @@ def test_eager_gradients_of_a_sharded_array_beside_one_on_no_mesh(types):
     all_close(found, unsharded("recurrence"))
 
 
+def test_a_reduced_operand_gets_an_unreduced_gradient():
+    gradient, (x, y) = jax.grad(lambda *xs: CALLS["recurrence"](*xs).sum()), grids()
+    with jax.set_mesh(mesh := square(EXPLICIT)):
+        found = jax.jit(gradient)(jax.device_put(x[0, 0], P(reduced={"i"})), placed(y, mesh, "i"))
+        assert jax.typeof(found).sharding.spec.unreduced == {"i"}
+        found = jax.reshard(found, P())
+    all_close(found, gradient(x[0, 0], y))
+
+
 def test_rows_that_the_devices_do_not_divide():
     def cut(x):
         x = lax.with_sharding_constraint(x, P("i", None, "j"))

@@ -16,6 +16,7 @@ from jax_meshes import AUTO, EXPLICIT, all_close, placed, square
 import upsweep as us
 
 RESET = np.arange(5) == 3
+QUICKLY = {"xla_backend_optimization_level": 0}  # compiling takes nearly all of the time
 
 
 @pytest.fixture(autouse=True)
@@ -150,7 +151,7 @@ def check(name, *transformations):
         functions = map(transformation, functions)
     if explicit in transformations:
         w, x = placed(w, square(EXPLICIT), "j"), placed(x, square(EXPLICIT), "i", None, "j")
-    all_close(*(jax.jit(function)(w, x) for function in functions))
+    all_close(*(jax.jit(function, compiler_options=QUICKLY)(w, x) for function in functions))
 
 
 def named(value):
@@ -167,9 +168,9 @@ def test_alone(name, only):
     check(name, only)
 
 
+# `check` puts `jit` outside each case, and one mesh does not go inside another.
 PAIRS = [
-    *itertools.product(LOCAL, LOCAL),
-    *itertools.product(LOCAL, MESHES),
+    *itertools.product(LOCAL[1:], LOCAL + MESHES),
     *itertools.product(MESHES, LOCAL),
 ]
 

@@ -32,7 +32,7 @@ def _row_spec(job: Job, types: Sequence[Any]) -> list[Any]:
     spec: list[Any] = [None] * len(shape)
     for x in types:
         for axis in row_axes(job, shape):
-            entry = x.sharding.spec[axis] if x.shape[axis] == shape[axis] else None
+            entry = x.sharding.spec.partitions[axis] if x.shape[axis] == shape[axis] else None
             names = entry if isinstance(entry, tuple) else (entry,)
             if entry is not None and spec[axis] is None and taken.isdisjoint(names):
                 spec[axis] = entry
@@ -69,9 +69,9 @@ def result_types(*types: Any, job: Job, window: Window | None) -> list[Any]:
 
 
 def _resharded(x: Any, spec: Any) -> Any:
-    """An array on no mesh is left so: outside `jit` nothing could say which devices to use."""
+    """The array with this spec, unless it is on no mesh: outside `jit` it could not join one."""
     sharding = jax.typeof(x).sharding
-    wanted = PartitionSpec(*spec, *[None] * (x.ndim - len(spec)))
+    wanted = spec.update(partitions=(*spec.partitions, *[None] * (x.ndim - len(spec))))
     if sharding.mesh.empty or sharding.spec == wanted:
         return x
     return jax.reshard(x, NamedSharding(sharding.mesh, wanted))
@@ -79,12 +79,12 @@ def _resharded(x: Any, spec: Any) -> Any:
 
 def whole(x: Any) -> Any:
     """The array, gathered if its type shards it."""
-    return _resharded(x, ())
+    return _resharded(x, PartitionSpec())
 
 
 def gradient_for(primal: Any, gradient: Any) -> Any:
-    """The gradient, sharded as the type of its primal is."""
-    return _resharded(gradient, primal.sharding.spec)
+    """The gradient, sharded as JAX expects for a primal of this type."""
+    return _resharded(gradient, primal.to_ct_aval().sharding.spec)
 
 
 def alike(job: Job, arrays: Sequence[Any]) -> Sequence[Any]:

@@ -2,8 +2,9 @@
 
 XLA cuts a custom call only along its first axes, and all of its buffers alike. So where there are
 devices to cut it among, the call's buffers have the rows' axes first. Their layouts keep the order
-in memory, so nothing is moved. XLA chooses the cut after lowering, so the call carries a plan for
-each shape that a shard can have, and the handler takes the one that fits its buffers.
+in memory, so operands are not moved; XLA copies a result once, unless the job's axis is its last.
+XLA chooses the cut after lowering, so the call carries a plan for each shape that a shard can have,
+and the handler takes the one that fits its buffers.
 """
 
 import math
