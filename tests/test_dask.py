@@ -136,6 +136,49 @@ def test_a_sum_never_decreases(columns, rng):
         assert (np.diff(sums, axis=0) >= 0).all()
 
 
+def test_equal_items_are_flat_across_chunks(rng):
+    x = np.repeat([101.37, 1.6e308, -0.1], 200)
+    holed = np.where((rng.random(600) < 0.3) & (np.arange(600) % 5 > 0), np.nan, x)
+    lazy, options = da.from_array(holed, ((1, 2, 97, 0, *[20] * 25),)), {"segments": x}
+    for mean in (
+        us.cummean(lazy, skipna=True, **options),
+        us.ewma(lazy, span=12, **options),
+        us.ewma(lazy, span=12, adjust=False, **options),
+        us.rolling_mean(lazy, 130, min_periods=1, **options),
+        us.rolling_mean(lazy, 130, min_periods=1, center=True, **options),
+    ):
+        same(mean.compute(), x)
+    assert not us.cumvar(lazy, ddof=0, skipna=True, **options).compute().any()
+    assert not us.rolling_var(lazy, 130, ddof=0, min_periods=1, **options).compute().any()
+    equal(
+        us.rolling_mean(da.full(600, 101.37, chunks=20), 130, valid=True).compute(), [101.37] * 471
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"center": True}, {"valid": True}])
+def test_the_graph_of_a_long_window_grows_as_the_chunks_do(options):
+    def edges(count):
+        rolled = us.rolling_mean(da.ones(count * 100, chunks=100), count * 50, **options)
+        return sum(map(len, rolled.dask.get_all_dependencies().values()))
+
+    assert edges(400) < 4.2 * edges(100)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_long_windows_over_chunks_of_any_sizes(seed):
+    rng = np.random.default_rng(seed)
+    sizes = tuple(rng.choice([0, 1, 2, 3, 5, 30], 30).tolist())
+    pair, x = intervals((sum(sizes),), 0), rng.integers(0, 99, sum(sizes))
+    window = int(rng.integers(8, sum(sizes)))
+    for valid in (False, True):
+        lazy = tuple(da.from_array(member, (sizes,)) for member in pair)
+        rolled = us.rolling(INTERVALS, lazy, window, valid=valid)
+        same(dask.compute(*rolled), us.rolling(INTERVALS, pair, window, valid=valid))
+    options = {"min_periods": 1, "center": True, "reset": x < 2}
+    rolled = us.rolling_sum(da.from_array(x, (sizes,)), window, **options)
+    same(rolled.compute(), us.rolling_sum(x, window, **options))
+
+
 def test_the_carry_is_wide():
     x = np.float32([2**24, *[1] * 29])
     same(us.cumsum(da.from_array(x, 1)).compute(), np.cumsum(x, dtype=float).astype("f4"))

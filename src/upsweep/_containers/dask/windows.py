@@ -76,7 +76,7 @@ def _rolled(
 
 
 class _Side(NamedTuple):
-    """What lies on one side of a chunk, nearest first."""
+    """What lies on one side of a chunk, in the order of the row."""
 
     totals: list[Any]
     edges: list[Any]
@@ -84,32 +84,64 @@ class _Side(NamedTuple):
     reach: int  # of a window, counted in those items
 
 
-def _side(
-    graph: Graph, others: Sequence[Chunk], reach: int, reached: range, covered: range
-) -> _Side:
-    totals: list[Any] = []
-    edges: list[Any] = []
-    items = summarised = 0
-    for other in others:
-        operands = graph.operands(other)
-        start, stop = max(other.start, reached.start), min(other.stop, reached.stop)
-        if other.start in covered and other.stop - 1 in covered and not edges:
-            totals.append(graph.on_job("total", other.place, total, operands))
-            summarised += stop - start
+class _Totals:
+    """The tasks that sum up runs of whole chunks, where neither end of a run ever moves back.
+
+    A run is a suffix of the chunks before a pivot and a prefix of those from it on, as a window is,
+    so that each chunk takes part in at most two joins.
+    """
+
+    def __init__(self, graph: Graph, row: Sequence[Chunk], name: str) -> None:
+        self._graph, self._row, self._name = graph, row, name
+        self._suffixes: dict[int, Any] = {}
+        self._prefix: Any = None
+        self._stop = 0
+
+    def _own(self, index: int) -> Any:
+        chunk = self._row[index]
+        return self._graph.on_job("total", chunk.place, total, self._graph.operands(chunk))
+
+    def _joined(self, name: str, index: int, earlier: Any, later: Any) -> Any:
+        if earlier is None or later is None:
+            return later if earlier is None else earlier
+        graph, place = self._graph, self._row[index].place
+        return graph.on_job(f"{name}-{self._name}", place, joined, graph.numbers, earlier, later)
+
+    def of(self, run: range) -> list[Any]:
+        """At most two states, in order."""
+        if not run:
+            return []
+        if run.start in self._suffixes:
+            for i in range(self._stop, run.stop):
+                self._prefix = self._joined("prefix", i, self._prefix, self._own(i))
         else:
+            self._suffixes, self._prefix = {}, None
+            for i in reversed(run):
+                later = self._suffixes.get(i + 1)
+                self._suffixes[i] = self._joined("suffix", i, self._own(i), later)
+        self._stop = run.stop
+        return [x for x in (self._suffixes[run.start], self._prefix) if x is not None]
+
+    def side(self, whole: range, partial: range, reached: range, reach: int) -> _Side:
+        """The side on which the chunks `whole` lie in every window, and those `partial` in some."""
+        graph, row, edges, items = self._graph, self._row, [], 0
+        for other in map(row.__getitem__, partial):
+            start, stop = max(other.start, reached.start), min(other.stop, reached.stop)
             bounds = start - other.start, stop - other.start
-            edges.append(
-                graph.task("edge", (*other.place, *bounds), _edge, operands, graph.axis, *bounds)
-            )
+            arguments = graph.operands(other), graph.axis, *bounds
+            edges.append(graph.task("edge", (*other.place, *bounds), _edge, *arguments))
             items += stop - start
-    return _Side(totals, edges, items + bool(totals), reach - summarised + bool(totals))
+        if not whole:
+            return _Side([], edges, items, reach)
+        summarised = row[whole[-1]].stop - row[whole[0]].start
+        return _Side(self.of(whole), edges, items + 1, reach - summarised + 1)
 
 
 def _add_chunk(graph: Graph, chunk: Chunk, outputs: int, before: _Side, after: _Side) -> None:
-    parts = [*before.edges[::-1], *[_SUMMARY] * bool(before.totals), _OWN]
+    parts = [*before.edges, *[_SUMMARY] * bool(before.totals), _OWN]
     parts += [*[_SUMMARY] * bool(after.totals), *after.edges]
     first, end = before.items, before.items + chunk.stop - chunk.start
-    sides = {first - 1: before.totals[::-1], end: after.totals}
+    sides = {first - 1: before.totals, end: after.totals}
     totals = {position: List(*states) for position, states in sides.items() if states}
     stretch = _Stretch(
         graph.axis, graph.runs_along, before.reach, after.reach, first, outputs, [*totals]
@@ -120,15 +152,19 @@ def _add_chunk(graph: Graph, chunk: Chunk, outputs: int, before: _Side, after: _
 
 def add_row(graph: Graph, row: list[Chunk]) -> None:
     assert graph.window is not None
-    back, lead, starts = graph.window.back, graph.window.lead, [chunk.start for chunk in row]
+    back, lead = graph.window.back, graph.window.lead
+    starts, stops = [chunk.start for chunk in row], [chunk.stop for chunk in row]
+    behind, ahead = _Totals(graph, row, "behind"), _Totals(graph, row, "ahead")
     for i, chunk in enumerate(row):
         start, stop = chunk.start, min(chunk.stop, graph.outputs)
         if stop <= start:
             break
         reached = range(max(start - back, 0), stop + lead)  # by any of the chunk's windows
-        covered = range(stop - 1 - back, start + lead + 1)  # by every one
-        earlier = row[bisect.bisect(starts, reached.start) - 1 : i]
-        later = row[i + 1 : bisect.bisect_left(starts, reached.stop)]
-        before = _side(graph, earlier[::-1], back, reached, covered)
-        after = _side(graph, later, lead, reached, covered)
+        first = bisect.bisect(starts, reached.start) - 1
+        last = bisect.bisect_left(starts, reached.stop)
+        # The chunks from `low` to `high` lie within every one of them.
+        low = min(bisect.bisect_left(starts, stop - 1 - back), i)
+        high = max(bisect.bisect(stops, start + lead + 1), i + 1)
+        before = behind.side(range(low, i), range(first, low), reached, back)
+        after = ahead.side(range(i + 1, high), range(high, last), reached, lead)
         _add_chunk(graph, chunk, stop - start, before, after)
