@@ -113,7 +113,7 @@ def of_statistic(call: Call, dtype: DType, size: int, narrow: bool) -> Call:
         return call._replace(op=statistic.exact, numbers=(fewest,))
     # The web's GPUs count positions only to 2**31, and blanks need them.
     if least == size and not call.has_resets and not narrow:
-        return call._replace(op=statistic.full, numbers=(statistic.weight(size, *call.numbers),))
+        return call._replace(op=statistic.full, numbers=statistic.numbers(size, *call.numbers))
     counted = statistic.counted(dtypes.native(dtype) if dtype.kind in "mM" else F64)
     return call._replace(op=counted, numbers=(fewest, *call.numbers))
 

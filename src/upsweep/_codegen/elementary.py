@@ -171,7 +171,7 @@ _ROUGH_EXPANSIONS = {"exp": _rough_exp, "log1p": _rough_log1p}
 
 
 def expanded(node: Expr) -> Expr:
-    if node.detail is ROUGH:
+    if node.detail == ROUGH:
         return _ROUGH_EXPANSIONS[node.op](*node.args)
     return _EXPANSIONS[node.op](*node.args) if node.op in _EXPANSIONS else node
 

@@ -48,6 +48,14 @@ def states(job: Job) -> Job:
     return replace(body(job), program=program, results=job.results[len(job.outputs) :])
 
 
+@_cached
+def unamended(job: Job) -> Job:
+    """The job to differentiate in this one's place."""
+    if not programs.amendments(job.program):
+        return job
+    return replace(job, program=programs.pruned(programs.unamended(job.program)))
+
+
 def with_program(job: Job, program: Program) -> Job:
     """The job with one more array for each input that `program` has added to its own."""
     added = map(Slot, program.inputs[len(job.program.inputs) :])

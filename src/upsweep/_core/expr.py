@@ -27,6 +27,11 @@ U32, U64 = np.dtype(np.uint32), np.dtype(np.uint64)
 ROUGH = "rough"
 # The detail of a `div` by a count that is the same at every position.
 BY_COUNT = "by count"
+# The detail of a `div` that gives a mean, and so is finite wherever its dividend is.
+OF_MEAN = "of mean"
+# The detail of a `select`, in `project`, whose first choice is its second without the rounding, and
+# so has the second's derivative.
+AMENDED = "amended"
 
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne", "is_multiple"})
 _interned: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
@@ -151,13 +156,13 @@ def apply(op: str, *operands: ExprLike) -> Expr:
     return Expr(op, BOOL if op in _COMPARISONS else args[0].dtype, args)
 
 
-def select(condition: Expr, chosen: ExprLike, otherwise: ExprLike) -> Expr:
+def select(condition: Expr, chosen: ExprLike, otherwise: ExprLike, detail: Any = None) -> Expr:
     a, b = _unify((chosen, otherwise))
-    return a if a is b else Expr("select", a.dtype, (condition, a, b))
+    return a if a is b else Expr("select", a.dtype, (condition, a, b), detail)
 
 
-def select_all(condition: Expr, chosen: Exprs, otherwise: Exprs) -> Exprs:
-    return tuple(select(condition, a, b) for a, b in zip(chosen, otherwise, strict=True))
+def select_all(condition: Expr, chosen: Exprs, otherwise: Exprs, detail: Any = None) -> Exprs:
+    return tuple(select(condition, a, b, detail) for a, b in zip(chosen, otherwise, strict=True))
 
 
 def walk(roots: Iterable[Expr]) -> list[Expr]:

@@ -40,7 +40,8 @@ class Traits:
     skipping: Operator | None = None  # stands in for it where NaN is to be skipped
     rough: bool = False  # for float32 and narrower, its `exp` and `log1p` may be `ROUGH`
     sums: bool = False  # it adds, so -0.0 changes no state
-    by_count: bool = False  # its `project` divides only `BY_COUNT`
+    quotients: str | None = None  # the detail of its every `div`: `BY_COUNT` or `OF_MEAN`
+    settles: bool = False  # as `Program.settles`
     positional: bool = False  # `lift` also takes the item's position
     blanks: bool = False  # a window that reaches past its row gives NaN
 

@@ -1,21 +1,25 @@
 """A scan as back ends see it: expressions over the scalars in memory, and nothing else."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from upsweep._core.expr import (
+    AMENDED,
     BOOL,
     U8,
     DType,
     Expr,
     Exprs,
     const,
+    rewrite,
     select_all,
     substitute,
     used,
     var,
     variables,
+    walk,
 )
 
 CACHE_SIZE = 512  # of each cache of programs, and of what is made from them
@@ -51,6 +55,7 @@ class Program:
     guard: Guard | None = None
     exclusive: bool = False  # project the state before each item, not the one after
     blank: Exprs | None = None  # constants to store for a window that reaches past its row
+    settles: bool = False  # a state that is not `AMENDED` stays so, whatever is joined to it
 
     @property
     def state(self) -> tuple[DType, ...]:
@@ -104,6 +109,7 @@ def segmented(program: Program, reset: Expr, identity: Exprs | None) -> Program:
         combine=combine,
         project=project,
         opening=program.opening and (*program.opening, const(False, BOOL)),
+        settles=False,
     )
 
 
@@ -146,3 +152,47 @@ def unless_partial(program: Program, is_whole: Expr) -> Program:
     return replace(
         program, project=select_all(is_whole, program.project, program.blank), blank=None
     )
+
+
+@functools.lru_cache(CACHE_SIZE)
+def needed_parts(program: Program) -> list[int]:
+    """The parts of the state on which anything that is stored depends."""
+    live = set(used((*program.project, *program.closing), "left"))
+    updates = (program.step, program.combine or program.step)
+    while True:
+        roots = [update[i] for update in updates for i in live]
+        if not (more := {*used(roots, "left"), *used(roots, "right")} - live):
+            return sorted(live)
+        live |= more
+
+
+def pruned(program: Program) -> Program:
+    """The program with only its `needed_parts`."""
+    kept = needed_parts(program)
+    places = {old: new for new, old in enumerate(kept)}
+    left, right = (
+        tuple(var(role, places.get(i, 0), dtype) for i, dtype in enumerate(program.state))
+        for role in ("left", "right")
+    )
+
+    def renamed(roots: Exprs) -> Exprs:
+        return substitute(roots, {"left": left, "right": right})
+
+    return replace(
+        replace(program, project=()).mapped(
+            lambda state: state and renamed(tuple(state[i] for i in kept))
+        ),
+        project=renamed(program.project),
+        closing=renamed(program.closing),
+    )
+
+
+def amendments(program: Program) -> Exprs:
+    """The conditions on a state under which its output is `AMENDED`."""
+    return tuple(x.args[0] for x in walk(program.project) if x.detail == AMENDED)
+
+
+def unamended(program: Program) -> Program:
+    """The program that makes no `AMENDED` choice."""
+    plain = rewrite(program.project, lambda x: x.args[2] if x.detail == AMENDED else x)
+    return replace(program, project=plain, settles=False)

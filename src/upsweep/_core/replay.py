@@ -98,7 +98,7 @@ class Replayer:
             (condition,) = values.convert(self._typed(operands[0]), BOOL).parts
             dtype = common_dtype(operands[1:])
             a, b = (self.convert(term, dtype).parts for term in operands[1:])
-            return Value(dtype, select_all(condition, a, b))
+            return Value(dtype, select_all(condition, a, b, detail))
         if name.startswith("logical_"):
             operands = [values.convert(self._typed(term), BOOL) for term in operands]
         if name in COMPARISONS and all(default_dtype(term).kind in "iu" for term in operands):

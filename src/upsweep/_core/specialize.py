@@ -12,7 +12,6 @@ from upsweep._core import dtypes, gaps, values
 from upsweep._core.algebra import Algebra, DTypes
 from upsweep._core.expr import (
     BOOL,
-    BY_COUNT,
     F64,
     ROUGH,
     U8,
@@ -170,11 +169,11 @@ def _with_traits(program: Program, algebra: Algebra, cast: DTypes, outs: DTypes)
         program = replace(program, guard=traits.guard(*sides))
     if traits.rough and cast[0].itemsize <= 4:
         program = _with_detail(program, ROUGH, "exp", "log1p")
-    if traits.by_count:
-        program = _with_detail(program, BY_COUNT, "div")
+    if traits.quotients:
+        program = _with_detail(program, traits.quotients, "div")
     if traits.blanks:
         program = replace(program, blank=values.store(_nan(outs[0]), outs[0]))
-    return program
+    return replace(program, settles=traits.settles)
 
 
 def _with_arguments(program: Program, algebra: Algebra) -> Program:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._core import builtin, dtypes
+from upsweep._core import builtin, dtypes, means
 from upsweep._core.builtin import (
     REAL,
     Builtin,
@@ -20,6 +20,7 @@ from upsweep._core.builtin import (
     variance,
     where_all,
 )
+from upsweep._core.expr import BY_COUNT
 from upsweep._core.operator import Function, Operator, Traits
 from upsweep._core.trace import Parameter
 
@@ -62,45 +63,8 @@ def spread(name: str, finish: Function = _as_it_is) -> Builtin:
     return Builtin(name, merge_moments, REAL, (0, 0, 0), lift=lift_moments, project=project)
 
 
-def _adjusted_ewma(decay: Any) -> Builtin:
-    """A state is (decay to the last value, decay since, weighted sum, weight).
-
-    The sum and the weight stand still during a gap, so their ratio survives a gap of any length.
-    """
-
-    def lift(x: Any) -> Any:
-        return where_all(np.isfinite(x), (decay, 1.0, x, 1.0), (1.0, decay, 0.0, 0.0))
-
-    def combine(p: Any, q: Any) -> Any:
-        fade = p[1] * q[0]
-        joined = p[0] * fade, q[1], p[2] * fade + q[2], p[3] * fade + q[3]
-        return where_all(q[3] == 0, (p[0], p[1] * q[1], p[2], p[3]), joined)
-
-    return Builtin("ewma", combine, REAL, lift=lift, project=lambda state: state[2] / state[3])
-
-
-def _recursive_ewma(decay: Any, alpha: Any) -> Builtin:
-    """A state is (first value, decay to it, gain, offset, decay since the last value).
-
-    The mean at the last value is gain * (the mean at the first) + offset. A value's weight depends
-    on the gap before it, so the first one waits until that is known.
-    """
-
-    def lift(x: Any) -> Any:
-        return where_all(np.isfinite(x), (x, decay, 1.0, 0.0, 1.0), (np.nan, 1.0, 1.0, 0.0, decay))
-
-    def combine(p: Any, q: Any) -> Any:
-        fade = p[4] * q[1]
-        scale = q[2] / (fade + alpha)
-        joined = p[0], p[1], scale * fade * p[2], scale * (fade * p[3] + alpha * q[0]) + q[3], q[4]
-        joined_or_later = where_all(np.isnan(p[0]), (q[0], fade, *q[2:]), joined)
-        return where_all(np.isnan(q[0]), (*p[:4], p[4] * q[4]), joined_or_later)
-
-    return Builtin("ewma", combine, REAL, lift=lift, project=lambda s: s[2] * s[0] + s[3])
-
-
 # Both take `1 - alpha` and `alpha`.
-adjusted_ewma, recursive_ewma = _adjusted_ewma(_FIRST), _recursive_ewma(_FIRST, _SECOND)
+adjusted_ewma, recursive_ewma = means.adjusted_ewma(_FIRST), means.recursive_ewma(_FIRST, _SECOND)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,9 +73,9 @@ class Statistic:
 
     # For a dtype that can be missing. It takes the fewest values of a window, and `ddof`.
     counted: Callable[[np.dtype[Any]], Operator]
-    # For windows that must be full, where NaN may simply spread. It takes what `weight` gives.
+    # For windows that must be full, where NaN may simply spread. It takes what `numbers` gives.
     full: Operator
-    weight: Callable[..., Any] = _as_it_is  # of the window's size, and any `ddof`
+    numbers: Callable[..., tuple[Any, ...]] = lambda size: ()  # from the size, and any `ddof`
     exact: Operator | None = None  # for integers, where no window can be short of values
     fewest: int = 0  # the values that a window needs, whatever `min_periods` is
 
@@ -143,22 +107,22 @@ def _full(name: str, combine: Function, traits: Traits, **maps: Function) -> Bui
     return Builtin(name, combine, replace(traits, blanks=True), **maps)
 
 
-def _counted_sum(name: str, traits: Traits, result: Function) -> Callable[..., Operator]:
+def window_sum(name: str) -> Statistic:
     def lift(x: Any, dtype: Any) -> Any:
         return (np.where(np.isnan(x), 0, x),)
 
-    return _counted(name, traits, lambda p, q: (p[0] + q[0], p[1] + q[1]), lift, result)
-
-
-def window_sum(name: str) -> Statistic:
-    counted = _counted_sum(name, _SUMMED, lambda state: state[1])
+    counted = _counted(name, _SUMMED, lambda p, q: (p[0] + q[0], p[1] + q[1]), lift, lambda s: s[1])
     return Statistic(counted, _full(name, np.add, _SUMMED), exact=builtin.add)
 
 
 def window_mean(name: str) -> Statistic:
-    counted = _counted_sum(name, REAL, lambda state: state[1] / state[0])
-    full = _full(name, np.add, replace(REAL, by_count=True), project=lambda total: total / _FIRST)
-    return Statistic(counted, full)
+    def lift(x: Any, dtype: Any) -> Any:
+        return means.lift_even(x, np.where(np.isnan(x), 0, x))
+
+    counted = _counted(name, means.EVEN, means.merge_even, lift, means.even_mean)
+    traits = replace(means.EVEN, quotients=BY_COUNT)
+    full = _full(name, traits=traits, **means.of_full_windows(_FIRST, _SECOND))
+    return Statistic(counted, full, means.shrinking)
 
 
 def window_extreme(name: str, exact: Operator, beats: np.ufunc) -> Statistic:
@@ -182,4 +146,4 @@ def window_spread(name: str, finish: Function = _as_it_is) -> Statistic:
     full = _full(
         name, merge_some_moments, REAL, lift=lift_moments, project=lambda s: finish(s[2] * _FIRST)
     )
-    return Statistic(counted, full, lambda size, ddof: 1 / (size - ddof) if size > ddof else np.nan)
+    return Statistic(counted, full, lambda n, ddof: (1 / (n - ddof) if n > ddof else np.nan,))

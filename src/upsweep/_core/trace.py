@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from upsweep._core.arithmetic import UFUNCS
+from upsweep._core.expr import AMENDED
 from upsweep._core.symbols import example_of
 
 Step = tuple[Any, ...]
@@ -203,6 +204,11 @@ class Traced(Traceable):
 
     def __repr__(self) -> str:
         return "<traced scalar>"
+
+
+def amended(condition: Traced, exact: Traced, plain: Traced) -> Any:
+    """`np.where`, for a built-in operator that makes an `AMENDED` choice."""
+    return condition.call("where", condition, exact, plain, detail=AMENDED)
 
 
 def run(function: Callable[..., Any], tracer: Tracer, arguments: Sequence[Any]) -> Any:

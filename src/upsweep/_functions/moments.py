@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from upsweep._calls.call import Call, Rules
 from upsweep._calls.checks import as_real
-from upsweep._core import builtin, statistics
+from upsweep._core import means, statistics
 from upsweep._functions.entry import public
 
 _CUMARGMAX, _ARGMAX = Rules("cumargmax"), statistics.position("cumargmax", np.greater)
@@ -79,7 +79,7 @@ def cummean(
     >>> us.cummean([2, 4, 9])
     array([2., 3., 5.])
     """
-    return Call(_CUMMEAN, builtin.mean, **locals())
+    return Call(_CUMMEAN, means.running, **locals())
 
 
 @public

@@ -37,7 +37,8 @@ def arrays_needed(job: Job, wanted: Mask, has_64_bits: bool) -> Mask:
         return (False,) * len(wanted)
     if job.windowed or job.finals:
         return (True,) * len(wanted)
-    states, _, taken = adjoint(chunks.body(job), wanted, given, has_64_bits, (False,) * len(wanted))
+    body = chunks.body(chunks.unamended(job))
+    states, _, taken = adjoint(body, wanted, given, has_64_bits, (False,) * len(wanted))
     seeds = _read_by_prologue(job)
     return tuple(states is not None or i in taken or seeds[i] for i in range(len(wanted)))
 
@@ -53,6 +54,7 @@ def pullback(
     given, arrays = tuple(x is not None for x in cotangents), operands.arrays
     if not any(given) or not any(wanted):
         return [None] * len(arrays)
+    job = chunks.unamended(job)
     if job.finals or job.prologue:
         return _through_parts(framework, job, operands, wanted, cotangents)
     if job.windowed:

@@ -22,8 +22,8 @@ from upsweep._gradients.drafts import (
 @functools.lru_cache(CACHE_SIZE)
 def tangent_job(job: Job, active: Mask) -> Job:
     """Takes the operands and then the tangents of the `active`; gives those of inexact results."""
-    job, draft = replace(original := job, program=blank_at_nan(job.program)), Draft(job)
-    program = job.program
+    original, program = job, blank_at_nan(chunks.unamended(job).program)
+    job, draft = replace(job, program=program), Draft(job)
     tangents: dict[Expr, Expr] = {}
     for slot, group, is_active in zip(job.slots, operand_variables(job), active, strict=True):
         if is_active:

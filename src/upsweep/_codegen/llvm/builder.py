@@ -107,6 +107,10 @@ class Val:
             return self
         return self.fn.emit(Type(self.type.scalar), f"extractelement {self}, i32 {index}")
 
+    def any(self) -> Val:
+        """Whether any lane of a mask is set."""
+        return self.convert("bitcast", Type(f"i{self.type.lanes}")).ne(0)
+
     def shuffle(self, other: Val, picks: Sequence[int]) -> Val:
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
         result = Type(self.type.scalar, len(picks))

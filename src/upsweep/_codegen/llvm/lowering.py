@@ -7,7 +7,7 @@ import numpy as np
 from upsweep._codegen.elementary import expand
 from upsweep._codegen.llvm.builder import WORD, Cell, Function, Module, Type, Val, joined
 from upsweep._core.dtypes import unsigned_like
-from upsweep._core.expr import BY_COUNT, F32, DType, Expr, Exprs, Role, walk
+from upsweep._core.expr import BY_COUNT, F32, F64, DType, Expr, Exprs, Role, select, var, walk
 
 Values = dict[int, Val]  # the parts of a state, or the inputs of an item, that are needed
 Bindings = Mapping[Role, Values]
@@ -36,6 +36,10 @@ _INTRINSICS = {
     "byteswap": "bswap",
     **{name: name for name in ("sqrt", "copysign", "floor", "ceil", "trunc", "rint")},
 }
+
+_LARGEST = float(np.finfo(F64).max)
+_CAPPED = select(var("item", 0, F64) < _LARGEST, var("item", 0, F64), _LARGEST)
+_FINITE = select(_CAPPED > -_LARGEST, _CAPPED, -_LARGEST)
 
 
 def type_of(dtype: DType, lanes: int = 1) -> Type:
@@ -97,9 +101,10 @@ def _quotient(total: Val, count: Val) -> Val:
         return fn.call(kind, f"llvm.fma.{kind.suffix}", a, b, c)
 
     near = fn.emit(kind, f"fmul {total}, {reciprocal.ref}")
+    # The product may overflow where the quotient does not, and inf has no remainder.
+    (near,) = lower(fn, kind.lanes, (_FINITE,), {"item": {0: near}})
     excess = fused(near, count, fn.emit(kind, f"fneg {total}"))
-    is_finite = fn.emit(Type("i1", kind.lanes), f"fcmp ord {excess}, {excess.ref}")
-    return is_finite.choose(fused(fn.emit(kind, f"fneg {excess}"), reciprocal, near), near)
+    return fused(fn.emit(kind, f"fneg {excess}"), reciprocal, near)
 
 
 def _literal(node: Expr) -> int | str:

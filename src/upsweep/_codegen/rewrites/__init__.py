@@ -7,7 +7,7 @@ from dataclasses import replace
 from upsweep._codegen.rewrites import rules
 from upsweep._codegen.rewrites.floats import Compensated, Paired, Ranged
 from upsweep._codegen.rewrites.integers import Words
-from upsweep._codegen.rewrites.parts import lowered, pruned
+from upsweep._codegen.rewrites.parts import lowered
 from upsweep._core.expr import (
     F32,
     F64,
@@ -23,7 +23,7 @@ from upsweep._core.expr import (
     var,
 )
 from upsweep._core.problem import POSITIONS, Field, Problem
-from upsweep._core.program import CACHE_SIZE, Program, unless_partial, with_inputs
+from upsweep._core.program import CACHE_SIZE, Program, pruned, unless_partial, with_inputs
 
 
 def _rewritten(program: Program, rule: Callable[[Expr], Expr]) -> Program:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from upsweep._codegen.rewrites.loops import Loop, iterate
 from upsweep._core.algebra import DTypes
-from upsweep._core.expr import DType, Expr, Exprs, select_all, substitute, used, var, walk
+from upsweep._core.expr import DType, Expr, Exprs, select_all, var, walk
 from upsweep._core.program import Program
 
 
@@ -75,32 +75,4 @@ def lowered(program: Program, representation: Representation) -> Program:
         project=lowering.stored(program.project),
         closing=lowering.stored(program.closing),
         guard=None,
-    )
-
-
-def pruned(program: Program) -> Program:
-    """Without the parts of the state on which nothing that is stored depends."""
-    live = set(used((*program.project, *program.closing), "left"))
-    updates = (program.step, program.combine or program.step)
-    while True:
-        roots = [update[i] for update in updates for i in live]
-        if not (more := {*used(roots, "left"), *used(roots, "right")} - live):
-            break
-        live |= more
-    kept = sorted(live)
-    places = {old: new for new, old in enumerate(kept)}
-    left, right = (
-        tuple(var(role, places.get(i, 0), dtype) for i, dtype in enumerate(program.state))
-        for role in ("left", "right")
-    )
-
-    def renamed(roots: Exprs) -> Exprs:
-        return substitute(roots, {"left": left, "right": right})
-
-    return replace(
-        replace(program, project=()).mapped(
-            lambda state: state and renamed(tuple(state[i] for i in kept))
-        ),
-        project=renamed(program.project),
-        closing=renamed(program.closing),
     )

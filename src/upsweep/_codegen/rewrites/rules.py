@@ -8,9 +8,9 @@ import numpy as np
 
 from upsweep._codegen import elementary
 from upsweep._codegen.rewrites import library, loops
-from upsweep._codegen.rewrites.exponents import opaque
+from upsweep._codegen.rewrites.exponents import clamped, opaque
 from upsweep._core.dtypes import is_long
-from upsweep._core.expr import F32, I32, ROUGH, U32, U64, Expr, apply, const, select
+from upsweep._core.expr import F32, I32, OF_MEAN, ROUGH, U32, U64, Expr, apply, const, select
 
 _HALVES = ("from_float16", "to_float16", "from_bfloat16", "to_bfloat16")
 _WRAPPING = ("add", "sub", "mul", "neg", "shl")
@@ -42,7 +42,7 @@ def portable(node: Expr) -> Expr:
 
 
 def for_cuda(node: Expr) -> Expr:
-    if node.op == "is_multiple" or node.detail is ROUGH:
+    if node.op == "is_multiple" or node.detail == ROUGH:
         return elementary.expanded(node)
     if node.op in _WRAPPING and node.dtype.kind in "iu":  # a signed overflow is undefined in C++
         unsigned = U64 if is_long(node.dtype) else U32
@@ -55,6 +55,11 @@ def for_shaders(node: Expr) -> Expr:
     op, args = node.op, node.args
     if op == "is_multiple":
         return apply("rem", *(x.cast(I32) for x in args)).eq(0)
+    if node.detail == OF_MEAN:  # a shader's division may be a few ulps too high, and overflow
+        quotient = apply(op, *args)
+        return select(
+            abs(args[0]) < math.inf, clamped(quotient, float(np.finfo(F32).max)), quotient
+        )
     if op in ("quot", "rem") and is_long(node.dtype):
         return loops.long_division(*args)[op == "rem"]
     return library.FUNCTIONS[op](*args) if op in library.FUNCTIONS else node

@@ -4,10 +4,10 @@ The blocks at the ends, and those of a row that has too few, go one at a time.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from upsweep._codegen.llvm import columns, inorder, traffic
-from upsweep._codegen.llvm.builder import Val
+from upsweep._codegen.llvm.builder import WORD, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Values
@@ -15,7 +15,7 @@ from upsweep._codegen.llvm.states import Record, Registers, Series, record_bytes
 from upsweep._codegen.llvm.strands import BLOCK, LANES, Strand
 from upsweep._codegen.llvm.windows import steps
 from upsweep._codegen.llvm.windows.steps import state_parts
-from upsweep._core.program import Program
+from upsweep._core.program import Program, amendments, unamended
 
 SECTION = 128
 
@@ -38,31 +38,31 @@ def _alone(program: Program, cursor: Cursor) -> Values:
     return steps.lifted(program, cursor, *steps.items(program, cursor))
 
 
+class _Tile(NamedTuple):
+    """A block for each lane, with every window inside the row."""
+
+    row: Cursor  # at the first output
+    outputs: Cursor
+    pivots: Cursor
+    starts: Cursor  # of each block's first window
+
+
 class _InnerBlocks:
-    """A block for each lane, from output `first` on, with every window inside the row.
+    """The passes over a tile, from the `suffix` that all the windows of each block share.
 
     The suffixes of a long block would not stay in the cache. It is cut into sections, a first pass
     keeps one suffix for each, and the others are found again just before they are used.
     """
 
-    def __init__(self, kernel: Kernel, row: Cursor, first: Val) -> None:
-        fn, sizes, program = self.fn, self.sizes, self.program = (
-            kernel.fn,
-            kernel.sizes,
-            kernel.program,
-        )
+    def __init__(self, kernel: Kernel, program: Program, tile: _Tile, suffix: Values) -> None:
+        fn, parts = kernel.fn, state_parts(program)
+        self.fn, self.sizes, self.program = fn, kernel.sizes, program
         self.sliding, self.short = (kernel.spec.schedule == name for name in ("sliding", "short"))
-        self.row = row.at(first)
-        self.outputs = self.row.folded(LANES, 1 if self.sliding else sizes.block)
-        self.pivots = self.outputs.at(sizes.lead)
-        self.starts = self.pivots.at(-sizes.window + 1)
-        parts = state_parts(program)
+        self.row, self.outputs, self.pivots, self.starts = tile
         self.suffixes = Record(kernel.scratch["suffixes"], parts)
         self.checkpoints = Record(kernel.scratch["checkpoints"], parts)
         self.prefix = Registers(fn, zeros(fn, parts, LANES))
-        self.suffix = Registers(fn, _alone(program, self.pivots.at(-1)))
-        with fn.loop(2, sizes.window - (0 if self.sliding else sizes.block)) as back:
-            self._prepend(*steps.items(program, self.pivots.at(-back)))
+        self.suffix = Registers(fn, {i: suffix[i] for i in parts})
 
     def _prepend(self, item: Values) -> None:
         self.suffix.set(steps.prepended(self.program, self.starts, item, self.suffix.get()))
@@ -137,6 +137,27 @@ class _InnerBlocks:
             outputs.write(results)
 
 
+def _inner_blocks(kernel: Kernel, row: Cursor) -> None:
+    """Where the items that a block's windows share rule out any amendment, none is looked for."""
+    fn, sizes, program = kernel.fn, kernel.sizes, kernel.program
+    sliding = kernel.spec.schedule == "sliding"
+    outputs = row.folded(LANES, 1 if sliding else sizes.block)
+    pivots = outputs.at(sizes.lead)
+    tile = _Tile(row, outputs, pivots, pivots.at(-sizes.window + 1))
+    suffix = Registers(fn, _alone(program, pivots.at(-1)))
+    with fn.loop(2, sizes.window - (0 if sliding else sizes.block)) as back:
+        (item,) = steps.items(program, pivots.at(-back))
+        suffix.set(steps.prepended(program, pivots, item, suffix.get()))
+    if sliding or not program.settles:
+        _InnerBlocks(kernel, program, tile, suffix.get()).run()
+        return
+    (pivot,) = steps.items(program, pivots)
+    shared = inorder.stepped(program, pivots, suffix.get(), pivot, None)
+    (amends,) = pivots.compute(amendments(program), {"left": shared})
+    for case in fn.cases(amends.any().convert("zext", WORD), 2):
+        _InnerBlocks(kernel, program if case else unamended(program), tile, suffix.get()).run()
+
+
 def _lone_block(kernel: Kernel, row: Cursor, block: steps.Block) -> None:
     """Both passes are scalar chains, so they share a loop and hide each other's latency.
 
@@ -192,7 +213,7 @@ def _along_row(kernel: Kernel, piece: Val, row: Cursor) -> None:
     first = low + piece * sizes.tiles * LANES
     with fn.loop(first, (first + sizes.tiles * LANES).at_most(high), LANES) as block:
         # The last tile overlaps the one before, and writes the same values there again.
-        _InnerBlocks(kernel, row, block.at_most(high - LANES) * sizes.block).run()
+        _inner_blocks(kernel, row.at(block.at_most(high - LANES) * sizes.block))
     # The last pieces are the other blocks, one each.
     edge = piece - sizes.pieces + (sizes.outputs - 1) // sizes.block + 1 - (high - low)
     with fn.when(edge >= 0):

@@ -10,11 +10,11 @@ from upsweep._codegen.llvm.kernel import Kernel, Sizes
 from upsweep._codegen.llvm.lowering import Values
 from upsweep._codegen.llvm.states import Parts, parts_of
 from upsweep._core.expr import substitute
-from upsweep._core.program import Program
+from upsweep._core.program import Program, needed_parts
 
 
 def state_parts(program: Program) -> Parts:
-    return parts_of(program.state, range(len(program.state)))
+    return parts_of(program.state, needed_parts(program))
 
 
 def prepended(program: Program, cursor: Cursor, item: Values, suffix: Values) -> Values:
