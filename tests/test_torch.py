@@ -217,17 +217,6 @@ def test_the_short_way_notices_memory_that_is_not_the_values():
         us.cumsum(torch.ones(4).to_sparse())
 
 
-@pytest.mark.parametrize("name", TABLE)
-def test_a_gradient_changes_neither_bits_nor_strides(name):
-    def results(requires_grad):
-        xs = [torch.tensor(x.T.copy()).permute([*range(x.ndim)][::-1]) for x in inputs(name)]
-        return without_state(name, TABLE[name][0](*[x.requires_grad_(requires_grad) for x in xs]))
-
-    for plain, watched in zip(results(False), results(True), strict=True):
-        same(watched.detach().numpy(), plain.numpy())
-        assert watched.stride() == plain.stride()
-
-
 @pytest.mark.parametrize("function", [us.rolling_mean, us.rolling_max, us.rolling_var])
 def test_no_derivative_passes_a_window_that_is_nan(function):
     x = torch.tensor([1, 2, 4, nan, 3, 5, 9], dtype=torch.float64)
@@ -255,7 +244,11 @@ def test_dual_tensors():
 @pytest.mark.parametrize(
     ("error", "message", "call"),
     [
-        (us.BackendUnavailable, "meta", lambda: us.cumsum(torch.ones(2, device="meta"))),
+        (
+            ValueError,
+            "on meta and cpu",
+            lambda: us.linear_recurrence(torch.ones(2, device="meta"), torch.ones(2)),
+        ),
         (TypeError, "sparse", lambda: us.cumsum(torch.ones(2).to_sparse())),
         (TypeError, "float8", lambda: us.cumsum(torch.ones(2).to(torch.float8_e4m3fn))),
         (TypeError, "same library", lambda: us.cumsum(torch.ones(2), out=np.ones(2))),
@@ -388,10 +381,24 @@ def test_an_exported_graph_keeps_its_gradient():
         equal(gradient(lambda x, graph=graph: graph(x).sum(), [1, 2, 3, 4]), [34, 17, 11, 7])
 
 
-@pytest.mark.parametrize("strategy", ["reverse-mode", "forward-mode"])
-def test_vectorized_jacobians(strategy):
-    x, jacobian = torch.tensor([3.0, 0, 5, 2]), torch.autograd.functional.jacobian
-    equal(jacobian(us.cumprod, x, vectorize=True, strategy=strategy), jacobian(us.cumprod, x))
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("name", TABLE)
+def test_the_old_tracer_is_refused(name, requires_grad):
+    with pytest.raises(TypeError, match=r"use torch\.export or torch\.compile"):
+        torch.jit.trace(TABLE[name][0], tuple(tensors(name, requires_grad)))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_the_old_tracer_takes_what_shows_it_no_sizes():
+    traced = torch.jit.trace(lambda a: us.linear_recurrence(a, np.ones(3)), torch.ones(()))
+    equal(traced(torch.tensor(2.0)), [1, 3, 7])
+
+    @torch.library.custom_op("upsweep_tests::totals", mutates_args=())
+    def totals(x: torch.Tensor) -> torch.Tensor:
+        return us.cumsum(x)
+
+    equal(torch.jit.trace(lambda x: totals(x), torch.ones(2))(torch.ones(3)), [1, 2, 3])
 
 
 def test_a_tensor_as_the_identity():

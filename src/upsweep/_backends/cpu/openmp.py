@@ -5,6 +5,7 @@ a core. So where the two take turns, its threads are used instead.
 """
 
 import ctypes
+import os
 import sys
 from pathlib import Path
 
@@ -16,10 +17,17 @@ _FUNCTIONS = ("GOMP_parallel", "omp_get_max_threads", "omp_get_thread_num")
 _FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
 
 
+def _may_borrow() -> bool:
+    setting = os.environ.get("UPSWEEP_BORROW_THREADS", "").strip() or "1"
+    if setting not in ("0", "1"):
+        raise ValueError(f"UPSWEEP_BORROW_THREADS must be 0 or 1, not {setting!r}")
+    return setting == "1"
+
+
 def adopt(pool_address: int, library: str) -> None:
     """Use the OpenMP that `library` links, if it has one that is safe to enter."""
     status = Path("/proc/self/stat")
-    if sys.platform != "linux" or not status.exists():
+    if not _may_borrow() or sys.platform != "linux" or not status.exists():
         return
     # GNU OpenMP hangs in a forked child if its parent had used it.
     flags = int(status.read_text().rpartition(")")[2].split()[6])

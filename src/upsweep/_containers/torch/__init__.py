@@ -20,6 +20,7 @@ from upsweep._containers.torch.tensors import (
     is_being_recorded,
     is_unwatched,
     is_wrapped,
+    never_compiled,
 )
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, U64
@@ -64,6 +65,7 @@ def enter(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any
     return dispatch.run(make_call(*args, **kwargs)).returned
 
 
+@never_compiled
 def run(call: Call) -> Outcome:
     if isinstance(call.dtype, torch.dtype):
         call = call._replace(dtype=memory.numpy_dtype(call.dtype))
@@ -78,8 +80,8 @@ def run(call: Call) -> Outcome:
     outs = () if call.out is None else members(call.out)
     for out in outs:
         RUNNER.require_output(out)
-    if any(map(memory.is_on_gpu, tensors)):
-        outcome = _on_gpu(call, tensors, hidden)
+    if not all(map(memory.is_on_host, tensors)):
+        outcome = _on_device(call, tensors, hidden)
     elif hidden and all(map(memory.is_literal, outs)):
         outcome = _on_host(call, tensors)
     else:
@@ -89,12 +91,15 @@ def run(call: Call) -> Outcome:
     return outcome
 
 
-def _on_gpu(call: Call, tensors: list[torch.Tensor], hidden: bool) -> Outcome:
-    device = next(filter(memory.is_on_gpu, tensors)).device
+def _on_device(call: Call, tensors: list[torch.Tensor], hidden: bool) -> Outcome:
+    """The outcome on a GPU, or on the meta device, whose tensors have no values."""
+    first = next(x for x in tensors if not memory.is_on_host(x))
+    device = first.device
     for x in tensors:
         if x.device != device and (x.ndim or not x.is_cpu):
             raise ValueError(f"the tensors are on {device} and {x.device}; move them to one device")
-    if hidden and all(x.device == device and memory.is_literal(x) for x in tensors):
+    resident = (x.device == device and memory.is_literal(x) for x in tensors)
+    if hidden and not first.is_meta and all(resident):
         outcome: Outcome = shortcuts.on_device(Gpu(device), road.run, call)
         return outcome
     moved = call.mapped(torch.Tensor, lambda name, x: x if name == "out" else x.to(device))

@@ -1,10 +1,12 @@
 """Calls under `torch.compile`. Each enters the graph whole, with its function as a name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from upsweep._calls import dispatch
 from upsweep._calls.call import Call, replaced
@@ -21,11 +23,26 @@ def _run(make_call: Callable[..., Call], args: Any, kwargs: Any) -> Any:
     return dispatch.run(make_call(*args, **kwargs)).returned
 
 
+@contextmanager
+def _at_dual_level(level: int) -> Iterator[None]:
+    """A graph enters `dual_level` only in C++, and the adapter reads the level from Python."""
+    before = forward_ad._current_level
+    if level <= before:
+        yield
+        return
+    forward_ad._current_level = level
+    try:
+        yield
+    finally:
+        forward_ad._current_level = before
+
+
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _in_graph(name: str, key: str | None, args: Any, kwargs: Any) -> Any:
+def _in_graph(name: str, key: str | None, dual_level: int, args: Any, kwargs: Any) -> Any:
     args = _concrete(args) if key is None else (BY_KEY[key], *_concrete(args))
     keywords = {keyword: _concrete(value) for keyword, value in kwargs.items()}
-    return _run(dispatch.FUNCTIONS[name], args, keywords)
+    with _at_dual_level(dual_level):
+        return _run(dispatch.FUNCTIONS[name], args, keywords)
 
 
 _outside_graph = torch.compiler.disable(_run)
@@ -43,5 +60,5 @@ def enter(make_call: Callable[..., Call], args: Any, kwargs: Any) -> Any:
     if args and isinstance(args[0], Operator):
         key, rest = args[0]._key, args[1:]
     if name in _PUBLIC and all(_can_be_in_a_graph(x) for x in (*rest, *kwargs.values())):
-        return _in_graph(name, key, rest, kwargs)
+        return _in_graph(name, key, forward_ad._current_level, rest, kwargs)
     return _outside_graph(make_call, args, kwargs)

@@ -36,10 +36,14 @@ def is_on_gpu(x: torch.Tensor) -> bool:
     return bool(x.is_cuda)
 
 
+def is_on_host(x: torch.Tensor) -> bool:
+    return not (is_on_gpu(x) or x.is_meta)
+
+
 def require_supported(x: torch.Tensor) -> None:
     if x.layout is not torch.strided or x.is_nested:
         raise TypeError("a sparse or nested tensor cannot be scanned; pass a dense one")
-    if not x.is_cpu and not is_on_gpu(x):
+    if not (x.is_cpu or is_on_gpu(x) or x.is_meta):
         raise BackendUnavailable(f"no back end serves tensors on {x.device}; move them with .cpu()")
 
 

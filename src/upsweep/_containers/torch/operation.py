@@ -9,6 +9,8 @@ from itertools import compress
 from typing import Any
 
 import torch
+from torch._functorch import pyfunctorch
+from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
 from upsweep._backends.cpu import launcher
@@ -20,18 +22,24 @@ from upsweep._containers.torch.tensors import (
     has_memory,
     is_being_recorded,
     is_unwatched,
+    never_compiled,
 )
+from upsweep._containers.torch.vectorized import Batches, is_vectorized
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout
 from upsweep._core.window import Window
+from upsweep._gradients.drafts import Mask
 from upsweep._gradients.pullback import Unread, arrays_needed, pullback, spread
 from upsweep._gradients.tangent import tangent_job
 from upsweep._run import problems
 from upsweep._run.host import HOST
 
 Arrays = Sequence[torch.Tensor]
+
+# A bad setting raises here, before the operation is defined, which can be done only once.
+launcher.share_threads_with(torch._C.__file__)
 
 
 class _Bare:
@@ -40,6 +48,9 @@ class _Bare:
     def __init__(self, job: Job, operands: Operands) -> None:
         self.job, self._operands = job, operands.with_arrays(())
         self.window = operands.window
+
+    def __repr__(self) -> str:
+        return "job"  # `torch.jit.trace` compares two traces as text, so this has no address
 
     def operands(self, arrays: Sequence[Any]) -> Operands:
         return self._operands.with_arrays(arrays)
@@ -61,28 +72,7 @@ _named: dict[str, _Bare] = {}
 _PROCESS, _serials = secrets.token_hex(8), itertools.count()
 
 
-def _run(job: Job, operands: Operands) -> tuple[torch.Tensor, ...]:
-    if memory.is_on_gpu(first := operands.arrays[0]):
-        literal = operands.with_arrays(map(memory.literal, operands.arrays))
-        return tuple(Gpu(first.device).run(job, literal))
-    views = operands.with_arrays(map(memory.view, operands.arrays))
-    return tuple(map(memory.tensor, HOST.run(job, views)))
-
-
-def _bare(name: str) -> _Bare:
-    if name not in _named:
-        raise RuntimeError(
-            "a graph that holds an upsweep scan runs only in the process that made it"
-        )
-    return _named[name]
-
-
-def _on_device(name: str, arrays: Arrays) -> Arrays:
-    return list(_run(_bare(name).job, _bare(name).operands(arrays)))
-
-
-def _shapes_only(name: str, arrays: Arrays) -> Arrays:
-    job, window = _bare(name).job, _bare(name).window
+def _empty_results(job: Job, arrays: Arrays, window: Window | None) -> Arrays:
     shape = job.shape(arrays)
     layouts = tuple(
         Layout(s.dtype, x.shape, x.stride()) for s, x in zip(job.slots, arrays, strict=True)
@@ -99,10 +89,60 @@ def _shapes_only(name: str, arrays: Arrays) -> Arrays:
     ]
 
 
+def _run(job: Job, operands: Operands) -> tuple[torch.Tensor, ...]:
+    if (first := operands.arrays[0]).is_meta:
+        return tuple(_empty_results(job, operands.arrays, operands.window))
+    if memory.is_on_gpu(first):
+        literal = operands.with_arrays(map(memory.literal, operands.arrays))
+        return tuple(Gpu(first.device).run(job, literal))
+    views = operands.with_arrays(map(memory.view, operands.arrays))
+    return tuple(map(memory.tensor, HOST.run(job, views)))
+
+
+def _bare(name: str) -> _Bare:
+    if name not in _named:
+        raise RuntimeError(
+            "a graph that holds an upsweep scan runs only in the process that made it"
+        )
+    return _named[name]
+
+
+@never_compiled
+def _on_device(name: str, arrays: Arrays) -> Arrays:
+    return list(_run(_bare(name).job, _bare(name).operands(arrays)))
+
+
+def _shapes_only(name: str, arrays: Arrays) -> Arrays:
+    return _empty_results(_bare(name).job, arrays, _bare(name).window)
+
+
+@never_compiled
+def _transformed(name: str, arrays: Arrays) -> Arrays:
+    """A graph calls the operation itself, and may be transformed as any function is."""
+    return list(_bare(name).run(arrays))
+
+
+@never_compiled
+def _under_torch_func(name: str, arrays: Arrays) -> Arrays:
+    innermost = pyfunctorch.retrieve_current_functorch_interpreter()
+    if innermost.key() != torch._C._functorch.TransformType.Functionalize:
+        return _transformed(name, arrays)
+    # `functionalize` takes no autograd function, and the operation has no mutation to remove.
+    functional = FunctorchFunctionalizeAPI(innermost)
+    unwrapped = functional.unwrap_tensors(arrays)
+    with functional.redispatch_to_next():
+        results = torch.ops.upsweep.run(name, unwrapped)
+    return list(functional.wrap_tensors(results))
+
+
+def _has_tangent(x: torch.Tensor) -> bool:
+    return forward_ad._is_fwd_grad_enabled() and forward_ad.unpack_dual(x).tangent is not None
+
+
+@never_compiled
 def _with_autograd(name: str, arrays: Arrays) -> Arrays:
-    """For an exported graph, which calls the operation itself."""
-    if torch.is_grad_enabled() and any(x.requires_grad for x in arrays):
-        return list(_bare(name).run(arrays))
+    if any(RUNNER.needs_gradient(x) or _has_tangent(x) for x in arrays):
+        return _transformed(name, arrays)
     with torch._C._AutoDispatchBelowAutograd():
         return list(torch.ops.upsweep.run(name, arrays))
 
@@ -112,6 +152,8 @@ _library.define("run(str job, Tensor[] operands) -> Tensor[]")
 _library.impl("run", _on_device, "CPU")
 _library.impl("run", _on_device, "CUDA")
 _library.impl("run", _with_autograd, "Autograd")
+_library.impl("run", _transformed, "Batched")
+_library.impl("run", _under_torch_func, "FuncTorchDynamicLayerFrontMode")
 torch.library.register_fake("upsweep::run", _shapes_only, lib=_library)
 
 
@@ -158,10 +200,14 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         return bare.run([x[None] if axis is None else x.movedim(axis, 0) for x, axis in pairs]), 0
 
     @staticmethod
+    @never_compiled
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
         saved = zip(spread(ctx.kept, ctx.saved_tensors), ctx.shapes, strict=True)
         operands = ctx.bare.operands([Unread(shape) if x is None else x for x, shape in saved])
-        return None, *pullback(RUNNER, ctx.bare.job, operands, ctx.needs_input_grad[1:], cotangents)
+        arguments = ctx.bare.job, operands, ctx.needs_input_grad[1:], cotangents
+        if vectorized := [x for x in cotangents if x is not None and is_vectorized(x)]:
+            return None, *_Vectorized(Batches(vectorized)).pullback(*arguments)
+        return None, *pullback(RUNNER, *arguments)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: torch.Tensor | None) -> tuple[Any, ...]:
@@ -181,34 +227,50 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
 _Differentiable.forward.__signature__ = inspect.signature(_Differentiable.forward)  # type: ignore[attr-defined]
 
 
-def _run_vectorized(bare: _Bare, arrays: Arrays) -> Arrays:
-    """`torch.autograd.functional` and `is_grads_batched` use an older `vmap` of their own."""
-    torch._C._vmapmode_increment_nesting()
-    level = torch._C._vmapmode_decrement_nesting()
-    try:
-        torch._C._vmapmode_decrement_nesting()
-        results = bare.run([torch._remove_batch_dim(x, level, 1, 0) for x in arrays])
-    finally:
-        torch._C._vmapmode_increment_nesting()
-    return [torch._add_batch_dim(result, 0, level) for result in results]
-
-
 class PyTorch(Tensors):
     """Runs jobs where PyTorch sees them."""
 
     def run(self, job: Job, operands: Operands) -> Arrays:
         if window := operands.window:  # under a compiler, one that a row's length has cut short
             operands = operands._replace(window=Window._make(map(int, window)))
-        if any(map(torch._C._functorch.is_legacy_batchedtensor, arrays := operands.arrays)):
-            return _run_vectorized(_Bare(job, operands), arrays)
-        if all(map(is_unwatched, arrays)) and not all_are_watched():
+        if all(map(is_unwatched, arrays := operands.arrays)) and not all_are_watched():
             return _run(job, operands)
+        if any(map(is_vectorized, arrays)):
+            return self.deliver(job, operands, ())
         results: Arrays = _Differentiable.apply(_Bare(job, operands), *arrays)
         return results
+
+    def deliver(self, job: Job, operands: Operands, outs: Arrays) -> Arrays:
+        if not any(map(is_vectorized, operands.arrays)):
+            return super().deliver(job, operands, outs)
+        batches = Batches([*operands.arrays, *outs])
+        exposed = operands.with_arrays(map(batches.exposed, operands.arrays))
+        results = super().deliver(job, exposed, list(map(batches.exposed, outs)))
+        return list(map(batches.hidden, results))
 
     def sum_to(self, x: torch.Tensor, shape: Shape, dtype: DType) -> torch.Tensor:
         return x.sum_to_size(shape).to(memory.torch_dtype(dtype))
 
 
+class _Vectorized(PyTorch):
+    """Runs a pullback with its batches exposed, as the older `vmap` cannot take a whole slice."""
+
+    def __init__(self, batches: Batches) -> None:
+        super().__init__()
+        self._batches, self._rank = batches, len(batches.sizes)
+
+    def sum_to(self, x: torch.Tensor, shape: Shape, dtype: DType) -> torch.Tensor:
+        return super().sum_to(x, (*x.shape[: self._rank], *shape[self._rank :]), dtype)
+
+    def _exposed(self, x: torch.Tensor | Unread | None) -> Any:
+        if isinstance(x, Unread):
+            return Unread((1,) * self._rank + x.shape)
+        return None if x is None else self._batches.exposed(x)
+
+    def pullback(self, job: Job, operands: Operands, wanted: Mask, cotangents: Any) -> list[Any]:
+        operands = operands.with_arrays(map(self._exposed, operands.arrays))
+        found = pullback(self, job, operands, wanted, list(map(self._exposed, cotangents)))
+        return [None if x is None else self._batches.hidden(x) for x in found]
+
+
 RUNNER = PyTorch()
-launcher.share_threads_with(torch._C.__file__)

@@ -1,12 +1,14 @@
 """What is watching a tensor, and the runners' rules for tensors."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch.autograd import forward_ad
 
 from upsweep._containers.torch import memory
+from upsweep._containers.torch.vectorized import is_vectorized
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, U64, DType
 from upsweep._core.forms import Shape
@@ -17,6 +19,19 @@ from upsweep._run.runner import Runner
 is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 _count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def never_compiled(function: F) -> F:
+    """Keep `torch.compile` out of this function and all that it calls, at no cost to a call.
+
+    Where that gives up on a function, it still compiles those beneath it, and ours hold addresses.
+    """
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
 
 def is_being_recorded() -> bool:
     return bool(_count_modes() or _is_tracing())
@@ -24,7 +39,7 @@ def is_being_recorded() -> bool:
 
 def has_memory(x: torch.Tensor) -> bool:
     plain = type(x) is torch.Tensor or type(x) is torch.nn.Parameter
-    return plain and not is_wrapped(x)
+    return plain and not is_wrapped(x) and not is_vectorized(x)
 
 
 def is_unwatched(x: torch.Tensor) -> bool:
@@ -55,20 +70,27 @@ class Tensors(Runner):
         return memory.numpy_dtype(x.dtype)
 
     def shape_of(self, x: torch.Tensor) -> Shape:
+        if _is_tracing() and x.ndim:  # that tracer gives each size as a tensor
+            raise TypeError(
+                "torch.jit.trace cannot record a scan; use torch.export or torch.compile"
+            )
         return tuple([n if type(n) is int or n.node.hint is None else n.node.hint for n in x.shape])
 
     def values_of(self, x: torch.Tensor) -> Array | None:
         memory.require_supported(x)
-        at_hand = has_memory(x) and not is_being_recorded() and not memory.is_on_gpu(x)
+        at_hand = has_memory(x) and not is_being_recorded() and memory.is_on_host(x)
         return memory.view(x) if at_hand else None
 
     def needs_gradient(self, x: torch.Tensor) -> bool:
         return bool(x.requires_grad and torch.is_grad_enabled())
 
     def constant(self, x: Array) -> torch.Tensor:
-        exact = np.array(x, np.float32 if x.dtype.kind == "V" else None, order="C")
+        """A copy that keeps the array's order and its broadcast axes, which results follow."""
+        distinct = x[tuple([slice(None) if stride else slice(1) for stride in x.strides])]
+        exact = np.array(distinct, np.float32 if x.dtype.kind == "V" else None, order="K")
         made = torch.tensor(exact, dtype=memory.torch_dtype(x.dtype), device="cpu")
-        return made.to(self.device, non_blocking=True) if self.device else made
+        made = made.to(self.device, non_blocking=True) if self.device else made
+        return made if exact.shape == x.shape else made.expand(x.shape)
 
     def result_dtype(self, dtype: DType, widened_from: DType | None = None) -> DType:
         return I64 if dtype == U64 and widened_from is not None and widened_from != U64 else dtype
