@@ -310,6 +310,6 @@ def test_the_compiler_leaves_the_library_alone_where_it_gives_up():
     torch.compiler.reset()
     compiled = []
     with torch._dynamo.convert_frame.register_bytecode_hook(lambda code, _: compiled.append(code)):
-        gradient = func.grad(torch.compile(lambda x: us.cumsum(x).sum(), backend="eager"))
+        gradient = func.grad(torch.compile(lambda x: us.cumsum(x).sum(), backend="aot_eager"))
         assert gradient(torch.ones(3)).tolist() == [3, 2, 1]
     assert not [code for code in compiled if "/upsweep/" in code.co_filename]
