@@ -148,7 +148,6 @@ CASES = {
     **{case.__name__: case for case in (exclusive, centred_windows, recurrence, weighted_mean)},
     **{case.__name__: case for case in (moments, own_operator, steps, streamed, positions)},
 }
-WINDOWS = [name for name in CASES if name.startswith("rolling") or name == "centred_windows"]
 
 
 def loss(y):
@@ -214,11 +213,8 @@ def pytorch_can(outer, inner):
 
 
 def suits(case, pair):
-    if case == "logcumsumexp":  # PyTorch's own has wrong second derivatives at a zero cotangent
-        return not {"vmap", "checkpoint", "compile"}.isdisjoint(pair)
-    if case not in WINDOWS and case != "streamed":
-        return True
-    return set(pair) != {"vectorized", "compile"} and not set(pair) <= FORWARD  # known faults
+    """PyTorch's own logcumsumexp has wrong second derivatives at a cotangent of zero."""
+    return case != "logcumsumexp" or not {"vmap", "checkpoint", "compile"}.isdisjoint(pair)
 
 
 def dealt():
@@ -254,25 +250,9 @@ def test_alone(case, name):
     require_agreement(*functions, [name], random.Random(f"{case} {name}"))
 
 
-def known_fault(*values, raises, reason):
-    return pytest.param(*values, marks=pytest.mark.xfail(raises=raises, reason=reason, strict=True))
-
-
 @pytest.mark.parametrize(
     ("outer", "inner", "case"),
-    [
-        *dealt(),
-        known_fault(
-            "jvp",
-            "jacfwd",
-            "rolling_sum",
-            raises=ZeroDivisionError,
-            reason="a window with no state",
-        ),
-        known_fault(
-            "vectorized", "compile", "rolling_sum", raises=RuntimeError, reason="a whole slice"
-        ),
-    ],
+    [*dealt(), ("jvp", "jacfwd", "rolling_sum"), ("vectorized", "compile", "rolling_sum")],
 )
 def test_in_pairs(outer, inner, case):
     draw = random.Random(f"{outer} {inner} {case}")

@@ -176,7 +176,9 @@ class Framework(Protocol):
 
 def shifted(framework: Framework, x: Any, axis: int, offset: int, length: int) -> Any:
     """`y[i] = x[i - offset]` along `axis`, for `length` positions, and zero where there is none."""
-    piece = x[on_axis(axis % x.ndim, slice(max(-offset, 0), max(length - offset, 0)))]
+    kept = on_axis(axis % x.ndim, slice(max(-offset, 0), max(length - offset, 0)))
+    # PyTorch's older vmap cannot take a whole slice.
+    piece = x if offset >= 0 and length - offset >= x.shape[axis] else x[kept]
     before = min(max(offset, 0), length)
     after = length - before - piece.shape[axis]
     return framework.pad(piece, axis % x.ndim, before, after) if before or after else piece

@@ -28,7 +28,8 @@ def _blocks(problem: Problem) -> Sizes:
 
 
 def _cut_strips(problem: Problem, sizes: Sizes) -> Sizes:
-    width, record = problem.batch[-1], record_bytes(state_parts(problem.program))
+    # A derivative that is zero throughout has no state.
+    width, record = problem.batch[-1], max(record_bytes(state_parts(problem.program)), 1)
     widest = either(work.lanes_are_nearer(problem), _WIDEST_STRIP, 2 * LANES)
     span = least(greatest(_SUFFIX_BYTES // (sizes.block * record), 1) * LANES, widest)
     span = either(width < LANES, width, least(span, round_up(width, LANES)))
