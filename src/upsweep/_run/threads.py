@@ -2,6 +2,8 @@
 
 import os
 
+from upsweep._run import cores
+
 _count: int | None = None
 
 
@@ -14,14 +16,14 @@ def _default() -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if outermost.isdecimal() and int(outermost) > 0:
         return int(outermost)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cores.usable()
 
 
 def get_num_threads() -> int:
     """The most threads that one call uses.
 
     Until `set_num_threads` is called it is `UPSWEEP_NUM_THREADS`, else `OMP_NUM_THREADS`, else the
-    number of cores that this process may use.
+    number of cores that this process may use, within its CPU quota.
     """
     global _count
     if _count is None:

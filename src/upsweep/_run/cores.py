@@ -1,0 +1,36 @@
+"""How many cores this process may use: those that it can run on, up to its CPU quota."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from upsweep._core.counts import ceil_div
+
+ROOT = Path("/")
+# For each version of Linux's control groups: the controller, and the files of (quota, period).
+_QUOTA_FILES = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
+
+
+def _quotas() -> Iterator[int]:
+    """In whole cores, for this process's group and each above it. A container sees only the top."""
+    for line in (ROOT / "proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        group = PurePosixPath(path.lstrip("/"))
+        for controller in _QUOTA_FILES.keys() & controllers.split(","):
+            for level in (group, *group.parents):
+                folder = ROOT / "sys/fs/cgroup" / controller / level
+                with contextlib.suppress(OSError):
+                    texts = ((folder / name).read_text() for name in _QUOTA_FILES[controller])
+                    quota, period = " ".join(texts).split()
+                    if quota.isdecimal():  # no limit is "max" or -1
+                        yield ceil_div(int(quota), int(period))
+
+
+def usable() -> int:
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    limits = [len(os.sched_getaffinity(0))]
+    with contextlib.suppress(OSError):
+        limits += _quotas()
+    return min(limits)
