@@ -143,6 +143,9 @@ def folder(path):
         (GOOD, "cumsum --reset absent.npy", "absent.npy"),
         (GOOD, "cumsum -o absent/out.npy", "cannot write absent/out.npy"),
         (GOOD, "cumsum -o .", "not a regular file"),
+        (GOOD, "cumsum -o out.csv", ".npy format, not .csv"),
+        (GOOD, "cumsum -o out.PARQUET", ".npy format, not .PARQUET"),
+        (GOOD, "cumsum -o out.npz", ".npy format, not .npz"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -155,6 +158,13 @@ def test_refused_in_one_line(content, arguments, message, tmp_path):
     (line,) = result.stderr.splitlines()
     assert message in line
     assert (result.exit_code, folder(tmp_path)) == (1, before)
+
+
+@pytest.mark.parametrize("name", ["totals", "totals.bin", "totals.csv.npy", "v1.2"])
+def test_a_name_of_no_other_format(name):
+    np.save("in.npy", [1, 2])
+    assert invoke("cumsum", "in.npy", "-o", name).exit_code == 0
+    same(np.load(name), np.array([1, 3]))
 
 
 def test_out_of_memory(tmp_path, monkeypatch):

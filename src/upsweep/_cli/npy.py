@@ -23,6 +23,18 @@ _CAUSES = {
     "Python objects": "holds pickled objects, which are never loaded; save an array of numbers",
     "magic string": "is not a .npy file",
 }
+_OTHER_FORMATS = [
+    ".arrow",
+    ".csv",
+    ".feather",
+    ".h5",
+    ".hdf5",
+    ".json",
+    ".npz",
+    ".parquet",
+    ".tsv",
+    ".xlsx",
+]
 
 
 def mapped(path: Path) -> Array:
@@ -38,6 +50,8 @@ def _replacing(path: Path, heed_interrupt: Callable[[], None]) -> Iterator[Binar
     """A new file that takes the place of `path` once it is complete and on the disk."""
     if path.exists() and not path.is_file():
         raise ValueError(f"the output {path} is not a regular file")
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"the output is in NumPy's .npy format, not {path.suffix}; rename {path}")
     target = path.resolve()
     try:
         with TemporaryDirectory(prefix=".upsweep-", dir=target.parent) as folder:
