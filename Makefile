@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-exports test-oldest test-newest lint bench bench-web cuda
+.PHONY: demo test test-exports test-oldest test-newest test-free-threaded lint bench bench-web cuda
 
 demo: .venv/demo-ready
 	$(BIN)/python examples/demo.py
@@ -26,6 +26,11 @@ test-oldest test-newest:
 		hypothesis ml_dtypes pandas psutil pytest scipy
 	build/$@/bin/pytest --backends cpu $(WITHOUT) tests/conformance \
 		$(patsubst %,tests/test_%.py,cpu errors fuzzing masked reliability run shortcuts)
+
+test-free-threaded:
+	micromamba create -qy -p ./build/$@ --override-channels -c conda-forge python-freethreading=3.14 pip
+	build/$@/bin/pip install --quiet --editable . numba pandas pytest
+	PYTHON_GIL=0 build/$@/bin/pytest --noconftest -rs tests/test_threads.py
 
 lint: .venv/dev-ready node_modules/ready
 	$(BIN)/ruff check

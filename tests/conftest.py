@@ -17,6 +17,7 @@ WITHOUT_FLOAT64 = ["webgpu", "webgl"]
 
 # Mesa's software drivers spend longer optimising a test's shaders than running them.
 os.environ.setdefault("GALLIVM_PERF", "nopt")
+os.environ["JAX_NUM_CPU_DEVICES"] = "4"  # for a mesh
 
 settings.register_profile(
     "seeded",

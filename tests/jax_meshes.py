@@ -1,4 +1,4 @@
-"""Four CPU devices for JAX, and the meshes and checks that its tests share."""
+"""The meshes and checks that the tests of JAX share."""
 
 import re
 
@@ -6,9 +6,6 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, NamedSharding
 from support import close
-
-# JAX raises here if it has started already, so no test module may make an array as it is imported.
-jax.config.update("jax_num_cpu_devices", 4)
 
 AUTO, EXPLICIT = (AxisType.Auto,) * 2, (AxisType.Explicit,) * 2
 MIXED = (AxisType.Explicit, AxisType.Auto)

@@ -1,9 +1,14 @@
 """Bad input is refused with the cause named, and before anything is written."""
 
 import math
+from datetime import timedelta
 
+import jax.numpy as jnp
 import numpy as np
+import pyarrow as pa
 import pytest
+import torch
+from scipy import sparse, special
 from support import equal, same
 
 import upsweep as us
@@ -12,6 +17,7 @@ X, GRID = np.arange(1.0, 7), np.ones((2, 3))
 AxisError = np.exceptions.AxisError
 HOLED = np.ma.array(X, mask=X == 2)
 READ_ONLY = np.broadcast_to(0.0, 6)
+NANOSECONDS, NULLS = np.timedelta64(3, "ns"), pa.array([2**60 + 1, None, 3])
 
 
 def add(a, b):
@@ -105,6 +111,46 @@ REFUSED = [
     (ValueError, "halflife must be", lambda out: us.ewma(X, halflife=np.nan)),
     (ValueError, "a and b must broadcast", lambda out: us.linear_recurrence(X[1:], X, out=out)),
     (ValueError, "number of threads", lambda out: us.set_num_threads(0)),
+    (TypeError, r"^cumsum\(.*'dim'.*mean 'axis'", lambda out: us.cumsum(X, dim=0, out=out)),
+    (TypeError, r"^cummax\(.*mean 'axis'", lambda out: us.cummax(torch.ones(3), dim=0)),
+    (TypeError, r"^cumsum\(.*mean 'skipna'", lambda out: us.cumsum(HOLED, skip_na=True)),
+    (TypeError, r"^cummean\(.*takes x, axis, rev", lambda out: us.cummean(X, exclusive=True)),
+    (TypeError, r"^Stream\(.*mean 'axis'", lambda out: us.Stream(np.add, dim=0)),
+    (TypeError, r"^Operator\(.*mean 'identity'", lambda out: us.Operator(add, identiy=0)),
+    (TypeError, r"x is a generator.*list\(x\)", lambda out: us.cumsum((x for x in X), out=out)),
+    (TypeError, "x is a set", lambda out: us.cumsum({1, 2})),
+    (TypeError, r"x is a dict.*x.values\(\)", lambda out: us.cumsum({"a": 1})),
+    (TypeError, "x is a sparse dia_array.*toarray", lambda out: us.cumsum(sparse.eye_array(2))),
+    (TypeError, "x is None", lambda out: us.cumsum(None)),
+    (TypeError, "a is None", lambda out: us.linear_recurrence(None, X, out=out)),
+    (TypeError, "reset is a map", lambda out: us.cumsum(X, reset=map(bool, X), out=out)),
+    (TypeError, "segments is a set", lambda out: us.cumsum(X, segments=set(X), out=out)),
+    (TypeError, "initial is a set", lambda out: us.cumsum(X, initial={1}, out=out)),
+    (TypeError, "write np.maximum", lambda out: us.scan(torch.maximum, torch.ones(3))),
+    (TypeError, "write np.maximum", lambda out: us.scan(jnp.maximum, X, out=out)),
+    (TypeError, "write np.maximum", lambda out: us.scan(jnp.add, GRID, 0, item_ndim=1)),
+    (TypeError, "NumPy's functions.*'exp'", lambda out: us.scan(lambda a, b: a.exp(), X)),
+    (TypeError, "^'Traced' object is not subs", lambda out: us.scan(lambda a, b: a[0], X)),
+    (TypeError, r"use np\.linalg\.det;", lambda out: us.scan(lambda a, b: np.linalg.det(a), X)),
+    (TypeError, r"use np\.spacing", lambda out: us.scan(lambda a, b: np.spacing(a), X)),
+    (TypeError, "use erf", lambda out: us.scan(lambda a, b: special.erf(a), X)),
+    (AxisError, "axis 10000", lambda out: us.cumsum(X, 10**30, out=out)),
+    (ValueError, "span is too large", lambda out: us.ewma(X, span=10**400)),
+    (ValueError, "ddof is too large", lambda out: us.cumvar(X, ddof=-(10**400))),
+    (TypeError, "halflife is the duration", lambda out: us.ewma(X, halflife=NANOSECONDS)),
+    (TypeError, "span is the duration", lambda out: us.ewma(X, span=np.array(NANOSECONDS))),
+    (TypeError, "window is the duration", lambda out: us.rolling_sum(X, NANOSECONDS, out=out)),
+    (TypeError, "window is the duration", lambda out: us.rolling_sum(X, timedelta(3), out=out)),
+    (ValueError, "x is .* with nulls.*Series", lambda out: us.cumsum(NULLS)),
+    (
+        ValueError,
+        "ChunkedArray with nulls",
+        lambda out: us.linear_recurrence(1, pa.chunked_array([NULLS])),
+    ),
+    (ValueError, "with nulls.*DataFrame", lambda out: us.cumsum(pa.table({"a": NULLS}), 0)),
+    (ValueError, "with nulls", lambda out: us.cumsum(NULLS.dictionary_encode("encode"))),
+    (ValueError, "initial is .* with nulls", lambda out: us.cumsum(GRID, 0, initial=NULLS)),
+    (ValueError, "reset is .* nulls", lambda out: us.cumsum([1], reset=pa.array([None], "bool"))),
 ]
 
 
@@ -134,6 +180,36 @@ def test_the_probe_keeps_trying_until_it_has_seen_three_items():
     equal(us.scan(difference, np.zeros(4, "i2")), np.zeros(4))
     with pytest.raises(ValueError, match="not associative"):
         us.scan(difference, np.arange(4, dtype="i2"))
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.tensor])
+def test_a_refusal_is_not_forgotten(convert):
+    def capped(a, b):
+        return np.minimum(a + b, 10) if convert is np.asarray else np.minimum(b + a, 10)
+
+    mixed = np.tile([8, 8, -9, 3], 64)
+    equal(us.scan(capped, convert(np.int16([1, 2, 3]))), [1, 3, 6])
+    for dtype in ("i8", "i8", "i2"):
+        with pytest.raises(ValueError, match="not associative"):
+            us.scan(capped, convert(mixed.astype(dtype)))
+        equal(us.scan(capped, convert(abs(mixed))), [8] + [10] * 255)
+
+
+def test_so_it_is_for_a_function_that_has_a_shortcut():
+    def alternating(a, b):
+        return a + b - 2 * b * (a < 0)
+
+    for _ in range(2):
+        equal(us.scan(alternating, np.int16([1, 2, 3])), [1, 3, 6])
+    for dtype in ("i8", "i2"):
+        with pytest.raises(ValueError, match="not associative"):
+            us.scan(alternating, np.array([-1, 2, 3], dtype))
+
+
+@pytest.mark.parametrize("function", [us.rolling_sum, us.rolling_mean, us.rolling_var])
+def test_a_window_past_any_float_is_just_longer_than_the_row(function):
+    for options in ({}, {"reset": X > 2}, {"min_periods": 10**399}):
+        equal(function(X, 10**400, **options), [np.nan] * 6)
 
 
 def test_the_probe_can_be_skipped():

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import polars.testing
+import pyarrow as pa
 import pytest
 import xarray as xr
 from support import equal, same
@@ -381,3 +382,27 @@ def test_an_array_does_not_stretch_a_frame_past_its_index():
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_polars_column_keeps_an_empty_name(axis):
     assert us.cumsum(pl.DataFrame({"": [1, 2], "x": [3, 4]}), axis).columns == ["", "x"]
+
+
+LARGE = [2**60, 2**60 + 1, None, None]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pa.array(LARGE),
+        pa.chunked_array([LARGE[:1], LARGE[1:]]),
+        pa.array(LARGE).dictionary_encode(),
+        pa.array(["a", "b", None, None]),
+        pa.array([0.5, 1.5, np.nan, None]),
+        pd.array(LARGE),
+        pd.Index(LARGE, "Int64"),
+        pd.Categorical.from_codes([0, 1, -1, -1], LARGE[:2]),
+    ],
+)
+def test_labels_beside_a_null_keep_their_digits(labels):
+    assert us.cumsum([1, 1, 1, 1], segments=labels).tolist() == [1, 1, 1, 2]
+
+
+def test_an_arrow_array_without_nulls_is_a_numpy_array():
+    assert us.cumsum(pa.array([2**60 + 1, 3])).tolist() == [2**60 + 1, 2**60 + 4]

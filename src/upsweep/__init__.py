@@ -3,9 +3,9 @@
 The public interface is the names in `__all__`, and the modules `upsweep.onnx` and `upsweep.tvm`.
 """
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
+from upsweep import _locks
 from upsweep._version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -16,9 +16,9 @@ else:
     def __getattr__(name: str) -> Any:
         """The library loads when it is first used, so that importing it costs next to nothing."""
         if name in ("onnx", "tvm"):
-            return importlib.import_module(f"upsweep.{name}")
+            return _locks.imported(f"upsweep.{name}")
         if name == "__all__" or not name.startswith("_"):
-            names = importlib.import_module("upsweep._functions.names")
+            names = _locks.imported("upsweep._functions.names")
             globals().update({key: getattr(names, key) for key in ["__all__", *names.__all__]})
         if name not in globals():
             raise AttributeError(f"module 'upsweep' has no attribute {name!r}")

@@ -3,6 +3,7 @@
 import operator
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import close, doubles, equal, loop, same, tolerance
@@ -235,3 +236,37 @@ def test_a_ufunc_on_items_with_axes(backend):
 def test_reductions_from_a_date(backend):
     start, steps = np.datetime64("2020-01-01"), np.array([1, 2], "m8[D]")
     same(us.reductions(operator.add, steps, initial=start, backend=backend), start + steps.cumsum())
+
+
+def test_scalars_can_be_stacked(backend, rng):
+    def swapped_sums(a, b):
+        return np.stack([np.stack([a[0] + b[0], 0]), np.stack([0, a[1] + b[1]])]).sum(0)
+
+    x = rng.integers(0, 9, (200, 2))
+    for op in (lambda a, b: np.stack([a[0] + b[0], a[1] + b[1]]), swapped_sums):
+        same(us.scan(op, x, 0, item_ndim=1, backend=backend), x.cumsum(0))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_function_of_half_floats_rounds_only_its_outputs(backend, dtype):
+    def add(a, b):
+        return a + b
+
+    x, counts = np.ones(4096, dtype), np.arange(1, 4097, dtype="f4")
+    same(us.scan(add, x, backend=backend), counts.astype(dtype))
+    same(us.rolling(add, x, 3001, backend=backend), np.minimum(counts, 3001).astype(dtype))
+    stream = us.Stream(add, initial=2048, backend=backend)
+    pushed = [stream.push(x[:1]) for _ in range(17)]
+    same(np.concatenate(pushed), (2048 + counts[:17]).astype(dtype))
+    same(stream.state, np.float32(2065))
+
+
+def test_a_step_of_half_floats_rounds_as_its_loop_does(backend):
+    x = np.ones(2100, np.float16)
+    assert us.reductions(lambda a, b: a + b, x, backend=backend)[-1] == 2048
+
+
+def test_a_literal_beside_half_floats_is_one_too(backend):
+    x = np.float16([1, 0.1, 2])
+    filled = us.scan(lambda a, b: np.where(b == 0.1, a, b), x, backend=backend)
+    same(filled, np.float16([1, 1, 2]))

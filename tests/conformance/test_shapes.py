@@ -209,3 +209,21 @@ def test_windows_of_complex_numbers(compiled, rng, width, window, step):
     x = rng.integers(100, size=(301, 2 * width)).astype("f4").view("c8")[::step, ::step]
     expected = np.lib.stride_tricks.sliding_window_view(x, window, 0).sum(-1)
     same(us.rolling_sum(x, window, 0, valid=True, backend=compiled), expected)
+
+
+@pytest.mark.parametrize("axis", [0, 31, -1])
+def test_numpys_highest_rank(backend, axis):
+    x, shape = np.int32([1, 2, 4]), [1] * 64
+    shape[axis] = 3
+
+    def add(a, b):
+        return a + b
+
+    for call in (
+        lambda x, axis: us.scan(add, x, axis, backend=backend),
+        lambda x, axis: us.rolling(add, x, 2, axis, backend=backend),
+        lambda x, axis: us.cumsum(x, axis, initial=1, segments=[0, 0, 1], backend=backend),
+        lambda x, axis: us.rolling_max(x, 3, axis, center=True, reset=x > 3, backend=backend),
+        lambda x, axis: us.Stream(add, axis, backend=backend).push(x),
+    ):
+        same(call(x.reshape(shape), axis), call(x, 0).reshape(shape))

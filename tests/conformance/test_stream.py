@@ -2,6 +2,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -110,7 +111,23 @@ def test_streams_saved_in_format_1_go_on():
             close(stream.push(whole[3:]) * 1.0, us.scan(op, whole)[3:] * 1.0)
 
 
+def test_streams_saved_in_format_2_go_on():
+    """They were given {"A": [1], "B": [100]}, and [1, 2]. The file is never to be regenerated."""
+    streams = pickle.loads((Path(__file__).parent / "streams-format-2.pickle").read_bytes())
+    equal(streams["named"].push(pd.DataFrame({"B": [100], "A": [1]})), [[200, 2]])
+    same(streams["half floats"].state, np.hypot(np.float32(1), np.float32(2)))
+
+
+def test_format_1_matches_columns_by_position():
+    saved = us.Stream(np.add)
+    saved.push(pd.DataFrame({"A": [1], "B": [100]}))
+    state = saved.__getstate__() | {"format": 1}
+    del state["names"]
+    (stream := us.Stream.__new__(us.Stream)).__setstate__(state)
+    equal(stream.push(pd.DataFrame({"B": [100], "A": [1]})), [[101, 101]])
+
+
 def test_a_newer_format_is_refused():
-    saved = us.Stream(np.add).__getstate__() | {"format": 2}
-    with pytest.raises(ValueError, match="format 2"):
+    saved = us.Stream(np.add).__getstate__() | {"format": 3}
+    with pytest.raises(ValueError, match="format 3"):
         us.Stream.__new__(us.Stream).__setstate__(saved)

@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 
 import platformdirs
 
-from upsweep._codegen.lock import COMPILING
 from upsweep._core.expr import Expr, walk
 from upsweep._core.program import CACHE_SIZE
+from upsweep._locks import COMPILING
 from upsweep._version import __version__
 
 T = TypeVar("T")

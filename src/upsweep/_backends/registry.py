@@ -1,10 +1,10 @@
 """The back ends, by name. Each is imported when it is first asked for."""
 
-import importlib
 import importlib.util
 import itertools
 from typing import NamedTuple
 
+from upsweep import _locks
 from upsweep._backends.protocol import Backend, BackendUnavailable
 
 DEFAULT = "cpu"
@@ -36,17 +36,18 @@ def imported(name: str) -> Backend:
     """A back end that may have no device: it can still show its kernels."""
     if not isinstance(name, str) or name not in _NEEDS:
         raise ValueError(f"backend must be one of {', '.join(_NEEDS)}, not {name!r}")
-    return importlib.import_module(f"{__package__}.{name}")
+    return _locks.imported(f"{__package__}.{name}")
 
 
 def _started(name: str) -> Backend:
-    if isinstance(name, str) and name in _NEEDS:
-        module, requirement = _NEEDS[name]
-        parents = itertools.accumulate(module.split("."), "{}.{}".format)
-        if not all(map(importlib.util.find_spec, parents)):
-            raise BackendUnavailable(f"pip install {requirement}")
-    backend = imported(name)
-    backend.describe()
+    with _locks.COMPILING:  # each of these steps may import
+        if isinstance(name, str) and name in _NEEDS:
+            module, requirement = _NEEDS[name]
+            parents = itertools.accumulate(module.split("."), "{}.{}".format)
+            if not all(map(importlib.util.find_spec, parents)):
+                raise BackendUnavailable(f"pip install {requirement}")
+        backend = imported(name)
+        backend.describe()
     return backend
 
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upsweep._calls.call import NAN, Call
-from upsweep._calls.checks import as_array, as_integer, as_number
+from upsweep._calls.checks import as_array, as_integer, as_number, converted
 from upsweep._core import dtypes
 from upsweep._core.algebra import DTypes
+from upsweep._core.dtypes import Array
 from upsweep._core.expr import BOOL, DType
 from upsweep._core.forms import MAX_SCALARS, Form, Shape, broadcasts_to, of_scalars, on_axis
 from upsweep._core.job import Number, Slot
@@ -147,7 +148,7 @@ def _mask(runner: Runner, value: Any) -> Given:
     if runner.owns(value):
         mask = Given(value, runner.dtype_of(value), runner.shape_of(value), True)
     else:
-        mask = Given(array := np.asarray(value), array.dtype, array.shape, False)
+        mask = Given(array := converted(value, "reset"), array.dtype, array.shape, False)
     if mask.dtype != bool and all(mask.shape):
         raise TypeError(f"reset must hold booleans, not {mask.dtype}; pass reset != 0")
     return mask if mask.dtype == bool else given(runner, np.empty(mask.shape, bool), "reset")
@@ -170,13 +171,20 @@ def reset_flags(runner: Runner, reset: Any, shape: Shape, axis: int) -> Any:
     return _own(runner, mask)
 
 
+def _labels(given: Any) -> Array:
+    """NumPy would make some different labels equal: as text, or beside a gap as floats."""
+    if isinstance(given, list | tuple):
+        return np.fromiter(given, object)
+    labels = converted(given, "segments")
+    may_be_rounded = labels.dtype.kind == "f" and not isinstance(given, np.ndarray)
+    return np.fromiter(given, object) if may_be_rounded and np.isnan(labels).any() else labels
+
+
 def segment_flags(runner: Runner, segments: Any, shape: Shape, axis: int, reverse: bool) -> Any:
     if runner.owns(labels := segments):
         found = runner.shape_of(labels)
     else:
-        # A list may mix types, which NumPy would make equal by turning them all into text.
-        listed = isinstance(labels, list | tuple)
-        found = (labels := np.fromiter(labels, object) if listed else np.asarray(labels)).shape
+        found = (labels := _labels(labels)).shape
     if found != (shape[axis],):
         raise ValueError(
             f"segments has shape {found}; it needs one label for each item along the axis, "
@@ -216,7 +224,9 @@ def _seed(runner: Runner, value: Any, dtype: DType) -> Given:
     stored = runner.result_dtype(dtype) if dtype.kind in "iu" else dtype
     if type(value) is Symbol:
         return Given(value, stored, (), False)
-    array = dtypes.exactly(value, stored, "initial")
+    array = dtypes.exactly(
+        value if type(value) is int else converted(value, "initial"), stored, "initial"
+    )
     array = runner.storable(array) if array.ndim else array
     return Given(array, array.dtype, array.shape, False)
 

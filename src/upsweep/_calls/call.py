@@ -10,6 +10,9 @@ from upsweep._run.keys import unchanging
 
 NAN = "nan"  # among `Call.missing`, for a member whose missing items are its NaN or NaT
 
+# For each of a state's axes, the name of its dimension and its labels. Either may be None.
+Names = list[tuple[Any, list[Any] | None]]
+
 
 @unchanging
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,7 @@ class Carry(NamedTuple):
     state: Any = None
     dtypes: DTypes = ()  # that the items were cast to
     other_axes: Shape | None = None
+    names: Names | None = None
 
 
 class Call(NamedTuple):

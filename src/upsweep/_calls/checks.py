@@ -6,10 +6,12 @@ A number may be a `Symbol`, and then so is what comes back.
 import itertools
 import math
 import operator
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from numbers import Number
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from upsweep._calls import dispatch
 from upsweep._core import dtypes, symbols
@@ -29,6 +31,21 @@ _TAKEN_INSTEAD = {
 }
 
 
+def converted(value: Any, argument: str) -> Array:
+    """NumPy takes what it cannot read for one object, and its dtype would then name no cause."""
+    array = np.asarray(value)
+    if array.dtype != object or array.ndim or array[()] is not value or isinstance(value, Number):
+        return array
+    if hasattr(value, "toarray"):
+        what, remedy = f"a sparse {type(value).__name__}", f"pass {argument}.toarray()"
+    elif isinstance(value, Iterable):
+        values = f"{argument}.values()" if isinstance(value, Mapping) else argument
+        what, remedy = f"a {type(value).__name__}", f"pass list({values})"
+    else:
+        what, remedy = "None" if value is None else f"a {type(value).__name__}", "pass an array"
+    raise TypeError(f"{argument} is {what}, which is not an array; {remedy}")
+
+
 def as_array(value: Any, argument: str) -> Array:
     if type(value) not in (np.ndarray, list, int, float):
         for base, prefix in itertools.product(type(value).__mro__, _TAKEN_INSTEAD):
@@ -37,7 +54,7 @@ def as_array(value: Any, argument: str) -> Array:
                     f"{argument} is a {type(value).__name__}, which cannot be scanned here; "
                     f"pass {_TAKEN_INSTEAD[prefix]}"
                 )
-    array = np.asarray(value)
+    array = converted(value, argument)
     dtypes.require_supported(array.dtype, argument)
     return array
 
@@ -62,7 +79,10 @@ def _scalar(value: Any, argument: str) -> Any:
     if type(value) is Symbol:
         return value.item()
     value = dispatch.constant(value, argument)
-    return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+    value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+    if isinstance(value, np.timedelta64 | timedelta):  # NumPy's would pass for an integer
+        raise TypeError(f"{argument} is the duration {value}, but must be a plain number")
+    return value
 
 
 def as_integer(value: Any, argument: str, least: int | None = None) -> int:
@@ -80,6 +100,8 @@ def as_real(value: Any, argument: str) -> float:
     example = example_of(value := _scalar(value, argument))
     if isinstance(example, bool) or not isinstance(example, int | float | np.integer | np.floating):
         raise TypeError(f"{argument} must be a number, not {value!r}")
+    if isinstance(example, int) and example.bit_length() > 1023:
+        raise ValueError(f"{argument} is too large for a float")
     real: float = symbols.as_float(value) if type(value) is Symbol else float(value)
     if not abs(real) < math.inf:
         raise ValueError(f"{argument} must be finite, not {value}")
@@ -101,8 +123,10 @@ def as_axis(axis: Any, rank: int, item_ndim: int = 0) -> int:
         if rank > 1:
             raise ValueError(f"the input has {rank} axes to scan along; choose one with axis=")
         return 0
-    index = normalize_axis_index(operator.index(as_integer(axis, "axis")), rank + item_ndim)
-    if index >= rank:
+    index, ndim = operator.index(as_integer(axis, "axis")), rank + item_ndim
+    if not -ndim <= index < ndim:
+        raise np.exceptions.AxisError(index, ndim)
+    if (index := index % ndim) >= rank:
         raise np.exceptions.AxisError(
             f"axis {axis} lies within the item, which item_ndim makes the last {item_ndim} axes"
         )

@@ -76,7 +76,7 @@ def _typed(
     widened = dtype is None and traits and traits.promote is dtypes.total_dtype
     source = np.result_type(*stored) if widened else None
     item = algebra.operands[0].dtype
-    return _Typed(bound, skipna, cast, initial, results, source, algebra.state_dtypes, item)
+    return _Typed(bound, skipna, cast, initial, results, source, algebra.carried_dtypes, item)
 
 
 @functools.lru_cache(CACHE_SIZE)

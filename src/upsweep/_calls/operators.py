@@ -30,8 +30,12 @@ from upsweep._core.probe import Probe, distinct_items
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.statistics import Statistic
 from upsweep._core.symbols import Symbol, example_of
+from upsweep._core.trace import Tape
+from upsweep._run import shortcuts
 from upsweep._run.keys import unchanging
 from upsweep._run.runner import Runner
+
+_LONGEST = 2**63
 
 
 @unchanging
@@ -108,6 +112,8 @@ def of_statistic(call: Call, dtype: DType, size: int, narrow: bool) -> Call:
         least = as_integer(call.min_periods, "min_periods", least=0)
         if least > size:
             raise ValueError(f"min_periods is {least}, more than the window of {size}")
+    if type(size) is int:  # no row is longer, and a float must hold these
+        size, least = min(size, _LONGEST), min(least, _LONGEST)
     fewest = greatest(least, statistic.fewest) if statistic.fewest else least
     if statistic.exact and dtype.kind in "biu" and (call.valid or least <= 1):
         return call._replace(op=statistic.exact, numbers=(fewest,))
@@ -124,6 +130,10 @@ def _probe(bound: Bound, stored: DTypes, cast: DTypes) -> tuple[Probe, set[str]]
     return Probe(bound.definition, stored, cast), set()
 
 
+# A function that has failed once is tried on every call, whatever it has passed before or since.
+_refused: set[Tape] = set()
+
+
 def check_associative(
     runner: Runner, bound: Bound, numbers: Sequence[Any], items: Items, cast: DTypes
 ) -> None:
@@ -134,15 +144,19 @@ def check_associative(
     for number in numbers:
         if type(number) is Symbol:
             number.sheet.fix(number)
-    if (key := repr(list(map(example_of, numbers)))) in passed or not all(items.shape):
+    key, tape = repr(list(map(example_of, numbers))), bound.definition.combine
+    if (key in passed and tape not in _refused) or not all(items.shape):
         return
     own = [runner.values_of(x.value) for x in items.members if x.is_own]
     if any(values is None for values in own):
         return
     arrays = [np.asarray(own.pop(0) if x.is_own else x.value) for x in items.members]
     sample = distinct_items(arrays, items.shape, items.item_ndim)
-    if len(sample[0]):
-        probe.check(bound.name, sample, numbers)
+    if len(sample[0]) and (complaint := probe.complaint(bound.name, sample, numbers)):
+        if tape not in _refused:
+            _refused.add(tape)
+            shortcuts.clear()
+        raise ValueError(complaint)
     if len(sample[0]) >= (2 if items.dtypes == (BOOL,) else 3):
         if len(passed) >= CACHE_SIZE:
             passed.clear()

@@ -11,18 +11,18 @@ from upsweep._run.runner import Runner
 
 def _carry(call: Call, lowered: Lowered, finals: Any) -> Carry:
     assert call.carry is not None
+    carry = call.carry._replace(other_axes=lowered.other_axes)
     if not finals:  # the chunk was empty
-        return Carry(call.carry.state, call.carry.dtypes, lowered.other_axes)
+        return carry
     form, axis = lowered.definition.state, len(lowered.other_axes) + 1 + lowered.job.axis
     rows, count = [x[(*on_axis(axis, 0), ...)] for x in finals], len(form.shapes)
-    if len(rows) == count:
-        return Carry(form.pack(rows), lowered.cast, lowered.other_axes)
-    unseen, state = rows[count], form.pack(rows[:count])
-    if unseen.size and unseen.all():
-        state = None
-    elif unseen.any() and not lowered.definition.has_identity:
-        raise ValueError("a row has no value yet; give the Stream an identity=")
-    return Carry(state, lowered.cast, lowered.other_axes)
+    state = form.pack(rows[:count])
+    for unseen in rows[count:]:
+        if unseen.size and unseen.all():
+            state = None
+        elif unseen.any() and not lowered.definition.has_identity:
+            raise ValueError("a row has no value yet; give the Stream an identity=")
+    return carry._replace(state=state, dtypes=lowered.cast)
 
 
 def run(runner: Runner, call: Call) -> Outcome:

@@ -1,19 +1,22 @@
 """Which adapter takes which classes. Each is imported when its first array is seen."""
 
 import functools
-import importlib
 from typing import Any
 
+from upsweep import _locks
 from upsweep._calls.dispatch import Adapter
+
+_OF_ARROW = "Array", "ChunkedArray", "RecordBatch", "Table"
 
 
 def _adapter(name: str, *classes: str, **details: Any) -> tuple[str, Adapter]:
-    load = functools.partial(importlib.import_module, f"{__package__}.{name}")
+    load = functools.partial(_locks.imported, f"{__package__}.{name}")
     return name, Adapter(load, classes, **details)
 
 
 ADAPTERS = dict(
     [
+        _adapter("pyarrow", *(f"pyarrow.{name}" for name in _OF_ARROW)),
         _adapter("xarray", "xarray.DataArray"),
         _adapter("pandas", "pandas.DataFrame", "pandas.Series"),
         _adapter("polars", "polars.DataFrame", "polars.Series"),

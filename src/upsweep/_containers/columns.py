@@ -23,6 +23,9 @@ class Library(Protocol):
     def codes(self, labels: Any) -> Array:
         """Numbers that are equal where neighbouring labels are."""
 
+    def labels(self, table: Any, axis: int) -> list[Any] | None:
+        """Those along one axis, if it has any."""
+
     def column(self, series: Any) -> Any: ...
 
     def columns(self, frame: Any) -> list[Any]: ...

@@ -101,6 +101,9 @@ class Pandas:
         codes: Array = labels.to_numpy() if _is_plain(labels.dtype) else pd.factorize(labels)[0]
         return codes
 
+    def labels(self, table: Any, axis: int) -> list[Any]:
+        return list(table.axes[axis].tolist())
+
     def column(self, series: Any) -> Any:
         return series._values
 

@@ -10,6 +10,7 @@ from upsweep._calls import dispatch
 from upsweep._calls.call import NAN, Call, Outcome, replaced
 from upsweep._calls.checks import as_axis
 from upsweep._containers import masked
+from upsweep._containers.carries import in_order, matched
 from upsweep._containers.columns import Library, read_matrix, read_series, wrapped
 from upsweep._containers.frames import as_matrix, by_dtype
 from upsweep._containers.labels import kept_labels, refuse_extra_output
@@ -94,6 +95,17 @@ def run(make: Callable[[Call], Library], given: Call) -> Outcome:
         raise ValueError(f"the frames must have one shape, not {[x.shape for x in frames]}")
     if axis:
         refuse_extra_output(call, "the columns' names")
-    if axis or all(library.matrix(frame) is not None for frame in frames):
-        return as_matrix(library, call, like, axis)
-    return by_dtype(library, call, like)
+
+    def scanned(call: Call) -> Outcome:
+        if axis or all(library.matrix(frame) is not None for frame in frames):
+            return as_matrix(library, call, like, axis)
+        return by_dtype(library, call, like)
+
+    if call.carry is None:
+        return scanned(call)
+    names = library.labels(like, 1 - axis)
+    if isinstance(given.initial, library.series_type):
+        call = call._replace(
+            initial=in_order(call.initial, library.labels(given.initial, 0), names)
+        )
+    return matched(call, [(None, names)], scanned)

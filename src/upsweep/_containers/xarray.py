@@ -7,8 +7,9 @@ import numpy as np
 import xarray as xr
 
 from upsweep._calls import dispatch
-from upsweep._calls.call import Call, Outcome, replaced
+from upsweep._calls.call import Call, Names, Outcome, replaced
 from upsweep._calls.checks import as_axis, as_integer
+from upsweep._containers.carries import matched
 from upsweep._containers.labels import kept_labels, like_inputs, refuse_extra_output
 
 Dims = tuple[Hashable, ...]
@@ -55,8 +56,12 @@ def _stacked(call: Call) -> Call:
     return call._replace(x=x.stack({_FLAT: x.dims}, create_index=False), reset=reset)
 
 
-def _outcome(call: Call, bare: Call, wrap: Callable[[Any], Any]) -> Outcome:
-    outcome = dispatch.run(bare)
+def _names(arrays: list[Any], dims: Dims) -> Names:
+    indexes = {dim: index for x in arrays for dim, index in x.indexes.items()}
+    return [(dim, indexes[dim].tolist() if dim in indexes else None) for dim in dims]
+
+
+def _wrapped(call: Call, outcome: Outcome, wrap: Callable[[Any], Any]) -> Outcome:
     return outcome._replace(value=wrap(outcome.value) if call.out is None else call.out)
 
 
@@ -67,7 +72,7 @@ def run(call: Call) -> Outcome:
     arrays = sorted((x for x in call.items if isinstance(x, xr.DataArray)), key=lambda x: -x.ndim)
     if not arrays or not arrays[0].ndim:
         bare, kind = call.mapped(xr.DataArray, lambda _, x: x.data), np.ndarray if arrays else ()
-        return _outcome(call, bare, lambda value: replaced(value, kind, xr.DataArray))
+        return _wrapped(call, dispatch.run(bare), lambda value: replaced(value, kind, xr.DataArray))
     if call.rules.flattens and call.axis is None and arrays[0].ndim > 1:
         return run(_stacked(call))
 
@@ -86,6 +91,8 @@ def run(call: Call) -> Outcome:
         kept = kept_labels(call, max(x.sizes.get(dim, 0) for x in arrays))
         return _labelled(values, like, arrays, dims, dim, kept)
 
-    return _outcome(
-        call, bare._replace(axis=axis), lambda value: like_inputs(value, call, arrays[0], labelled)
+    bare, batch = bare._replace(axis=axis), others[: len(others) - item_ndim]
+    outcome = (
+        matched(bare, _names(arrays, batch), dispatch.run) if call.carry else dispatch.run(bare)
     )
+    return _wrapped(call, outcome, lambda value: like_inputs(value, call, arrays[0], labelled))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from upsweep._core import dtypes, values
-from upsweep._core.expr import I64, DType, Expr, Exprs, Role, substitute, var, variables
+from upsweep._core.expr import F32, I64, DType, Expr, Exprs, Role, substitute, var, variables
 from upsweep._core.forms import Form
 from upsweep._core.operator import Definition
 from upsweep._core.replay import Numeral, Replayer, Term, common_dtype
@@ -39,7 +39,9 @@ class Algebra:
         self, definition: Definition, stored: DTypes, cast: DTypes, initial: Sequence[Numeral] = ()
     ) -> None:
         self.definition = definition
-        self.replay = Replayer()
+        # Roundings would add up differently in each grouping, so a user's half floats stay wide.
+        self._rounds = definition.traits is not None or not definition.associative
+        self.replay = Replayer(self._rounds)
         self.inputs: list[DType] = []
         self._cast = cast
         self._wide = definition.traits is not None and definition.traits.wide
@@ -63,6 +65,12 @@ class Algebra:
     def positional(self) -> bool:
         return self.definition.traits is not None and self.definition.traits.positional
 
+    @property
+    def carried_dtypes(self) -> DTypes:
+        """Those of arrays that hold a state with nothing lost."""
+        stays_wide = not self._rounds
+        return tuple(F32 if stays_wide and dtypes.is_half(t) else t for t in self.state_dtypes)
+
     def read(self, form: Form, member_dtypes: Iterable[DType]) -> list[Value]:
         """Declare further inputs, and return the values that they hold."""
         return [
@@ -76,6 +84,12 @@ class Algebra:
     def as_state(self, terms: Sequence[Term], what: str = "a number in the operator") -> Exprs:
         pairs = zip(terms, self.definition.state.spread(self.state_dtypes), strict=True)
         return values.parts_of(self.replay.convert(term, dtype, what) for term, dtype in pairs)
+
+    def read_state(self, stored: DTypes) -> Exprs:
+        """Declare further inputs that hold a state."""
+        form = self.definition.state
+        given, carried = self.read(form, stored), form.spread(self.carried_dtypes)
+        return values.parts_of(map(values.convert, given, carried))
 
     def lift_of(self, items: list[Value]) -> Exprs:
         return self.as_state(self._lifted(items))

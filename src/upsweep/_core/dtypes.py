@@ -1,10 +1,10 @@
 """The dtypes that users bring, and the IR scalars that stand for each."""
 
-import importlib
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from upsweep import _locks
 from upsweep._core.expr import F32, F64, I64, U8, U16, DType
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -31,7 +31,7 @@ def named(name: str) -> DType:
     """NumPy knows bfloat16 only once ml_dtypes is imported."""
     if name == "bfloat16":
         try:
-            importlib.import_module("ml_dtypes")
+            _locks.imported("ml_dtypes")
         except ImportError:
             raise TypeError("bfloat16 needs one more package: pip install ml_dtypes") from None
     return np.dtype(name)

@@ -12,6 +12,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from upsweep._locks import INTERNING
+
 DType: TypeAlias = np.dtype[Any]
 Exprs: TypeAlias = tuple["Expr", ...]
 ExprLike: TypeAlias = "Expr | float"
@@ -50,8 +52,10 @@ class Expr:
         key = (op, dtype.str, args, detail)
         node = _interned.get(key)
         if node is None:
-            node = _interned[key] = super().__new__(cls)
+            node = super().__new__(cls)
             node.op, node.dtype, node.args, node.detail = op, np.dtype(dtype.str), args, detail
+            with INTERNING:  # another thread must see neither half a node nor a twin of its own
+                node = _interned.setdefault(key, node)
         return node
 
     @property

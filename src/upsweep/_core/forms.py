@@ -8,7 +8,7 @@ import numpy as np
 
 from upsweep._core import trace
 from upsweep._core.trace import Tape, Traced, Tracer
-from upsweep._core.unrolled import Unrolled, scalars_of
+from upsweep._core.unrolled import Unrolled, scalars_of, stack
 
 T = TypeVar("T")
 Shape = tuple[int, ...]
@@ -72,7 +72,7 @@ def record(
 ) -> tuple[Tape, Form]:
     """Trace `function` on arguments of the given forms; return its tape and its result's form."""
     code = getattr(function, "__code__", None)
-    tracer = Tracer(captured, code.co_consts if code else ())
+    tracer = Tracer(captured, code.co_consts if code else (), stack)
     result = trace.run(function, tracer, [_argument(form, tracer) for form in forms])
     if type(result) is Traced:
         results: tuple[int, ...] = (tracer.number_of(result),)
@@ -98,6 +98,6 @@ def with_length(shape: Sequence[int], axis: int, length: int) -> Shape:
     return tuple(changed)
 
 
-def on_axis(axis: int, index: int | slice | None) -> tuple[Any, ...]:
+def on_axis(axis: int, index: Any) -> tuple[Any, ...]:
     """The subscript that applies `index` to one axis, counted from the first."""
     return *[slice(None)] * axis, index

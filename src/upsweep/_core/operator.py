@@ -14,6 +14,7 @@ import numpy as np
 from upsweep._core import forms
 from upsweep._core.expr import DType, Exprs
 from upsweep._core.forms import SCALAR, Form
+from upsweep._core.keywords import naming_keywords
 from upsweep._core.program import Guard
 from upsweep._core.symbols import example_of
 from upsweep._core.trace import Tape
@@ -83,6 +84,7 @@ class Operator:
 
     _traits: Traits | None = None
 
+    @naming_keywords
     def __init__(
         self,
         combine: Function,

@@ -33,8 +33,10 @@ def _stored_scalars(members: Sequence[np.ndarray]) -> list[np.ndarray]:
 def _sampled(arrays: Sequence[np.ndarray], shape: Shape, rank: int, count: int) -> list[Any]:
     size = math.prod(shape)
     spread = np.arange(count) * (size - 1) // (count - 1)
-    index = np.unravel_index(np.concatenate([np.arange(min(size, count)), spread]), shape)
-    members = [np.broadcast_to(x, shape + x.shape[x.ndim - rank :])[index] for x in arrays]
+    sizes = tuple(n for n in shape if n != 1) or (1,)  # NumPy takes at most 63 index arrays
+    index = np.unravel_index(np.concatenate([np.arange(min(size, count)), spread]), sizes)
+    pairs = ((x, x.shape[x.ndim - rank :]) for x in arrays)
+    members = [np.broadcast_to(x, shape + item).reshape(sizes + item)[index] for x, item in pairs]
     rows = [member.reshape(len(member), -1) for member in members]
     unseen = np.logical_and.reduce([np.isfinite(x).all(1) for x in rows])
     kept: list[int] = []
@@ -86,7 +88,8 @@ class Probe:
         halves = [node.op for node in walk(combine) if node.op.startswith("to_")]
         self._epsilon = 2.0**-7 if halves else float(np.finfo(F32 if narrowed else F64).eps)
 
-    def check(self, name: str, items: Sequence[np.ndarray], captured: Sequence[Any]) -> None:
+    def complaint(self, name: str, items: Sequence[np.ndarray], captured: Sequence[Any]) -> str:
+        """What shows that the operator is not associative, or "" if these items do not."""
         algebra, items = self._algebra, [x.astype(dtypes.wide_dtype(x.dtype)) for x in items]
         triples = np.array(list(itertools.product(range(len(items[0])), repeat=3)))
         numbers = [
@@ -97,12 +100,12 @@ class Probe:
         if failed.any():
             failed &= self._try(list(map(_jittered, items, itertools.count())), triples, numbers)[1]
         if not (found := np.flatnonzero(failed)).size:
-            return
+            return ""
         worst = max(found.tolist(), key=lambda i: len(set(triples[i])))
         form = algebra.definition.item
         a, b, c = (form.pack([m[i].tolist() for m in items]) for i in triples[worst])
         first, second = (self._show(side, nodes, worst, len(triples)) for side in self._sides)
-        raise ValueError(
+        return (
             f"op ({name}) is not associative: for a = {a}, b = {b} and c = {c}, op(op(a, b), c) is "
             f"{first} but op(a, op(b, c)) is {second}. Use upsweep.reductions, which runs a step "
             "in order, or pass check=False if it is associative on your data"

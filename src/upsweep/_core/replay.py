@@ -56,9 +56,13 @@ def _is_a_choice(result: Expr, among: Exprs) -> bool:
 
 
 class Replayer:
-    """Replays the tapes of one operator, and lists the kernel arguments that they need."""
+    """Replays the tapes of one operator, and lists the kernel arguments that they need.
 
-    def __init__(self) -> None:
+    Unless it `rounds`, a half float that is computed keeps all the digits of its float32.
+    """
+
+    def __init__(self, rounds: bool = True) -> None:
+        self._rounds = rounds
         self.arguments: list[tuple[int, DType]] = []
 
     def __call__(self, tape: Tape, arguments: Sequence[Term]) -> list[Term]:
@@ -119,8 +123,8 @@ class Replayer:
             return Value(output, rules[0][name](*(arg.parts for arg in args)))
         parts = values.parts_of(args)
         result = rules[0][name](*parts)
-        is_exact = output == inputs[0] and _is_a_choice(result, parts)
-        return Value(output, (result,)) if is_exact else values.rounded(output, (result,))
+        stays = not self._rounds or (output == inputs[0] and _is_a_choice(result, parts))
+        return Value(output, (result,)) if stays else values.rounded(output, (result,))
 
     def _compare_integers(self, name: str, *pair: Term) -> Value:
         """Compare by true value, even where neither dtype holds the other's range."""

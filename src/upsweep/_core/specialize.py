@@ -86,7 +86,7 @@ def _nan(dtype: DType) -> Value:
 
 def _read_seed(algebra: Algebra, features: Features, stored: DTypes) -> Exprs | None:
     if features.seed == "state":
-        return algebra.as_state(algebra.read(algebra.definition.state, stored))
+        return algebra.read_state(stored)
     if features.seed == "item":
         (item,) = algebra.read(SCALAR, stored)
         return algebra.lift_of([values.convert(item, algebra.operands[0].dtype)])

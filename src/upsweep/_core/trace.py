@@ -6,6 +6,7 @@ the cache key; `replay` turns it into expressions only when it is new.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -27,6 +28,15 @@ _BRANCHED = (
 _CONVERTED = (
     "an operator cannot turn the values it combines into Python numbers or indices. Use NumPy's "
     "ufuncs (np.exp for math.exp) and x.astype(dtype); a captured array belongs in xs"
+)
+# How other libraries, and Python for a method of theirs, say that they were given a stand-in.
+_NOT_TAKEN = re.compile(
+    r"(not |upsweep[\w.]*\.)(Traced|Unrolled)\b|(Traced|Unrolled)' object has no attr"
+)
+_FOREIGN = (
+    "an operator works on stand-ins, which take only Python's operators and NumPy's functions, "
+    "whichever library the arrays are from. For torch.maximum or jnp.maximum write np.maximum, "
+    "and so on"
 )
 
 
@@ -51,9 +61,12 @@ class Tracer:
     constants in the function's own code). With no `captured` list every number is a literal.
     """
 
-    __slots__ = ("arguments", "captured", "literals", "refused", "steps")
+    __slots__ = ("arguments", "captured", "literals", "refused", "stack", "steps")
 
-    def __init__(self, captured: list[Any] | None, literals: Sequence[Any]) -> None:
+    def __init__(
+        self, captured: list[Any] | None, literals: Sequence[Any], stack: Callable[..., Any]
+    ) -> None:
+        self.stack = stack  # makes an array of scalars, as `np.stack` does, given this tracer first
         self.arguments = 0
         self.captured = captured
         self.literals = literals
@@ -157,7 +170,7 @@ class Traceable:
         if ufunc.__name__ not in UFUNCS or method != "__call__" or options:
             suffix = "" if method == "__call__" else f".{method}"
             keywords = " with keyword arguments" if options else ""
-            raise TypeError(f"an operator cannot use np.{ufunc.__name__}{suffix}{keywords}")
+            raise TypeError(f"an operator cannot use {_whole_name(ufunc)}{suffix}{keywords}")
         return self.call(ufunc.__name__, *operands)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -168,9 +181,16 @@ class Traceable:
         if function in (np.real, np.imag):
             return self.call(function.__name__, *args)
         raise TypeError(
-            f"an operator cannot use np.{function.__name__}; "
+            f"an operator cannot use {_whole_name(function)}; "
             "it can use NumPy's ufuncs, np.where and np.clip"
         )
+
+
+def _whole_name(function: Any) -> str:
+    """A ufunc may not tell its module."""
+    name = function.__name__
+    module = "numpy" if getattr(np, name, None) is function else getattr(function, "__module__", "")
+    return f"{module.replace('numpy', 'np', 1)}.{name}" if module else str(name)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -196,6 +216,11 @@ class Traced(Traceable):
                 return operand.call(name, *operands, detail=detail)
         return self.tracer.record(name, *operands, detail=detail)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function is np.stack:
+            return self.tracer.stack(self.tracer, *args, **options)
+        return super().__array_function__(function, types, args, options)
+
     def __index__(self) -> NoReturn:
         self.tracer.refused = True
         raise TypeError(_CONVERTED)
@@ -217,4 +242,8 @@ def run(function: Callable[..., Any], tracer: Tracer, arguments: Sequence[Any]) 
     except (IndexError, ValueError) as error:
         if tracer.refused:  # NumPy replaces the error of __index__ and __float__ with its own
             raise TypeError(_CONVERTED) from error
+        raise
+    except (AttributeError, TypeError) as error:
+        if _NOT_TAKEN.search(str(error)):
+            raise TypeError(f"{_FOREIGN} ({str(error).splitlines()[0]})") from error
         raise

@@ -111,3 +111,7 @@ class Unrolled(Traceable):
         if function in (np.transpose, np.swapaxes, np.reshape, np.expand_dims, np.squeeze):
             return self._wrap(function(self.scalars, *args[1:], **options))
         return super().__array_function__(function, types, args, options)
+
+
+def stack(tracer: Tracer, *args: Any, **options: Any) -> Any:
+    return Unrolled(tracer, np.empty(0, object)).__array_function__(np.stack, (), args, options)

@@ -10,7 +10,7 @@ from upsweep._core.expr import BOOL, F32, I64, U8, U16, U64, DType, Expr, Exprs,
 
 
 class Value(NamedTuple):
-    """A complex value has two parts. A half float is a float32 that has been rounded."""
+    """A complex value has two parts. A half float is a float32 that has been rounded, as a rule."""
 
     dtype: DType
     parts: Exprs

@@ -11,6 +11,7 @@ import numpy as np
 from upsweep._calls import dispatch, road
 from upsweep._calls.call import Call
 from upsweep._containers import adapters
+from upsweep._core.keywords import naming_keywords
 from upsweep._run import shortcuts
 from upsweep._run.runner import Runner
 
@@ -33,6 +34,15 @@ def _holds_tensors(values: Any) -> bool:
     return False
 
 
+def _load_adapter_of_tensors() -> None:
+    """An import statement alone would not hold off a fork."""
+    dispatch.adapter("torch")
+
+
+# This is `torch.compiler.assume_constant_result`, so that the compiler calls it and reads no lock.
+_load_adapter_of_tensors._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 class Entry:
     """The ways to run what `make_call` makes. PyTorch's compiler must be able to read them."""
 
@@ -45,6 +55,7 @@ class Entry:
         def with_containers(args: Any, kwargs: Any) -> Any:
             first: type = type(args[0] if args else None)
             if hasattr(first, _TENSOR_MARK) or _holds_tensors((*args, *kwargs.values())):
+                _load_adapter_of_tensors()
                 import upsweep._containers.torch as tensors
 
                 return tensors.enter(make_call, on_runner, args, kwargs)
@@ -61,6 +72,7 @@ class Entry:
 
 def public(make_call: Callable[P, Call]) -> Callable[P, Any]:
     """The public function that runs `make_call`'s call. Its result has its input's container."""
+    make_call = naming_keywords(make_call)
     entry, dispatch.FUNCTIONS[make_call.__name__] = Entry(make_call), make_call
     on_runner, with_containers = entry.on_runner, entry.with_containers
 

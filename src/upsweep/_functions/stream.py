@@ -12,13 +12,15 @@ from upsweep._calls import operators
 from upsweep._calls.call import Call, Carry, Rules, members, replaced
 from upsweep._calls.checks import as_dtype, as_flag, as_integer
 from upsweep._core import builtin
+from upsweep._core.keywords import naming_keywords
 from upsweep._core.operator import Function, Operator
 from upsweep._functions.entry import Entry
+from upsweep._locks import Turns
 from upsweep._run import shortcuts
 
 # A pickle holds the fields of `_Options` and `Carry` under this number. The parts of each
-# built-in's state belong to the format.
-_FORMAT = 1
+# built-in's state belong to the format. Format 1 has no `names`.
+_FORMAT = 2
 _STREAM = Rules("Stream", ("chunk",), takes_tuples=True)
 _OF_EXTREMES = replace(_STREAM, needs_value=True)
 
@@ -39,6 +41,10 @@ def _copied(state: Any) -> Any:
     return replaced(state, object, lambda x: x.clone() if hasattr(x, "clone") else copy.deepcopy(x))
 
 
+def _shown(state: Any) -> Any:
+    return replaced(_copied(state), np.ndarray, lambda x: x[()])
+
+
 def _of_chunk(options: _Options, carry: Carry, chunk: Any, reset: Any, out: Any) -> Call:
     if carry.dtypes and (count := len(members(chunk))) != len(carry.dtypes):
         raise ValueError(f"chunk has {count} arrays, not {len(carry.dtypes)} as before")
@@ -55,7 +61,8 @@ class Stream:
     """Pushing chunks gives what one `scan` of them all would. The options are those of `scan`.
 
     Chunks may differ in length along the axis, and in dtype, which is then promoted. A chunk that
-    is refused leaves the stream as it was. A stream pickles if its operator does.
+    is refused leaves the stream as it was. Columns that come in another order are matched by name.
+    Pushes from several threads take turns. A stream pickles if its operator does.
 
     >>> totals = us.Stream(us.ops.add)
     >>> totals.push([1, 2]), totals.push([3, 4])
@@ -64,6 +71,7 @@ class Stream:
     10
     """
 
+    @naming_keywords
     def __init__(
         self,
         op: Operator | Function,
@@ -89,29 +97,32 @@ class Stream:
             as_flag(check, "check"),
             backend,
         )
-        self._carry = Carry(_copied(initial))
+        self._carry, self._turns = Carry(_copied(initial)), Turns()
 
     @property
     def state(self) -> Any:
         """A copy of the carry, as wide as it is computed. Before any item it is `initial`."""
-        return replaced(_copied(self._carry.state), np.ndarray, lambda x: x[()])
+        return _shown(self._carry.state)
 
     def push(self, chunk: Any, *, reset: ArrayLike | None = None, out: Any = None) -> Any:
         """Scan `chunk`, going on from the chunks before it."""
-        args = self._options, self._carry, chunk, reset, out
-        outcome = type(chunk) is np.ndarray and shortcuts.recall(_PUSH.on_runner, args, {})
-        result, self._carry = outcome or _PUSH.with_containers(args, {})
+        with self._turns.lock:
+            args = self._options, self._carry, chunk, reset, out
+            outcome = type(chunk) is np.ndarray and shortcuts.recall(_PUSH.on_runner, args, {})
+            result, self._carry = outcome or _PUSH.with_containers(args, {})
         return result
 
     def __getstate__(self) -> dict[str, Any]:
-        carry = self._carry._replace(state=self.state)
+        carry = self._carry  # read once, as another thread may push
+        carry = carry._replace(state=_shown(carry.state))
         return {"format": _FORMAT, **self._options._asdict(), **carry._asdict()}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        if saved["format"] != _FORMAT:
+        if saved["format"] not in range(1, _FORMAT + 1):
             raise ValueError(
                 f"this Stream was saved in format {saved['format']}, and this version of upsweep "
                 f"reads up to format {_FORMAT}; upgrade upsweep"
             )
+        saved, self._turns = {"names": None} | saved, Turns()
         self._options = _Options._make(saved[name] for name in _Options._fields)
         self._carry = Carry._make(saved[name] for name in Carry._fields)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from upsweep import _locks
 from upsweep._backends import cache
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
@@ -67,4 +68,5 @@ def source(problem: Problem, assembly: bool) -> str:
 
 
 def describe() -> str:
+    _locks.imported(f"{__package__}.runtime")  # now, so that no later fork catches it half done
     return f"wasm32 with SIMD128, on wasmtime {metadata.version('wasmtime')}"

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from upsweep._codegen.lock import COMPILING
+from upsweep._locks import COMPILING
 
 VERSION = llvm.llvm_version_info
 

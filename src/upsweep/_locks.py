@@ -1,0 +1,62 @@
+"""The library's locks. A forked child finds each one free, and nothing half done behind it."""
+
+import importlib
+import logging  # noqa: F401
+import os
+import sys
+import threading
+from types import ModuleType
+from typing import Any
+from weakref import WeakValueDictionary
+
+COMPILING = threading.RLock()  # held while anything is compiled, or imported at its first use
+INTERNING = threading.RLock()  # held while a new expression is entered
+
+
+def imported(name: str) -> ModuleType:
+    """Every late import comes here. A child forked in the middle of one would wait for its end."""
+    with COMPILING:
+        return importlib.import_module(name)
+
+
+class Turns:
+    """A `lock` that a fork does not wait for. What it guards must change in one step."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        _turns[id(self)] = self
+
+
+_turns: WeakValueDictionary[int, Turns] = WeakValueDictionary()
+_held: list[Any] = []
+
+
+def _hold(lock: Any) -> None:
+    lock.acquire()
+    _held.append(lock)
+
+
+def _before_fork() -> None:
+    _hold(COMPILING)
+    _hold(INTERNING)
+    # Numba compiles under llvmlite's own lock, which has no public name.
+    if library := getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None):
+        _hold(library._lock._lock)
+
+
+def _after_fork() -> None:
+    held, _held[:] = _held[::-1], []
+    for lock in held:
+        lock.release()
+
+
+def _in_child() -> None:
+    _after_fork()
+    for turns in list(_turns.values()):
+        turns.lock = threading.RLock()
+
+
+# Hooks run newest first. `logging` is imported above so that a fork takes its lock after these, as
+# an import that the fork is waiting for may need it.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
