@@ -129,7 +129,8 @@ def test_a_new_process_compiles_its_own_and_refuses_anothers_executable(tmp_path
         print(jax.jit(us.cumsum)(np.ones(2)))
         saved = pickle.loads(pathlib.Path({str(tmp_path)!r}, "saved").read_bytes())
         try:
-            deserialize_and_load(*saved)(np.ones(2)).block_until_ready()
+            loaded = deserialize_and_load(*saved, execution_devices=jax.devices()[:1])
+            loaded(np.ones(2)).block_until_ready()
         except jax.errors.JaxRuntimeError as error:
             print(error)
     """
