@@ -146,6 +146,15 @@ def _bottleneck(workload: Workload, arrays: Arrays, out: Array, threads: int) ->
     }.get(workload.task)
 
 
+def _numbagg(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
+    if workload.task != "ewma":
+        return None
+    import numbagg
+
+    alpha = 2 / (workload.window + 1)
+    return lambda: numbagg.move_exp_nanmean(arrays[0], alpha=alpha, axis=workload.axis)
+
+
 def _polars(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
     import polars
 
@@ -177,6 +186,7 @@ _PEERS: dict[str, tuple[Peer, tuple[str, ...]]] = {
     "JAX": (_jax, ("jax",)),
     "ONNX Runtime": (_onnx_runtime, ("onnxruntime", "onnx")),
     "Bottleneck": (_bottleneck, ("bottleneck",)),
+    "numbagg": (_numbagg, ("numbagg",)),
     "Polars": (_polars, ("polars",)),
     "Numba": (_numba, ("numba",)),
 }
