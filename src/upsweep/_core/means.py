@@ -130,7 +130,8 @@ def recursive_ewma(decay: Any, alpha: Any) -> Builtin:
         scale, so_far = q.gain / (fade + alpha), (faded := fade * p.weight) + alpha
         rest = np.add(*_step(p.rest, faded, q.first, alpha, so_far))
         weight = (kept := scale * so_far) + q.weight
-        rest = np.add(*_step(rest, kept, q.rest, q.weight, weight))
+        # For a single item this choice is known, and the second step is compiled away.
+        rest = np.where(q.weight == 0, rest, np.add(*_step(rest, kept, q.rest, q.weight, weight)))
         joined = p.first, p.fade, q.fade_since, scale * fade * p.gain, rest, weight
         joined_or_later = where_all(np.isnan(p.first), q._replace(fade=p.fade * fade), joined)
         waiting = p._replace(fade_since=fade * q.fade_since)

@@ -24,7 +24,8 @@ class Resources(NamedTuple):
     workers: Any
     worth_waking: Any
     releases_gil: Any
-    scratch_bytes: Any  # for each thread, and once more for what they share
+    scratch_bytes: Any  # for each thread
+    shared_bytes: Any = 0  # for the prefixes that they pass to each other
 
 
 class Planned(NamedTuple):
@@ -43,7 +44,11 @@ def _define_execute(module: Module, triple: str) -> None:
     fn = module.function("execute", INT, words=POINTER, operands=POINTER, from_python=WORD)
     words, operands, from_python = fn.parameters
     resources = _resources(words)
-    size = resources.scratch_bytes * (resources.workers + 2) + 3 * atomics.LINE
+    size = (
+        resources.scratch_bytes * (resources.workers + 1)
+        + resources.shared_bytes
+        + 3 * atomics.LINE
+    )
     found, on_heap = Cell(fn, fn.allocate(f"[{_STACK_BYTES} x i8]")), size > _STACK_BYTES
     with fn.when(on_heap):
         found.set(PYTHON.call(fn, POINTER, "PyMem_RawMalloc", size))
@@ -52,7 +57,7 @@ def _define_execute(module: Module, triple: str) -> None:
     shared = memory + (-memory.convert("ptrtoint", WORD) & (atomics.LINE - 1))
     shared.store(0)
     (shared + kernel.TURN).store(0)
-    scratch = shared + 2 * atomics.LINE + resources.scratch_bytes
+    scratch = shared + 2 * atomics.LINE + resources.shared_bytes
     plan = words + 8 * (1 + len(resources))
     stride, workers = resources.scratch_bytes, resources.workers
     task = Task(words.load(POINTER), plan, operands, shared, scratch, stride, workers)

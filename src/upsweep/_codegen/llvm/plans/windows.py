@@ -38,16 +38,20 @@ def _cut_strips(problem: Problem, sizes: Sizes) -> Sizes:
     return sizes._replace(width=width, span=span, tiles=tiles, pieces=pieces)
 
 
-def _cut_row(problem: Problem, sizes: Sizes) -> Sizes:
+def _cut_row(problem: Problem, sizes: Sizes, schedule: Schedule, threads: int) -> Sizes:
+    """Each step here is repeated on every call, so one thread and short blocks take few."""
     fills_lanes = sizes.inner_stop - sizes.inner_start >= LANES
     low, high = (either(fills_lanes, end, 0) for end in (sizes.inner_start, sizes.inner_stop))
     spare = (high - low) % LANES
     high -= either((spare < _WORTH_A_TILE) & (sizes.block >= _LONG_BLOCK), spare, 0)
-    inner, tiles = high - low, ceil_div(UNIT_ITEMS, LANES * sizes.block)
-    pieces = ceil_div(inner, LANES * tiles) + ceil_div(sizes.outputs, sizes.block) - inner
-    fits = sizes.block * record_bytes(state_parts(problem.program)) <= _SUFFIX_BYTES
-    sizes = sizes._replace(inner_start=low, inner_stop=high)
-    return sizes._replace(span=either(fits, sizes.block, SECTION), tiles=tiles, pieces=pieces)
+    inner, span = high - low, sizes.block
+    tiles = sizes.outputs if threads == 1 else ceil_div(UNIT_ITEMS, LANES * sizes.block)
+    pieces = 1 if threads == 1 else ceil_div(inner, LANES * tiles)
+    pieces += ceil_div(sizes.outputs, sizes.block) - inner
+    if schedule == "blocks":
+        fits = span * record_bytes(state_parts(problem.program)) <= _SUFFIX_BYTES
+        span = either(fits, span, SECTION)
+    return sizes._replace(span=span, tiles=tiles, pieces=pieces, inner_start=low, inner_stop=high)
 
 
 def choose(problem: Problem) -> tuple[Schedule, Problem]:
@@ -64,10 +68,9 @@ def choose(problem: Problem) -> tuple[Schedule, Problem]:
 
 
 def scheduled(problem: Problem, schedule: Schedule, threads: int, machine: Machine) -> Work:
-    across = schedule == "strips"
-    sizes = (_cut_strips if across else _cut_row)(problem, _blocks(problem))
+    across, threads = schedule == "strips", work.useful_threads(problem, threads)
+    sizes = _blocks(problem)
+    sizes = _cut_strips(problem, sizes) if across else _cut_row(problem, sizes, schedule, threads)
     access = work.access(problem, along=not across, across=across)
     spec = Spec(problem.program, schedule, access, False, machine)
-    return Work(
-        problem, spec, work.shared_out(problem, sizes, work.useful_threads(problem, threads))
-    )
+    return Work(problem, spec, work.shared_out(problem, sizes, threads))

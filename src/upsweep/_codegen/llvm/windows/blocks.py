@@ -21,11 +21,9 @@ SECTION = 128
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
-    record, singles = record_bytes(state_parts(spec.program)), _capacity(sizes) // LANES
-    return {
-        "checkpoints": (sizes.block // sizes.span + 1) * record,
-        "suffixes": (sizes.span + 2 * singles) * record,
-    }
+    record, singles = record_bytes(state_parts(spec.program)), sizes.block // LANES + 1
+    sections = sizes.block // sizes.span + 1 if spec.schedule == "blocks" else 0
+    return {"checkpoints": sections * record, "suffixes": (sizes.span + 2 * singles) * record}
 
 
 def _capacity(sizes: Sizes) -> Any:
@@ -144,15 +142,24 @@ def _inner_blocks(kernel: Kernel, row: Cursor) -> None:
     outputs = row.folded(LANES, 1 if sliding else sizes.block)
     pivots = outputs.at(sizes.lead)
     tile = _Tile(row, outputs, pivots, pivots.at(-sizes.window + 1))
-    suffix = Registers(fn, _alone(program, pivots.at(-1)))
-    with fn.loop(2, sizes.window - (0 if sliding else sizes.block)) as back:
-        (item,) = steps.items(program, pivots.at(-back))
+    # The suffix starts with the items before this one, counted back from the pivot.
+    stop, count = sizes.window - (0 if sliding else sizes.block), 1 if sliding else BLOCK
+    last, *earlier = reversed(steps.items(program, pivots.at(-count), count))
+    suffix = Registers(fn, steps.lifted(program, pivots, last))
+
+    def prepend(item: Values) -> None:
         suffix.set(steps.prepended(program, pivots, item, suffix.get()))
+
+    for back, item in enumerate(earlier, 2):
+        with fn.when(stop > back):
+            prepend(item)
+    with fn.loop(count + 1, stop) as further:
+        prepend(*steps.items(program, pivots.at(-further)))
     if sliding or not program.settles:
         _InnerBlocks(kernel, program, tile, suffix.get()).run()
         return
-    (pivot,) = steps.items(program, pivots)
-    shared = inorder.stepped(program, pivots, suffix.get(), pivot, None)
+    # The second item before the pivot is in every window too, and counting it twice does no harm.
+    shared = steps.prepended(program, pivots, earlier[0], suffix.get())
     (amends,) = pivots.compute(amendments(program), {"left": shared})
     for case in fn.cases(amends.any().convert("zext", WORD), 2):
         _InnerBlocks(kernel, program if case else unamended(program), tile, suffix.get()).run()
