@@ -394,6 +394,8 @@ LARGE = [2**60, 2**60 + 1, None, None]
         pa.chunked_array([LARGE[:1], LARGE[1:]]),
         pa.array(LARGE).dictionary_encode(),
         pa.array(["a", "b", None, None]),
+        pa.table({"k": pd.Categorical(["a", "b", None, None])})["k"],
+        pa.array([{"a": label} for label in LARGE]),
         pa.array([0.5, 1.5, np.nan, None]),
         pd.array(LARGE),
         pd.Index(LARGE, "Int64"),

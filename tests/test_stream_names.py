@@ -1,10 +1,13 @@
 """A stream matches its chunks' columns, labels and dimensions by name."""
 
+import copy
+import enum
 import pickle
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xarray as xr
 from support import equal
@@ -75,3 +78,55 @@ def test_dimensions_and_coordinates_in_another_order(shape, chunked, rng):
     stream.push(x.chunk() if chunked else x)
     equal(stream.push(shuffled), shuffled.cumsum("time") + shuffled.sum("time"))
     equal(stream.state, 2 * x.sum("time"))
+
+
+@pytest.mark.parametrize("table", [pa.table, pa.record_batch])
+def test_arrows_tables(table):
+    stream = us.Stream(us.ops.add, 0)
+    stream.push(table(of("ABC")))
+    equal(stream.push(table(of("CAB"))), [[200, 2, 20]])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        pd.Index(list(enum.Enum("Local", "A B"))),
+        pd.Index([[1], [2]], object, tupleize_cols=False),
+        pd.MultiIndex.from_tuples([(1, np.nan), (1, 2.0)]),
+        pd.date_range("2020", periods=2, tz="Asia/Tokyo"),
+        pd.CategoricalIndex(["a", "b"]),
+        pd.Index([1, None], "Int64"),
+        pd.Index(["a", None], "str"),
+        pd.period_range("2020", periods=2, freq="M"),
+        pd.interval_range(0, 2),
+        pd.to_datetime(["2020", None]),
+        pd.Index([True, False]),
+    ],
+)
+def test_names_of_any_kind_match_and_pickle(columns):
+    stream = us.Stream(us.ops.add)
+    stream.push(pd.DataFrame([[1, 100]], columns=columns))
+    stream = pickle.loads(pickle.dumps(stream))
+    equal(stream.push(pd.DataFrame([[100, 1]], columns=columns[::-1])), [[200, 2]])
+
+
+def test_times_match_in_any_unit_and_are_kept_dense():
+    days, stream = pd.date_range("2020", periods=10_000), us.Stream(us.ops.add)
+    stream.push(pd.DataFrame([np.arange(10_000)], columns=days.as_unit("s")))
+    later = pd.DataFrame([np.arange(10_000)], columns=days.as_unit("ns")).iloc[:, ::-1]
+    equal(stream.push(later), 2 * later)
+    assert len(pickle.dumps(stream)) < 17 * 10_000
+
+
+class Labelled(us.Stream):
+    def __getstate__(self):
+        return vars(self)
+
+    def __setstate__(self, saved):
+        vars(self).update(saved)
+
+
+def test_a_subclass_that_saves_its_own_attributes():
+    (stream := Labelled(us.ops.add)).push([1])
+    for twin in (copy.deepcopy(stream), pickle.loads(pickle.dumps(stream))):
+        equal(twin.push([2]), [3])

@@ -113,6 +113,23 @@ def test_a_fork_during_the_first_call(library):
     assert run(code) == "True {0}"
 
 
+def test_a_fork_during_an_import_statement():
+    code = """
+        parent, arrived = os.getpid(), threading.Event()
+        class Slow:
+            def find_spec(self, name, path, target=None):
+                if name == "upsweep._core.builtin" and os.getpid() == parent:
+                    arrived.set()
+                    time.sleep(0.3)
+        sys.meta_path.insert(0, Slow())
+        def call():
+            from upsweep.ops import add
+            return us.scan(add, [1, 2])[1] == 3
+        print(statuses(together(call, lambda: arrived.wait() and forked(call))[1:]))
+    """
+    assert run(code) == "{0}"
+
+
 def test_nothing_is_imported_without_holding_off_forks():
     code = """
         from upsweep._locks import COMPILING

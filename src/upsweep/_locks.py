@@ -1,5 +1,6 @@
 """The library's locks. A forked child finds each one free, and nothing half done behind it."""
 
+import contextlib
 import importlib
 import logging  # noqa: F401
 import os
@@ -26,6 +27,9 @@ class Turns:
         self.lock = threading.RLock()
         _turns[id(self)] = self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Turns, ()
+
 
 _turns: WeakValueDictionary[int, Turns] = WeakValueDictionary()
 _held: list[Any] = []
@@ -37,6 +41,10 @@ def _hold(lock: Any) -> None:
 
 
 def _before_fork() -> None:
+    # An import statement, as of `upsweep.ops`, takes no lock of ours. This waits for one to end.
+    for name in [name for name in sys.modules.copy() if name.startswith(f"{__package__}.")]:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
     _hold(COMPILING)
     _hold(INTERNING)
     # Numba compiles under llvmlite's own lock, which has no public name.

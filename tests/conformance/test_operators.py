@@ -270,3 +270,8 @@ def test_a_literal_beside_half_floats_is_one_too(backend):
     x = np.float16([1, 0.1, 2])
     filled = us.scan(lambda a, b: np.where(b == 0.1, a, b), x, backend=backend)
     same(filled, np.float16([1, 1, 2]))
+
+
+def test_a_half_float_is_rounded_where_the_function_asks(backend):
+    op = us.Operator(lambda a, b: a + b, project=lambda s: (s / 3).astype("f2").astype("f4"))
+    same(us.scan(op, np.ones(2, "f2"), backend=backend), np.float32(np.float16([1, 2]) / 3))

@@ -11,7 +11,7 @@ from upsweep._run.keys import unchanging
 NAN = "nan"  # among `Call.missing`, for a member whose missing items are its NaN or NaT
 
 # For each of a state's axes, the name of its dimension and its labels. Either may be None.
-Names = list[tuple[Any, list[Any] | None]]
+Names = list[tuple[Any, Any]]
 
 
 @unchanging

@@ -42,7 +42,8 @@ def converted(value: Any, argument: str) -> Array:
         values = f"{argument}.values()" if isinstance(value, Mapping) else argument
         what, remedy = f"a {type(value).__name__}", f"pass list({values})"
     else:
-        what, remedy = "None" if value is None else f"a {type(value).__name__}", "pass an array"
+        what = "None" if value is None else f"a {type(value).__name__}"
+        remedy = "pass a number, or one of NumPy's scalars or arrays"
     raise TypeError(f"{argument} is {what}, which is not an array; {remedy}")
 
 

@@ -27,6 +27,7 @@ _OTHER_FORMATS = [
     ".arrow",
     ".csv",
     ".feather",
+    ".gz",
     ".h5",
     ".hdf5",
     ".json",

@@ -6,44 +6,59 @@ from typing import Any
 import numpy as np
 
 from upsweep._calls.call import Call, Carry, Names, Outcome, replaced
+from upsweep._core.dtypes import Array
 from upsweep._core.forms import on_axis
 
 
-def _places(earlier: Sequence[Any] | None, later: Sequence[Any] | None) -> list[int] | None:
+def _key(label: Any) -> Any:
+    """What hashes, pickles and equals itself, as NaN and a user's object may not."""
+    is_plain = type(label) in (str, int) or (type(label) is float and label == label)
+    return label if is_plain else repr(label)
+
+
+def _kept(labels: Any) -> Array:
+    """Numbers and times stay a dense array, as there may be one for each of very many rows."""
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "iufmM":
+        return labels.copy()
+    return np.fromiter(map(_key, labels), object, len(labels))
+
+
+def _places(earlier: Any, later: Any) -> list[int] | None:
     """Where each of `later` was, if they are the same distinct names in another order."""
-    if earlier is None or later is None:
+    if earlier is None or later is None or len(earlier) != len(later):
         return None
-    # Two NaNs differ, but as labels they are the same.
-    earlier, later = ([np.nan if _is_nan(x) else x for x in names] for names in (earlier, later))
-    places = {name: place for place, name in enumerate(earlier)}
-    if not len(earlier) == len(later) == len(places) or places.keys() != set(later):
-        return None
-    found = [places[name] for name in later]
-    return None if found == sorted(found) else found
+    earlier, later = _kept(earlier), _kept(later)
+    if earlier.dtype.kind == later.dtype.kind:
+        if np.array_equal(earlier, later):
+            return None
+        earlier, later = np.stack([earlier, later])  # times then have one unit
+    places = {_key(name): place for place, name in enumerate(earlier.tolist())}
+    found = [places.get(_key(name), -1) for name in later.tolist()]
+    return found if sorted(found) == list(range(len(found))) != found else None
 
 
-def in_order(values: Any, own: Sequence[Any] | None, names: Sequence[Any] | None) -> Any:
+def in_order(values: Any, own: Any, names: Any) -> Any:
     """A list or a vector with labels of its `own`, in the order of `names` if they are those."""
     if (places := _places(own, names)) is None:
         return values
     return [values[i] for i in places] if isinstance(values, list) else values[places]
 
 
-def _is_nan(label: Any) -> bool:
-    return isinstance(label, float) and label != label
+def _axes(earlier: Names, later: Names) -> Sequence[int]:
+    """Where each of the later dimensions was."""
+    return _places(*([dim for dim, _ in each] for each in (earlier, later))) or range(len(later))
 
 
 def _arranged(carry: Carry, names: Names) -> Carry:
     """The carry with its axes and its rows in the order of `names`, as far as they are its own."""
     if carry.names is None or len(carry.names) != len(names) or carry.other_axes is None:
         return carry
-    axes = _places(*([dim for dim, _ in each] for each in (carry.names, names)))
-    axes = axes or list(range(len(names)))
+    axes = _axes(carry.names, names)
     rows = [_places(carry.names[i][1], labels) for i, (_, labels) in zip(axes, names, strict=True)]
 
     def arranged(x: Any) -> Any:
         order = list(range(len(axes)))
-        for axis, source in enumerate(axes):
+        for axis, source in enumerate(axes):  # every library has `swapaxes`
             if (other := order.index(source)) != axis:
                 x, order[axis], order[other] = x.swapaxes(axis, other), source, order[axis]
             x = x if rows[axis] is None else x[on_axis(axis, np.array(rows[axis]))]
@@ -57,8 +72,7 @@ def _own_order(earlier: Names | None, later: Names) -> Names:
     """The chunk's names, in the earlier order wherever they are the same ones."""
     if earlier is None or len(earlier) != len(later):
         return later
-    axes = _places(*([dim for dim, _ in each] for each in (later, earlier)))
-    pairs = zip(earlier, [later[i] for i in axes] if axes else later, strict=True)
+    pairs = zip(earlier, (later[i] for i in _axes(later, earlier)), strict=True)
     return [
         (dim, old if new is None or _places(old, new) else new) for (_, old), (dim, new) in pairs
     ]
@@ -67,6 +81,7 @@ def _own_order(earlier: Names | None, later: Names) -> Names:
 def matched(call: Call, names: Names, run: Callable[[Call], Outcome]) -> Outcome:
     """Run a stream's call on a chunk with those names. Its state keeps the order that it had."""
     assert call.carry is not None
+    names = [(dim and _key(dim), None if x is None else _kept(x)) for dim, x in names]
     carry = _arranged(call.carry, names)._replace(names=None)
     outcome = run(call._replace(carry=carry, initial=carry.state) if call.carry.names else call)
     assert outcome.carry is not None

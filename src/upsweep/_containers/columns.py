@@ -23,8 +23,8 @@ class Library(Protocol):
     def codes(self, labels: Any) -> Array:
         """Numbers that are equal where neighbouring labels are."""
 
-    def labels(self, table: Any, axis: int) -> list[Any] | None:
-        """Those along one axis, if it has any."""
+    def labels(self, table: Any, axis: int) -> Any:
+        """Those along one axis, as a sequence, or None if it has none."""
 
     def column(self, series: Any) -> Any: ...
 

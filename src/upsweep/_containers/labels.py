@@ -24,6 +24,11 @@ def kept_labels(call: Call, length: int) -> slice:
     return slice(window.back, max(length - window.lead, 0))
 
 
+def of_index(index: Any) -> Any:
+    """The labels of a pandas index as an array. Times in a zone become dense ones, in UTC."""
+    return index.to_numpy(getattr(index.dtype, "base", None))
+
+
 def require_labels(count: int, labels: Sized) -> None:
     """Broadcasting may stretch an axis of one item, but not its labels."""
     if count != len(labels):

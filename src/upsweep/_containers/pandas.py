@@ -12,7 +12,7 @@ from upsweep._calls import dispatch, road
 from upsweep._calls.call import NAN, Call
 from upsweep._containers import masked, tables
 from upsweep._containers.columns import end_to_end
-from upsweep._containers.labels import refuse_extra_output, require_labels
+from upsweep._containers.labels import of_index, refuse_extra_output, require_labels
 from upsweep._containers.masked import Gapped
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
@@ -101,8 +101,8 @@ class Pandas:
         codes: Array = labels.to_numpy() if _is_plain(labels.dtype) else pd.factorize(labels)[0]
         return codes
 
-    def labels(self, table: Any, axis: int) -> list[Any]:
-        return list(table.axes[axis].tolist())
+    def labels(self, table: Any, axis: int) -> Any:
+        return of_index(table.axes[axis])
 
     def column(self, series: Any) -> Any:
         return series._values

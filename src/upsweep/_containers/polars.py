@@ -57,8 +57,8 @@ class Polars:
         codes: Array = labels.rle_id().to_numpy()
         return codes
 
-    def labels(self, table: Any, axis: int) -> list[Any] | None:
-        return list(table.columns) if axis else None
+    def labels(self, table: Any, axis: int) -> Any:
+        return table.columns if axis else None
 
     def column(self, series: Any) -> Any:
         return series

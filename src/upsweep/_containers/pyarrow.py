@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from upsweep._calls import dispatch
 from upsweep._calls.call import Call, Outcome
+from upsweep._containers.carries import matched
 
 _TABLES = pa.RecordBatch, pa.Table
 
@@ -20,19 +21,25 @@ def _count_nulls(x: Any) -> int:
 def _unwrapped(name: str, x: Any) -> Any:
     if name == "out":
         raise TypeError("out cannot be a PyArrow array, which is immutable; use the result instead")
-    values = np.asarray(x)
-    if not (nulls := _count_nulls(x)):
-        return values
-    if name != "segments" or isinstance(x, _TABLES):
+    nulls = _count_nulls(x)
+    if name == "segments" and not isinstance(x, _TABLES):
+        # NumPy has NaN for these types' nulls. Beside any other it would round or merge labels.
+        has_nan = pa.types.is_floating(x.type) or pa.types.is_temporal(x.type)
+        is_lossy = (nulls and not has_nan) or pa.types.is_struct(x.type)
+        return x.to_pylist() if is_lossy else np.asarray(x)
+    if nulls:
         container = "DataFrame" if isinstance(x, _TABLES) else "Series"
         raise ValueError(
             f"{name} is a PyArrow {type(x).__name__} with nulls ({nulls}), which an array cannot "
             f"hold; fill them, or pass a {container}, from polars.from_arrow(x) or "
             "x.to_pandas(types_mapper=pandas.ArrowDtype)"
         )
-    is_rounded = values.dtype.kind == "f" and not pa.types.is_floating(x.type)
-    return x.to_pylist() if is_rounded else values
+    return np.asarray(x)
 
 
 def run(call: Call) -> Outcome:
-    return dispatch.run(call.mapped((pa.Array, pa.ChunkedArray, *_TABLES), _unwrapped))
+    bare = call.mapped((pa.Array, pa.ChunkedArray, *_TABLES), _unwrapped)
+    tables = [x for x in call.items if isinstance(x, _TABLES)]
+    if call.carry is None or not tables or call.axis not in (0, -2):
+        return dispatch.run(bare)
+    return matched(bare, [(None, tables[0].column_names)], dispatch.run)

@@ -10,7 +10,7 @@ from upsweep._calls import dispatch
 from upsweep._calls.call import Call, Names, Outcome, replaced
 from upsweep._calls.checks import as_axis, as_integer
 from upsweep._containers.carries import matched
-from upsweep._containers.labels import kept_labels, like_inputs, refuse_extra_output
+from upsweep._containers.labels import kept_labels, like_inputs, of_index, refuse_extra_output
 
 Dims = tuple[Hashable, ...]
 
@@ -58,7 +58,7 @@ def _stacked(call: Call) -> Call:
 
 def _names(arrays: list[Any], dims: Dims) -> Names:
     indexes = {dim: index for x in arrays for dim, index in x.indexes.items()}
-    return [(dim, indexes[dim].tolist() if dim in indexes else None) for dim in dims]
+    return [(dim, of_index(indexes[dim]) if dim in indexes else None) for dim in dims]
 
 
 def _wrapped(call: Call, outcome: Outcome, wrap: Callable[[Any], Any]) -> Outcome:

@@ -25,7 +25,8 @@ def _refuse(name: str, keyword: str, known: Sequence[str]) -> NoReturn:
 
 def naming_keywords(function: Callable[P, T]) -> Callable[P, T]:
     name = function.__qualname__.removesuffix(".__init__")
-    known = tuple(each for each in inspect.signature(function).parameters if each != "self")
+    signature = inspect.signature(function)
+    known = tuple(each for each in signature.parameters if each != "self")
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -34,4 +35,5 @@ def naming_keywords(function: Callable[P, T]) -> Callable[P, T]:
                 _refuse(name, keyword, known)
         return function(*args, **kwargs)
 
+    checked.__signature__ = signature  # type: ignore[attr-defined]
     return checked

@@ -95,7 +95,9 @@ class Replayer:
             )
         if name == "astype":
             dtypes.require_supported(detail, "astype")
-            return values.convert(self._typed(operands[0]), detail)
+            value = values.convert(given := self._typed(operands[0]), detail)
+            is_unrounded = value is given and not self._rounds
+            return values.rounded(value.dtype, value.parts) if is_unrounded else value
         if name in ("real", "imag"):
             return _component(self._typed(operands[0]), name)
         if name == "where":

@@ -29,10 +29,8 @@ _CONVERTED = (
     "an operator cannot turn the values it combines into Python numbers or indices. Use NumPy's "
     "ufuncs (np.exp for math.exp) and x.astype(dtype); a captured array belongs in xs"
 )
-# How other libraries, and Python for a method of theirs, say that they were given a stand-in.
-_NOT_TAKEN = re.compile(
-    r"(not |upsweep[\w.]*\.)(Traced|Unrolled)\b|(Traced|Unrolled)' object has no attr"
-)
+# How PyTorch and JAX say that they were given a stand-in.
+_NOT_TAKEN = re.compile(r"(not |got \(.*|upsweep[\w.]*\.)(Traced|Unrolled)\b")
 _FOREIGN = (
     "an operator works on stand-ins, which take only Python's operators and NumPy's functions, "
     "whichever library the arrays are from. For torch.maximum or jnp.maximum write np.maximum, "
@@ -243,7 +241,7 @@ def run(function: Callable[..., Any], tracer: Tracer, arguments: Sequence[Any]) 
         if tracer.refused:  # NumPy replaces the error of __index__ and __float__ with its own
             raise TypeError(_CONVERTED) from error
         raise
-    except (AttributeError, TypeError) as error:
+    except TypeError as error:
         if _NOT_TAKEN.search(str(error)):
             raise TypeError(f"{_FOREIGN} ({str(error).splitlines()[0]})") from error
         raise

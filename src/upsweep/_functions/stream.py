@@ -71,6 +71,8 @@ class Stream:
     10
     """
 
+    _turns = Turns()  # for a subclass that restores its own state, and so has no other
+
     @naming_keywords
     def __init__(
         self,
@@ -104,6 +106,7 @@ class Stream:
         """A copy of the carry, as wide as it is computed. Before any item it is `initial`."""
         return _shown(self._carry.state)
 
+    @naming_keywords
     def push(self, chunk: Any, *, reset: ArrayLike | None = None, out: Any = None) -> Any:
         """Scan `chunk`, going on from the chunks before it."""
         with self._turns.lock:
