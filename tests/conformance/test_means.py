@@ -58,6 +58,22 @@ def test_a_flat_window_among_others(backend, real, rng, window):
         assert not spread[flat].any()
 
 
+@pytest.mark.parametrize("window", [10, 30, 70])
+@pytest.mark.parametrize("options", [{}, {"min_periods": 1, "center": True}])
+def test_one_flat_window_at_every_position(backend, real, rng, window, options):
+    """Each matrix has one flat window, so no other stretch makes a kernel look for it."""
+    length = 2 * window + 9
+    x = real(rng.random((length - window + 1, length, 11)) + 100)
+    starts = np.arange(len(x))
+    for start in starts:
+        x[start, start : start + window, start % 11] = x[start, start, 0]
+    shown = starts + (window // 2 if options else window - 1)
+    across = us.rolling_mean(x, window, 1, backend=backend, **options)
+    same(across[starts, shown, starts % 11], x[starts, starts, 0])
+    along = us.rolling_mean(x[starts, :, starts % 11], window, 1, backend=backend, **options)
+    same(along[starts, shown], x[starts, starts, 0])
+
+
 def test_the_variance_of_equal_items_is_zero(backend, real, rng):
     x = np.repeat(levels(real), 150)
     x[(rng.random(1200) < 0.3) & (np.arange(1200) % 3 > 0)] = nan

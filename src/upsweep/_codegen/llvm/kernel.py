@@ -6,6 +6,7 @@ once, with the same zeroed `shared` and a `scratch` each. `plan` is 64-bit words
 size and a stride for each field.
 """
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
@@ -89,6 +90,11 @@ class Kernel:
         self._plan, self._operands, self.shared, self._scratch = self.fn.parameters
         self.sizes = Sizes(*((self._plan + 8 * i).load() for i in range(len(Sizes._fields))))
         self.scratch: dict[str, Val] = {}
+
+    def running(self, program: Program) -> "Kernel":
+        """The same kernel, for a stretch of code that runs a part of its program."""
+        (other := copy.copy(self)).program = program
+        return other
 
     def reserve(self, regions: Regions) -> None:
         for name, size in regions.items():

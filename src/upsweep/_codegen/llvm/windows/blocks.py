@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from upsweep._codegen.llvm import columns, inorder, traffic
-from upsweep._codegen.llvm.builder import WORD, Val
+from upsweep._codegen.llvm.builder import Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Values
@@ -15,7 +15,7 @@ from upsweep._codegen.llvm.states import Record, Registers, Series, record_bytes
 from upsweep._codegen.llvm.strands import BLOCK, LANES, Strand
 from upsweep._codegen.llvm.windows import steps
 from upsweep._codegen.llvm.windows.steps import state_parts
-from upsweep._core.program import Program, amendments, unamended
+from upsweep._core.program import Program
 
 SECTION = 128
 
@@ -52,9 +52,9 @@ class _InnerBlocks:
     keeps one suffix for each, and the others are found again just before they are used.
     """
 
-    def __init__(self, kernel: Kernel, program: Program, tile: _Tile, suffix: Values) -> None:
-        fn, parts = kernel.fn, state_parts(program)
-        self.fn, self.sizes, self.program = fn, kernel.sizes, program
+    def __init__(self, kernel: Kernel, tile: _Tile, suffix: Values) -> None:
+        fn, parts = kernel.fn, state_parts(kernel.program)
+        self.fn, self.sizes, self.program = fn, kernel.sizes, kernel.program
         self.sliding, self.short = (kernel.spec.schedule == name for name in ("sliding", "short"))
         self.row, self.outputs, self.pivots, self.starts = tile
         self.suffixes = Record(kernel.scratch["suffixes"], parts)
@@ -136,7 +136,6 @@ class _InnerBlocks:
 
 
 def _inner_blocks(kernel: Kernel, row: Cursor) -> None:
-    """Where the items that a block's windows share rule out any amendment, none is looked for."""
     fn, sizes, program = kernel.fn, kernel.sizes, kernel.program
     sliding = kernel.spec.schedule == "sliding"
     outputs = row.folded(LANES, 1 if sliding else sizes.block)
@@ -156,13 +155,12 @@ def _inner_blocks(kernel: Kernel, row: Cursor) -> None:
     with fn.loop(count + 1, stop) as further:
         prepend(*steps.items(program, pivots.at(-further)))
     if sliding or not program.settles:
-        _InnerBlocks(kernel, program, tile, suffix.get()).run()
+        _InnerBlocks(kernel, tile, suffix.get()).run()
         return
     # The second item before the pivot is in every window too, and counting it twice does no harm.
     shared = steps.prepended(program, pivots, earlier[0], suffix.get())
-    (amends,) = pivots.compute(amendments(program), {"left": shared})
-    for case in fn.cases(amends.any().convert("zext", WORD), 2):
-        _InnerBlocks(kernel, program if case else unamended(program), tile, suffix.get()).run()
+    for version in steps.sparing(kernel, steps.amends(program, pivots, shared)):
+        _InnerBlocks(version, tile, suffix.get()).run()
 
 
 def _lone_block(kernel: Kernel, row: Cursor, block: steps.Block) -> None:
@@ -227,7 +225,9 @@ def _along_row(kernel: Kernel, piece: Val, row: Cursor) -> None:
         index = (edge < low).choose(edge, edge + (high - low))
         lone = steps.block_at(sizes, index)
         with steps.unless_all_blank(kernel, lone):
-            _lone_block(kernel, row, lone)
+            is_long = kernel.spec.schedule == "blocks"
+            for version in steps.sparing_block(kernel, lone, [row]) if is_long else [kernel]:
+                _lone_block(version, row, lone)
         for position in steps.blank_outputs(kernel, lone):
             steps.write_blank(kernel.program, row.at(position))
 

@@ -1,16 +1,18 @@
 """What every kernel for windows does with an item or a block."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
-from upsweep._codegen.llvm.builder import Val
+from upsweep._codegen.llvm.builder import WORD, Cell, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Sizes
 from upsweep._codegen.llvm.lowering import Values
 from upsweep._codegen.llvm.states import Parts, parts_of
 from upsweep._core.expr import substitute
-from upsweep._core.program import Program, needed_parts
+from upsweep._core.program import Program, amendments, needed_parts, unamended
+
+_WORTH_A_LOOK = 8  # outputs in a block
 
 
 def state_parts(program: Program) -> Parts:
@@ -65,6 +67,35 @@ def block_at(sizes: Sizes, index: Val) -> Block:
     pivot, count = first + sizes.lead, (sizes.outputs - first).at_most(sizes.block)
     start = pivot - sizes.window + 1
     return Block(first, count, pivot, start, start.at_least(0), pivot.at_most(sizes.length))
+
+
+def amends(program: Program, cursor: Cursor, shared: Values) -> Val:
+    """Whether a window in any lane may be amended, by the state of items that all hold."""
+    (condition,) = cursor.compute(amendments(program), {"left": shared})
+    return condition.any()
+
+
+def sparing(kernel: Kernel, may_amend: Val) -> Iterator[Kernel]:
+    """Write the code twice. Where nothing may be amended, it keeps no parts for that."""
+    for case in kernel.fn.cases(may_amend.convert("zext", WORD), 2):
+        yield kernel if case else kernel.running(unamended(kernel.program))
+
+
+def sparing_block(kernel: Kernel, block: Block, rows: Iterable[Cursor]) -> Iterator[Kernel]:
+    """`sparing`, by the last two items before the block's pivot in each of `rows`."""
+    fn, program = kernel.fn, kernel.program
+    if not program.settles:
+        yield kernel
+        return
+    first_shared = (block.start + block.outputs - 1).at_least(0)
+    is_worth_a_look = (block.high - first_shared >= 2) & (block.outputs >= _WORTH_A_LOOK)
+    may_amend = Cell(fn, is_worth_a_look.eq(0))
+    with fn.when(is_worth_a_look):
+        for row in rows:
+            (earlier,), (later,) = (items(program, row.at(block.high - i)) for i in (2, 1))
+            shared = prepended(program, row, earlier, lifted(program, row, later))
+            may_amend.set(may_amend.get() | amends(program, row, shared))
+    yield from sparing(kernel, may_amend.get())
 
 
 def unless_all_blank(kernel: Kernel, block: Block) -> AbstractContextManager[None]:

@@ -57,7 +57,9 @@ def _across_rows(kernel: Kernel, piece: Val, origin: Cursor) -> None:
     with kernel.fn.loop(low, (low + sizes.tiles).at_most(blocks)) as index:
         block = steps.block_at(sizes, index)
         with steps.unless_all_blank(kernel, block):
-            _roll_block(kernel, block, strip, width)
+            rows = (cursor for cursor, _, _ in columns.across(strip, width))
+            for version in steps.sparing_block(kernel, block, rows):
+                _roll_block(version, block, strip, width)
         for position in steps.blank_outputs(kernel, block):
             for cursor, _, _ in columns.across(strip.at(position), width):
                 steps.write_blank(kernel.program, cursor)
