@@ -15,7 +15,6 @@ from upsweep._codegen.llvm.states import Record, Registers, Series, record_bytes
 from upsweep._codegen.llvm.strands import BLOCK, LANES, Strand
 from upsweep._codegen.llvm.windows import steps
 from upsweep._codegen.llvm.windows.steps import state_parts
-from upsweep._core.program import Program
 
 SECTION = 128
 
@@ -29,11 +28,6 @@ def scratch(spec: Spec, sizes: Sizes) -> Regions:
 def _capacity(sizes: Sizes) -> Any:
     """A state for each output of a block, and a spare one, in whole vectors."""
     return (sizes.block // LANES + 1) * LANES
-
-
-def _alone(program: Program, cursor: Cursor) -> Values:
-    """The state of the one item at `cursor`."""
-    return steps.lifted(program, cursor, *steps.items(program, cursor))
 
 
 class _Tile(NamedTuple):
@@ -73,7 +67,7 @@ class _InnerBlocks:
         fn, block, section = self.fn, self.sizes.block, self.sizes.span
         if self.sliding:
             (own,) = steps.own_items(self.program, self.outputs)
-            prefix = _alone(self.program, self.pivots)
+            prefix = steps.alone(self.program, self.pivots)
             self.outputs.write([self._shown(self.suffix.get(), prefix, own)])
             return
         if self.short:
@@ -176,7 +170,7 @@ def _lone_block(kernel: Kernel, row: Cursor, block: steps.Block) -> None:
 
     def opened(position: Val) -> Registers:
         cursor = row.at(position.at_least(0).at_most(sizes.length - 1))
-        return Registers(fn, _alone(program, cursor))
+        return Registers(fn, steps.alone(program, cursor))
 
     suffix, prefix, nearest = opened(high - 1), opened(pivot), (high - 1 - start).at_least(0)
     backward, forward = (high - low).at_least(1), (sizes.length - pivot).at_most(count).at_least(1)
@@ -225,8 +219,7 @@ def _along_row(kernel: Kernel, piece: Val, row: Cursor) -> None:
         index = (edge < low).choose(edge, edge + (high - low))
         lone = steps.block_at(sizes, index)
         with steps.unless_all_blank(kernel, lone):
-            is_long = kernel.spec.schedule == "blocks"
-            for version in steps.sparing_block(kernel, lone, [row]) if is_long else [kernel]:
+            for version in steps.sparing_block(kernel, lone, [row]):
                 _lone_block(version, row, lone)
         for position in steps.blank_outputs(kernel, lone):
             steps.write_blank(kernel.program, row.at(position))

@@ -42,6 +42,11 @@ def items(program: Program, cursor: Cursor, count: int = 1) -> list[Values]:
     return cursor.read([program.lift, program.step], count)
 
 
+def alone(program: Program, cursor: Cursor) -> Values:
+    """The state of the one item at `cursor`."""
+    return lifted(program, cursor, *items(program, cursor))
+
+
 def own_items(program: Program, cursor: Cursor, count: int = 1) -> list[Values]:
     """What is read at an output's own position."""
     return cursor.read([program.combine or (), program.project], count)
@@ -84,7 +89,7 @@ def sparing(kernel: Kernel, may_amend: Val) -> Iterator[Kernel]:
 def sparing_block(kernel: Kernel, block: Block, rows: Iterable[Cursor]) -> Iterator[Kernel]:
     """`sparing`, by the last two items before the block's pivot in each of `rows`."""
     fn, program = kernel.fn, kernel.program
-    if not program.settles:
+    if not program.settles or kernel.spec.schedule in ("sliding", "short"):
         yield kernel
         return
     first_shared = (block.start + block.outputs - 1).at_least(0)
@@ -92,8 +97,8 @@ def sparing_block(kernel: Kernel, block: Block, rows: Iterable[Cursor]) -> Itera
     may_amend = Cell(fn, is_worth_a_look.eq(0))
     with fn.when(is_worth_a_look):
         for row in rows:
-            (earlier,), (later,) = (items(program, row.at(block.high - i)) for i in (2, 1))
-            shared = prepended(program, row, earlier, lifted(program, row, later))
+            (earlier,) = items(program, row.at(block.high - 2))
+            shared = prepended(program, row, earlier, alone(program, row.at(block.high - 1)))
             may_amend.set(may_amend.get() | amends(program, row, shared))
     yield from sparing(kernel, may_amend.get())
 
