@@ -55,7 +55,8 @@ def asarray(values):
 
 for _name in ("__getitem__", "__setitem__", "__eq__", "__ne__", "__or__", "copy"):
     setattr(ndarray, _name, _lifted(getattr(np.ndarray, _name)))
-broadcast_to, concatenate, empty, pad = map(
-    _lifted, (np.broadcast_to, np.concatenate, np.empty, np.pad)
+broadcast_to, concatenate, empty, pad, take_along_axis = map(
+    _lifted, (np.broadcast_to, np.concatenate, np.empty, np.pad, np.take_along_axis)
 )
+asnumpy = _on_host
 cuda = SimpleNamespace(Device=Device, Stream=Stream, get_current_stream=Stream)

@@ -62,7 +62,7 @@ def given(runner: Runner, value: Any, argument: str) -> Given:
     return Given(value, value.dtype, value.shape, False)
 
 
-def _own(runner: Runner, x: Given) -> Any:
+def own(runner: Runner, x: Given) -> Any:
     return x.value if x.is_own else runner.constant(x.value)
 
 
@@ -113,13 +113,13 @@ def items_of(runner: Runner, call: Call) -> Items:
 
 def flattened(runner: Runner, call: Call, items: Items) -> Call:
     """The call over its whole array in C order, with what goes with each item."""
-    x = _own(runner, *items.members)
+    x = own(runner, *items.members)
 
     def flat(value: Any) -> Any:
         if value is None or value is NAN or len((mask := _mask(runner, value)).shape) != x.ndim:
             return value
         _require_fit(mask, items.shape)
-        return runner.flattened(runner.broadcast(_own(runner, mask), x.shape))
+        return runner.flattened(runner.broadcast(own(runner, mask), x.shape))
 
     missing = tuple(map(flat, call.missing))
     return call._replace(x=runner.flattened(x), reset=flat(call.reset), missing=missing)
@@ -129,7 +129,7 @@ def operand(runner: Runner, x: Given, rank: int, item: Shape = ()) -> Operand:
     """An array with `rank` leading axes. A number that is on the host stays there."""
     if not (x.shape or item or x.is_own):
         return Operand(Number(x.dtype), as_number(x.value, x.dtype, "a number"))
-    array = _own(runner, x)
+    array = own(runner, x)
     if item:  # fixes these sizes in a compiled graph, and repeats those of 1
         array = runner.broadcast(array, (*array.shape[: max(array.ndim - len(item), 0)], *item))
     new_axes = (None,) * (rank + len(item) - array.ndim)
@@ -166,9 +166,9 @@ def _require_fit(mask: Given, shape: Shape, axis: int | None = None) -> None:
 def reset_flags(runner: Runner, reset: Any, shape: Shape, axis: int) -> Any:
     mask = _mask(runner, reset)
     if mask.shape == (shape[axis],):
-        return along(_own(runner, mask), len(shape), axis)
+        return along(own(runner, mask), len(shape), axis)
     _require_fit(mask, shape, axis)
-    return _own(runner, mask)
+    return own(runner, mask)
 
 
 def _labels(given: Any) -> Array:

@@ -27,9 +27,25 @@ class Rules:
     weak_numbers: bool = False  # a Python number beside an array has no say in the dtype
     steps: bool = False  # its function takes a state and an item, and need not be associative
     windowed: bool = False
-    gaps: Literal["stay", "fill", "nan"] = "stay"  # the `Treatment` of missing items, by default
+    gaps: Literal["stay", "fill", "identity", "nan"] = "stay"  # their `Treatment`, by default
     skips_nan: bool = False  # its operator passes over NaN by itself
     needs_value: bool = False  # where gaps are skipped, it has no output until there is a value
+    selects: bool = False  # each output is one of its items, so a table's may be of any type
+
+
+class Ledger(NamedTuple):
+    """What a stream of a function, or by group, knows of the rows that its state holds.
+
+    That state is a tuple of arrays whose last leading axis has those rows: one for each group of a
+    scan, or those that later windows may reach.
+    """
+
+    items: int = 0  # how many were pushed
+    labels: dict[Any, int] | None = None  # the code of each group
+    codes: Any = None  # this and the next two are NumPy's vectors, for the rows
+    times: Any = None
+    positions: Any = None
+    marks: tuple[str, ...] = ()  # of a window, the flags that are kept beside its items
 
 
 class Carry(NamedTuple):
@@ -39,11 +55,12 @@ class Carry(NamedTuple):
     dtypes: DTypes = ()  # that the items were cast to
     other_axes: Shape | None = None
     names: Names | None = None
+    ledger: Ledger | None = None
 
 
 class Call(NamedTuple):
     rules: Rules
-    op: Any  # an `Operator`, a `Statistic`, a function, or a `Bound` that was made of one
+    op: Any  # an `Operator`, `Statistic`, `Smoothing` or function, or the `Bound` made of one
     x: Any
     axis: Any = None
     numbers: tuple[Any, ...] = ()  # the operator's parameters, or what it captured
@@ -56,16 +73,20 @@ class Call(NamedTuple):
     initial: Any = None
     reset: Any = None
     segments: Any = None
+    by: Any = None
+    times: Any = None
     skipna: Any = None
     dtype: Any = None
     out: Any = None
     backend: Any = None
-    window: Any = None
+    window: Any = None  # or, for a function that has none, a half-life that is a span of times
+    closed: Any = "right"
     min_periods: Any = None
     center: Any = False
     valid: Any = False
     missing: tuple[Any, ...] = ()  # from a container, for each member: None, `NAN` or a mask
-    carry: Carry | None = None  # from a stream, whose state is `initial`
+    carry: Carry | None = None  # from a stream, whose state is `initial`, or else `kept`
+    kept: tuple[Any, ...] = ()
 
     @property
     def is_tuple(self) -> bool:
@@ -83,7 +104,13 @@ class Call(NamedTuple):
     @property
     def data(self) -> tuple[Any, ...]:
         """All that may be a container's array."""
-        return *self.items, *members(self.initial), self.reset, self.segments, *members(self.out)
+        index = self.reset, self.segments, *members(self.by), self.times
+        return *self.items, *members(self.initial), *index, *members(self.out), *self.kept
+
+    def with_carry(self, carry: Carry) -> "Call":
+        if carry.ledger is None:
+            return self._replace(carry=carry, initial=carry.state)
+        return self._replace(carry=carry, kept=carry.state or ())
 
     def with_items(self, items: list[Any], **others: Any) -> "Call":
         return self._replace(x=tuple(items) if self.is_tuple else items[0], **others)
@@ -92,7 +119,7 @@ class Call(NamedTuple):
         """The call with each of its data of that kind changed, given the name of its field."""
         changed = {
             name: replaced(value, kind, lambda x, name=name: change(name, x))  # type: ignore[misc]
-            for name in ("x", "initial", "reset", "segments", "out")
+            for name in ("x", "initial", "reset", "segments", "by", "times", "out", "kept")
             if isinstance(value := getattr(self, name), (kind, tuple))
         }
         return self._replace(**changed)

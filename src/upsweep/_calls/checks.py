@@ -18,7 +18,6 @@ from upsweep._core import dtypes, symbols
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
 from upsweep._core.symbols import Symbol, example_of
-from upsweep._core.window import Window
 
 # What no adapter has taken. Converting one would drop its mask, index or device in silence.
 _TAKEN_INSTEAD = {
@@ -26,8 +25,8 @@ _TAKEN_INSTEAD = {
     "cupy.": "a NumPy array",
     "dask.": "a Dask array, from to_dask_array(lengths=True)",
     "pandas.": "a Series or a DataFrame",
-    "polars.": "a Series or a DataFrame",
-    "xarray.": "a DataArray, or use Dataset.map",
+    "polars.": "a Series, a DataFrame or an expression",
+    "xarray.": "a DataArray or a Dataset",
 }
 
 
@@ -132,10 +131,3 @@ def as_axis(axis: Any, rank: int, item_ndim: int = 0) -> int:
             f"axis {axis} lies within the item, which item_ndim makes the last {item_ndim} axes"
         )
     return index
-
-
-def as_window(window: Any, center: Any, valid: Any) -> Window:
-    size, centred = as_integer(window, "window", least=1), as_flag(center, "center")
-    if as_flag(valid, "valid"):
-        return Window(size, size - 1, size - 1)
-    return Window(size, (size - 1) // 2 if centred else 0)

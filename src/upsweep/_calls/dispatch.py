@@ -1,6 +1,7 @@
 """The registry of adapters, which sends a call to that of its outermost container."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -14,6 +15,9 @@ class Adapter(NamedTuple):
 
     It may have a `RUNNER`, and `quickly`. That takes a public function's name and arguments, the
     first being the library's, and gives the result if a shortcut can, or else None.
+
+    It may have `groups` and `times`, which read any of the library's vectors as `Groups`, and as
+    something that NumPy takes for times.
     """
 
     load: Callable[[], Any]
@@ -24,6 +28,11 @@ class Adapter(NamedTuple):
 
 ADAPTERS: dict[str, Adapter] = {}  # outermost first; the last is for NumPy
 FUNCTIONS: dict[str, Callable[..., Call]] = {}  # what makes each public function's call
+
+
+def takes_one_array(name: str) -> bool:
+    parameters = inspect.signature(FUNCTIONS[name]).parameters
+    return "x" in parameters and "y" not in parameters
 
 
 def _library_of(kind: type) -> str | None:
@@ -63,10 +72,22 @@ def quickly_for(kind: type) -> Callable[..., Any] | None:
     return getattr(adapter(library), "quickly", None) if library else None
 
 
+def reader(value: Any, name: str) -> Callable[[Any], Any] | None:
+    """The `groups` or the `times` of the library whose value this is, if it has them."""
+    library = _library_of(type(value)) or type(value).__module__.partition(".")[0]
+    return getattr(adapter(library), name, None) if library in ADAPTERS else None
+
+
 def run(call: Call) -> Outcome:
     """An adapter that has unwrapped its own containers calls this again, for any within them."""
     outcome: Outcome = adapter(library_among(call.data)).run(call)
     return outcome
+
+
+def has_values(value: Any) -> bool:
+    """Whether it is on the host now, and neither lazy nor traced."""
+    runner = getattr(adapter(library_among([value])), "RUNNER", None)
+    return runner is None or runner.values_of(value) is not None
 
 
 def constant(value: Any, argument: str) -> Any:

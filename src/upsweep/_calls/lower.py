@@ -2,27 +2,31 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from upsweep._calls import arrays, casts, operators
-from upsweep._calls.arrays import Operand
-from upsweep._calls.call import Call
-from upsweep._calls.checks import as_axis, as_dtype, as_flag, as_number, as_window
+from upsweep._calls import arrays, casts, index, operators, windows
+from upsweep._calls.arrays import Items, Operand
+from upsweep._calls.call import Call, Outcome
+from upsweep._calls.checks import as_axis, as_dtype, as_flag, as_number
 from upsweep._calls.missing import Missing, missing_in
 from upsweep._calls.operators import Bound
 from upsweep._core import dtypes
 from upsweep._core.algebra import Algebra, DTypes
-from upsweep._core.expr import DType
+from upsweep._core.counts import greatest
+from upsweep._core.exponential import Smoothing
+from upsweep._core.expr import BOOL, DType
 from upsweep._core.forms import SCALAR, Shape
+from upsweep._core.gaps import Gaps
 from upsweep._core.job import Job, Number, Operands, Slot
 from upsweep._core.operator import Definition
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.replay import Numeral, any_like
 from upsweep._core.specialize import Features, Inputs, specialize
 from upsweep._core.statistics import Statistic
-from upsweep._core.window import Window
+from upsweep._core.window import Extent, Window, Windows
 from upsweep._run.runner import Runner
 
 _FLAGS = ("check", "exclusive", "reverse", "include_initial", "skipna", "center", "valid")
@@ -38,6 +42,12 @@ class Lowered(NamedTuple):
     cast: DTypes
     other_axes: Shape
     missing: Any  # where the outputs are missing, if that is just where the items are
+
+    def outcome(self, call: Call, results: Sequence[Any]) -> Outcome:
+        form = self.definition.result
+        count = len(form.shapes)
+        value = form.pack(results[:count]) if call.out is None else call.out
+        return Outcome(value, results[count] if len(self.job.outputs) > count else self.missing)
 
 
 class _Typed(NamedTuple):
@@ -64,6 +74,7 @@ def _typed(
     backend: str | None,
     skipna: bool,
     initial: tuple[Numeral, ...],
+    falls_short: bool,
 ) -> _Typed:
     cast = casts.cast_dtypes(bound, stored, weak, dtype, outs, floor, backend)
     traits = bound.definition.traits
@@ -72,11 +83,16 @@ def _typed(
         skipping = traits.skipping._define(SCALAR)._replace(identity=bound.definition.identity)
         bound, skipna = operators.interned(bound.name, skipping), False
     algebra = Algebra(bound.definition, stored, cast, initial)
-    results = tuple(casts.stored_on(backend, each) for each in algebra.result_dtypes)
+    results = (
+        map(dtypes.float_dtype, algebra.result_dtypes) if falls_short else algebra.result_dtypes
+    )
+    stored_results = tuple(casts.stored_on(backend, each) for each in results)
     widened = dtype is None and traits and traits.promote is dtypes.total_dtype
     source = np.result_type(*stored) if widened else None
     item = algebra.operands[0].dtype
-    return _Typed(bound, skipna, cast, initial, results, source, algebra.carried_dtypes, item)
+    return _Typed(
+        bound, skipna, cast, initial, stored_results, source, algebra.carried_dtypes, item
+    )
 
 
 @functools.lru_cache(CACHE_SIZE)
@@ -87,12 +103,13 @@ def _job(
     results: DTypes,
     finals: DTypes,
     course: tuple[int, bool, bool, str | None],
+    ranged: bool,
 ) -> tuple[Job, tuple[tuple[int, DType], ...]]:
     """The job, and which of the operator's numbers it takes, as what."""
     definition = typed.bound.definition
     made = specialize(definition, sources, features, typed.cast, typed.initial, results, finals)
     slots, extras = made.outputs + made.finals, (len(made.finals), made.prologue, made.stop)
-    return Job(made.program, made.sources, slots, *course, *extras), made.arguments
+    return Job(made.program, made.sources, slots, *course, *extras, ranged), made.arguments
 
 
 def _initial(call: Call, definition: Definition) -> tuple[Any, tuple[Any, ...]]:
@@ -134,30 +151,44 @@ def _with_flags_checked(call: Call) -> Call:
         raise ValueError("include_initial does not go with exclusive, reset or segments")
     if call.valid and call.has_resets:
         raise ValueError("valid=True does not go with reset or segments")
+    if call.by is not None and (call.segments is not None or call.valid or call.include_initial):
+        raise ValueError("by does not go with segments, valid or include_initial")
     return call
+
+
+def placed(runner: Runner, call: Call) -> tuple[Call, Items, int]:
+    """The call with its flags checked, and flattened if it is to be; its items; and its axis."""
+    items, call = arrays.items_of(runner, call), _with_flags_checked(call)
+    if call.rules.flattens and call.axis is None and len(items.shape) > 1:
+        items = arrays.items_of(runner, call := arrays.flattened(runner, call, items))
+    axis = as_axis(call.axis, len(items.shape), items.item_ndim)
+    other_axes = items.shape[:axis] + items.shape[axis + 1 :]
+    if call.carry and (earlier := call.carry.other_axes) not in (None, other_axes):
+        raise ValueError(
+            f"chunk has shape {items.shape}, but apart from the axis of the scan the earlier "
+            f"chunks had shape {earlier}"
+        )
+    return call, items, axis
 
 
 class _Settled:
     """A call with its items, its axis and its operator settled, and then its dtypes."""
 
     def __init__(self, runner: Runner, call: Call) -> None:
-        items, call = arrays.items_of(runner, call), _with_flags_checked(call)
-        if call.rules.flattens and call.axis is None and len(items.shape) > 1:
-            items = arrays.items_of(runner, call := arrays.flattened(runner, call, items))
-        self.axis = axis = as_axis(call.axis, len(items.shape), items.item_ndim)
-        self.other_axes = items.shape[:axis] + items.shape[axis + 1 :]
-        if call.carry and (earlier := call.carry.other_axes) not in (None, self.other_axes):
-            raise ValueError(
-                f"chunk has shape {items.shape}, but apart from the axis of the scan the earlier "
-                f"chunks had shape {earlier}"
-            )
-        self.window = (
-            as_window(call.window, call.center, call.valid) if call.rules.windowed else None
-        )
-        if self.window and type(call.op) is Statistic:
+        call, items, self.axis = placed(runner, call)
+        self.other_axes = items.shape[: self.axis] + items.shape[self.axis + 1 :]
+        self.times = times = index.times_of(runner, call, items.shape, self.axis)
+        covered = windows.covered(call, times and times.dtype) if call.rules.windowed else None
+        self.window, self.tally, falls_short = covered and covered.windows, None, False
+        if covered and type(call.op) is Statistic:
             narrow = casts.is_narrow(call.backend)
-            call = operators.of_statistic(call, items.dtypes[0], self.window.size, narrow)
+            call, covered = operators.of_statistic(call, items.dtypes[0], covered, narrow), None
+        elif type(call.op) is Smoothing:
+            call = operators.of_smoothing(call, times)
         bound, self.captured = operators.bind(call, items.form)
+        if covered and ((fewest := greatest(covered.least, 1)) > 1 or not covered.assured):
+            self.tally, falls_short = len(self.captured), bool(fewest > covered.assured)
+            self.captured = (*self.captured, operators.storable(fewest))
         definition = bound.definition
         if self.window and any(definition.result.shapes):
             raise TypeError(f"rolling gives scalars, but {bound.name} gives {definition.result}")
@@ -174,6 +205,7 @@ class _Settled:
             call.backend,
             bool(call.skipna),
             () if definition.associative else tuple([_numeral(runner, x) for x in self.initial]),
+            falls_short,
         )
 
     def stored_dtypes(self) -> tuple[DTypes, DTypes]:
@@ -184,27 +216,43 @@ class _Settled:
         keeps_state = self.call.carry and self.items.shape[self.axis]
         return tuple(results), tuple(map(runner.result_dtype, typed.state)) if keeps_state else ()
 
+    def _carried(self) -> tuple[Operand, ...]:
+        if not (kept := self.call.kept):
+            return ()
+        runner, rank = self.runner, len(self.items.shape)
+        shapes = (), *self.typed.bound.definition.state.shapes, ()
+        given = (arrays.given(runner, x, "the stream's state") for x in kept)
+        return tuple(
+            [arrays.operand(runner, x, rank, item) for x, item in zip(given, shapes, strict=True)]
+        )
+
     def inputs(self, masks: tuple[Operand, ...]) -> Inputs:
         runner, typed, place = self.runner, self.typed, (self.items.shape, self.axis)
         as_state = typed.state, typed.bound.definition.state.shapes
         seeds = zip(
             self.initial, *([typed.item], [()]) if self.seed == "item" else as_state, strict=False
         )
+        is_ranged, timed = type(self.window) is Extent, (self.times.operand,) if self.times else ()
+        resets = arrays.reset_operands(runner, self.call, *place)
+        edges = [Operand(Slot(BOOL, role="reset"), x) for _, x in resets if is_ranged or timed]
         return Inputs(
             arrays.item_operands(runner, self.items),
+            tuple([Operand(Slot(slot.dtype), x) for slot, x in timed if not is_ranged]),
             masks,
-            arrays.reset_operands(runner, self.call, *place),
+            () if is_ranged else resets,
             tuple([arrays.seed_operand(runner, x, t, item, *place) for x, t, item in seeds]),
+            self._carried(),
+            (*index.label_operands(runner, self.call, *place), *timed, *edges),
         )
 
-    def window_over(self, items: tuple[Operand, ...]) -> Window | None:
+    def window_over(self, items: tuple[Operand, ...]) -> Windows | None:
         """The window, cut to the arrays' own length. Under a compiler that may be symbolic."""
-        if self.window is None:
-            return None
+        if type(self.window) is not Window:
+            return self.window
         lengths = (x.shape[self.axis] for source, x in items if type(source) is Slot)
         return self.window.within(next((n for n in lengths if n != 1), 1))
 
-    def require_room(self, job: Job, window: Window | None) -> None:
+    def require_room(self, job: Job, window: Windows | None) -> None:
         shapes = job.result_shapes(self.items.shape, window) if self.outs else ()
         for out, shape in zip(self.outs, shapes, strict=False):
             if out.shape != shape:
@@ -215,16 +263,19 @@ def lower(runner: Runner, call: Call) -> Lowered:
     settled = _Settled(runner, call)
     call, items, typed, axis = settled.call, settled.items, settled.typed, settled.axis
     results, finals = settled.stored_dtypes()
-    missing = missing_in(runner, call, items, typed.cast, results) if call.missing else Missing()
+    missing = Missing()
+    if call.missing or settled.tally is not None:
+        missing = missing_in(runner, call, items, typed.cast, results, settled.tally)
+    if finals and call.carry and call.carry.ledger and not missing.gaps:
+        missing = Missing(Gaps("stay"))  # so that its state has one form, whatever its chunks lack
     inputs = settled.inputs(missing.masks)
     window = settled.window_over(inputs.items)
-    stops_ahead = bool(window and call.has_resets and window.lead > 0 and items.shape[axis] > 1)
-    features = Features(
-        call.exclusive, call.include_initial, typed.skipna, settled.seed, missing.gaps, stops_ahead
-    )
+    stops_ahead = bool(window and inputs.resets and window.lead > 0 and items.shape[axis] > 1)
+    options = call.exclusive, call.include_initial, typed.skipna, settled.seed, missing.gaps
+    features = Features(*options, stops_ahead, mirrored=bool(window) and call.reverse)
     sources = Inputs._make([tuple([source for source, _ in group]) for group in inputs])
-    course = axis - len(items.shape), call.reverse, window is not None, call.backend
-    job, arguments = _job(typed, sources, features, results, finals, course)
+    course = axis - len(items.shape), call.reverse and not window, bool(window), call.backend
+    job, arguments = _job(typed, sources, features, results, finals, course, type(window) is Extent)
     settled.require_room(job, window)
 
     given: dict[type, list[Any]] = {Slot: [], Number: []}
@@ -233,7 +284,9 @@ def lower(runner: Runner, call: Call) -> Lowered:
     what = "a number in the operator or its identity"
     given[Number] += [as_number(settled.captured[slot], dtype, what) for slot, dtype in arguments]
     if call.check:
-        operators.check_associative(runner, typed.bound, settled.captured, items, typed.cast)
+        operators.check_associative(
+            runner, typed.bound, settled.captured[: settled.tally], items, typed.cast
+        )
     return Lowered(
         job,
         Operands(tuple(given[Slot]), tuple(given[Number]), window),

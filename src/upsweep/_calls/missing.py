@@ -35,8 +35,13 @@ def _treats_nan_as_a_gap(call: Call) -> bool:
     return call.rules.skips_nan or (call.skipna is not None and bool(call.skipna or call.carry))
 
 
-def missing_in(runner: Runner, call: Call, items: Items, cast: DTypes, results: DTypes) -> Missing:
-    """The masks and the treatment of a call whose flags have been checked."""
+def missing_in(
+    runner: Runner, call: Call, items: Items, cast: DTypes, results: DTypes, tally: int | None
+) -> Missing:
+    """The masks and the treatment of a call whose flags have been checked.
+
+    `tally` is which of its numbers is the fewest items of a window, if its operator counts none.
+    """
     marked = enumerate(() if _treats_nan_as_a_gap(call) else call.missing)
     nan_members = tuple([member for member, mask in marked if mask is NAN])
     masks = tuple(
@@ -44,6 +49,8 @@ def missing_in(runner: Runner, call: Call, items: Items, cast: DTypes, results: 
         for mask, item in zip(call.missing, items.form.shapes, strict=False)
         if mask is not None and mask is not NAN
     )
+    if tally is not None:
+        return Missing(Gaps("tally", nan_members, bool(call.missing), tally), masks)
     if not (masks or nan_members):
         return Missing()
     how = _treatment(call, cast)

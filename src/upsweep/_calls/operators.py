@@ -1,6 +1,8 @@
 """From a call's `op` to a definition, the numbers that it takes, and the check that it may."""
 
 import functools
+import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType
@@ -8,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._calls import dispatch
+from upsweep._calls import dispatch, times
 from upsweep._calls.arrays import Items
 from upsweep._calls.call import Call, members, replaced
-from upsweep._calls.checks import as_integer
+from upsweep._calls.index import Times
+from upsweep._calls.windows import Covered
 from upsweep._core import builtin, dtypes
 from upsweep._core.algebra import DTypes
 from upsweep._core.counts import greatest
@@ -104,24 +107,36 @@ def traced(call: Call, item: Form) -> Call:
     return call._replace(op=op, numbers=numbers, identity=None)
 
 
-def of_statistic(call: Call, dtype: DType, size: int, narrow: bool) -> Call:
+def of_statistic(call: Call, dtype: DType, covered: Covered, narrow: bool) -> Call:
     """The call of a named window, with the operator that suits it and that operator's numbers."""
     statistic: Statistic = call.op
-    least = size
-    if call.min_periods is not None:
-        least = as_integer(call.min_periods, "min_periods", least=0)
-        if least > size:
-            raise ValueError(f"min_periods is {least}, more than the window of {size}")
-    if type(size) is int:  # no row is longer, and a float must hold these
-        size, least = min(size, _LONGEST), min(least, _LONGEST)
+    size, least = (storable(n) for n in (covered.size, covered.least))
     fewest = greatest(least, statistic.fewest) if statistic.fewest else least
-    if statistic.exact and dtype.kind in "biu" and (call.valid or least <= 1):
+    if statistic.exact and dtype.kind in "biu" and fewest <= covered.assured:
         return call._replace(op=statistic.exact, numbers=(fewest,))
     # The web's GPUs count positions only to 2**31, and blanks need them.
-    if least == size and not call.has_resets and not narrow:
+    if statistic.full and size is not None and least == size and not (call.has_resets or narrow):
         return call._replace(op=statistic.full, numbers=statistic.numbers(size, *call.numbers))
     counted = statistic.counted(dtypes.native(dtype) if dtype.kind in "mM" else F64)
     return call._replace(op=counted, numbers=(fewest, *call.numbers))
+
+
+def storable(count: Any) -> Any:
+    """A count of rows that a float can hold. No row is longer."""
+    return min(count, _LONGEST) if type(count) is int else count
+
+
+def of_smoothing(call: Call, given: Times | None) -> Call:
+    """The call of an exponential mean or spread, with its operator for those times."""
+    if given is None:
+        if call.window is not None:
+            raise times.refuse_duration(call.window, "halflife")
+        return call._replace(op=call.op.operator())
+    halflife = times.as_span(call.window, given.dtype, "halflife")
+    rate = -math.log(2) / max(float(halflife), sys.float_info.min)
+    return call._replace(
+        op=call.op.operator(given.operand.source.dtype), numbers=(rate, *call.numbers[1:])
+    )
 
 
 @functools.lru_cache(CACHE_SIZE)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from upsweep._backends import registry
+from upsweep._calls import streams
 from upsweep._calls.call import Call, Carry, Outcome
 from upsweep._calls.lower import Lowered, lower
 from upsweep._core.forms import on_axis
@@ -27,10 +28,9 @@ def _carry(call: Call, lowered: Lowered, finals: Any) -> Carry:
 
 def run(runner: Runner, call: Call) -> Outcome:
     registry.load(call.backend)
+    if call.carry is not None and call.carry.ledger is not None:
+        return streams.run(runner, call)
     lowered = lower(runner, call)
-    job, form = lowered.job, lowered.definition.result
-    results, count = runner.deliver(job, lowered.operands, lowered.outs), len(form.shapes)
-    value = form.pack(results[:count]) if call.out is None else call.out
-    missing = results[count] if len(job.outputs) > count else lowered.missing
-    finals = results[len(job.outputs) :]
-    return Outcome(value, missing, None if call.carry is None else _carry(call, lowered, finals))
+    results = runner.deliver(lowered.job, lowered.operands, lowered.outs)
+    outcome, finals = lowered.outcome(call, results), results[len(lowered.job.outputs) :]
+    return outcome if call.carry is None else outcome._replace(carry=_carry(call, lowered, finals))

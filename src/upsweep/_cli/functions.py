@@ -1,6 +1,5 @@
 """What makes each function's call, by the name that commands take."""
 
-import inspect
 from collections.abc import Callable, Mapping
 
 import upsweep as us
@@ -12,7 +11,7 @@ Function = Callable[..., Call]
 OF_ONE_ARRAY: dict[str, Function] = {
     name: dispatch.FUNCTIONS[name]
     for name in us.__all__
-    if name in dispatch.FUNCTIONS and "x" in inspect.signature(getattr(us, name)).parameters
+    if name in dispatch.FUNCTIONS and dispatch.takes_one_array(name)
 }
 
 

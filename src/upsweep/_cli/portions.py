@@ -14,7 +14,8 @@ from upsweep._core import chunks
 from upsweep._core.dtypes import Array
 from upsweep._core.forms import Shape, with_length
 from upsweep._core.job import Operands
-from upsweep._run import chunked, segments
+from upsweep._core.window import Extent, Window
+from upsweep._run import carried, chunked, segments
 from upsweep._run.host import HOST, Host
 
 PORTION_ITEMS = 2**19
@@ -35,6 +36,9 @@ class _Starts:
 
 
 class _Files(Host):
+    def reads_later(self, vector: Any) -> bool:
+        return True
+
     def segment_starts(self, labels: Any, reverse: bool, rank: int, axis: int) -> Any:
         return _Starts(labels, reverse, rank, axis)
 
@@ -64,10 +68,12 @@ class Portions:
         if not all(self.shape):
             return
         axis, length, window = self._axis, self.shape[self._axis], self._operands.window
-        least = min(window.size if window else 1, max(self._length, 1))
+        least = min(window.size if type(window) is Window else 1, max(self._length, 1))
         columns = min(math.prod(self.shape[axis + 1 :]), _STRIP, PORTION_ITEMS // least)
         rows = max(columns, PORTION_ITEMS // max(length, least), 1)
         portions = self._rolled if window else self._scanned
+        if self._job.is_indexed:
+            portions = self._ranged if window else self._grouped
         for group in chunked.row_groups(self.shape, axis, rows):
             corner = tuple(part.start for part in group)
             for first, portion in portions(group, max(PORTION_ITEMS // rows, least)):
@@ -93,8 +99,29 @@ class Portions:
 
     def _rolled(self, group: chunked.Selection, step: int) -> Iterator[tuple[int, Array]]:
         window, outputs = self._operands.window, self.shape[self._axis]
-        assert window is not None
+        assert type(window) is Window
         for first in range(0, outputs, step):
             items, _ = window.cut(first, count := min(step, outputs - first), self._length)
             edge = self._read(group, items)
             yield first, chunked.windows(HOST, self._job, edge, first - items.start, count)[0]
+
+    def _grouped(self, group: chunked.Selection, step: int) -> Iterator[tuple[int, Array]]:
+        job, lasts = self._job, None
+        for start in range(0, self._length, step)[:: -1 if job.reverse else 1]:
+            operands = self._read(group, slice(start, start + step))
+            yield start, carried.outputs(job, operands, lasts)[0]
+            lasts = carried.lasts_after(job, operands, lasts) if self._length > step else None
+
+    def _ranged(self, group: chunked.Selection, step: int) -> Iterator[tuple[int, Array]]:
+        """A first pass, from the end, finds the later rows that each portion's windows reach."""
+        job, extent, starts = self._job, self._operands.window, range(0, self._length, step)
+        assert type(extent) is Extent
+        afters: list[Any] = [None]
+        for start in starts[:0:-1] if extent.looks_ahead else ():
+            own = carried.own_rows(job, self._read(group, slice(start, start + step)))
+            afters.append(carried.reached(job, extent, True, own, afters[-1]))
+        before = None
+        for start in starts:
+            operands = self._read(group, slice(start, start + step))
+            yield start, carried.rolled(job, operands, before, afters.pop() if afters else None)[0]
+            before = carried.reached(job, extent, False, before, carried.own_rows(job, operands))

@@ -41,6 +41,18 @@ def _number(text: str) -> int | float | complex:
     raise typer.BadParameter(f"{text!r} is not a number")
 
 
+def _length(text: str) -> Any:
+    """The option for a number or a duration."""
+
+    def parsed(given: str) -> Any:
+        try:
+            return _number(given)
+        except typer.BadParameter:
+            return given
+
+    return typer.Option(parser=parsed, metavar="LENGTH", help=text)
+
+
 @contextmanager
 def _unless_stopped(output: Path) -> Iterator[None]:
     try:
@@ -73,16 +85,25 @@ def run(
     ] = None,
     reset: Annotated[Path | None, typer.Option(help="A .npy file of booleans.")] = None,
     segments: Annotated[Path | None, typer.Option(help="A .npy file of labels.")] = None,
+    by: Annotated[Path | None, typer.Option(help="A .npy file of the groups' labels.")] = None,
+    times: Annotated[Path | None, typer.Option(help="A .npy file of times.")] = None,
     skipna: Annotated[bool | None, _flag("skipna", "Skip NaN items.")] = None,
     dtype: Annotated[str | None, typer.Option(help="Cast the input to this first.")] = None,
-    window: Annotated[int | None, typer.Option(help="The items in a window.")] = None,
+    window: Annotated[
+        Any, _length("The items in a window, or a span of --times, such as 5min.")
+    ] = None,
     min_periods: Annotated[int | None, typer.Option(help="The values a window needs.")] = None,
     center: Annotated[bool | None, _flag("center", "Centre each window on its item.")] = None,
     valid: Annotated[bool | None, _flag("valid", "Only the whole windows.")] = None,
+    closed: Annotated[str | None, typer.Option(help="right, left, both or neither.")] = None,
     ddof: Annotated[float | None, typer.Option(help="For variances.")] = None,
     alpha: Annotated[float | None, typer.Option(help="For ewma.")] = None,
     span: Annotated[float | None, typer.Option(help="For ewma.")] = None,
-    halflife: Annotated[float | None, typer.Option(help="For ewma.")] = None,
+    halflife: Annotated[Any, _length("For ewma: a count of items, or a span of --times.")] = None,
+    com: Annotated[float | None, typer.Option(help="For ewma.")] = None,
+    ignore_na: Annotated[bool | None, _flag("ignore-na", "For ewma: nothing fades at NaN.")] = None,
+    bias: Annotated[bool | None, _flag("bias", "For ewmvar and ewmstd.")] = None,
+    limit: Annotated[int | None, typer.Option(help="For ffill: the most in a row.")] = None,
     adjust: Annotated[bool | None, _flag("adjust/--no-adjust", "For ewma.")] = None,
     backend: Annotated[str | None, typer.Option(help="The back end to run on.")] = None,
 ) -> None:

@@ -1,7 +1,7 @@
 """`upsweep show`."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
@@ -15,13 +15,20 @@ from upsweep._run import problems
 from upsweep._run.host import HOST
 
 _LENGTH = 2**16  # long enough for the vectorised kernel, and for all the passes on a GPU
+
+
+def _of_two(name: str, x: Any, **options: Any) -> Any:
+    return dispatch.FUNCTIONS[name](x, x, **options)
+
+
 CALLS: dict[str, functions.Function] = {
     **{
         name: partial(function, window=100) if name.startswith("rolling_") else function
         for name, function in functions.OF_ONE_ARRAY.items()
     },
-    "ewma": partial(dispatch.FUNCTIONS["ewma"], alpha=0.1),
-    "linear_recurrence": lambda x, **on: dispatch.FUNCTIONS["linear_recurrence"](x, x, **on),
+    **{name: partial(dispatch.FUNCTIONS[name], alpha=0.1) for name in ("ewma", "ewmvar", "ewmstd")},
+    **{name: partial(_of_two, name, window=100) for name in ("rolling_cov", "rolling_corr")},
+    "linear_recurrence": partial(_of_two, "linear_recurrence"),
 }
 
 

@@ -17,7 +17,9 @@ def _adapter(name: str, *classes: str, **details: Any) -> tuple[str, Adapter]:
 ADAPTERS = dict(
     [
         _adapter("pyarrow", *(f"pyarrow.{name}" for name in _OF_ARROW)),
+        _adapter("datasets", "xarray.Dataset"),
         _adapter("xarray", "xarray.DataArray"),
+        _adapter("expressions", "polars.Expr"),
         _adapter("pandas", "pandas.DataFrame", "pandas.Series"),
         _adapter("polars", "polars.DataFrame", "polars.Series"),
         _adapter("masked", "numpy.MaskedArray"),

@@ -83,9 +83,10 @@ def matched(call: Call, names: Names, run: Callable[[Call], Outcome]) -> Outcome
     assert call.carry is not None
     names = [(dim and _key(dim), None if x is None else _kept(x)) for dim, x in names]
     carry = _arranged(call.carry, names)._replace(names=None)
-    outcome = run(call._replace(carry=carry, initial=carry.state) if call.carry.names else call)
+    outcome = run(call.with_carry(carry) if call.carry.names else call)
     assert outcome.carry is not None
-    if not outcome.carry.dtypes:  # the state is still `initial`, which may have any shape
+    if not (outcome.carry.ledger.items if outcome.carry.ledger else outcome.carry.dtypes):
+        # The state is still `initial`, which may have any shape.
         return outcome
     kept = _own_order(call.carry.names, names)
     carry = _arranged(outcome.carry._replace(names=names), kept)

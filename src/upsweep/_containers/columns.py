@@ -26,6 +26,21 @@ class Library(Protocol):
     def labels(self, table: Any, axis: int) -> Any:
         """Those along one axis, as a sequence, or None if it has none."""
 
+    def named(self, table: Any, name: Any) -> Any:
+        """The column or the level of the index that has that name, or else None."""
+
+    def without(self, frame: Any, names: Sequence[Any]) -> Any:
+        """The frame less any columns of those names."""
+
+    def own_times(self, table: Any, axis: int) -> Any:
+        """The labels along one axis if they are times, or else None."""
+
+    def numbered(self, column: Any) -> Any:
+        """A column with the number of each row, missing where this one is."""
+
+    def taken(self, column: Any, rows: Any) -> Any:
+        """The items at the rows in such a column."""
+
     def column(self, series: Any) -> Any: ...
 
     def columns(self, frame: Any) -> list[Any]: ...

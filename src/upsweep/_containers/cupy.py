@@ -1,5 +1,6 @@
 """CuPy arrays, which are scanned where they lie, on the current stream."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import cupy
@@ -39,6 +40,16 @@ class CuPy(DeviceRunner):
 
     def constant(self, x: Array) -> Any:
         return cupy.asarray(x)
+
+    def fetched(self, x: Any) -> Array:
+        values: Array = cupy.asnumpy(x)
+        return values
+
+    def take(self, x: Any, rows: Any, axis: int) -> Any:
+        return cupy.take_along_axis(x, rows, axis)
+
+    def concatenated(self, xs: Sequence[Any], axis: int) -> Any:
+        return cupy.concatenate(xs, axis)
 
 
 RUNNER = CuPy()

@@ -87,7 +87,11 @@ def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
             "take the columns one by one"
         )
     # Labels are compared only once.
-    if len(groups) > 1 and (flags := arrays.reset_operands(HOST, call, shape, 0)):
+    if (
+        len(groups) > 1
+        and call.by is None
+        and (flags := arrays.reset_operands(HOST, call, shape, 0))
+    ):
         call = call._replace(
             reset=functools.reduce(np.logical_or, (x for _, x in flags)), segments=None
         )

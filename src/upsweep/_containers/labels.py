@@ -4,7 +4,7 @@ from collections.abc import Callable, Sized
 from typing import Any
 
 from upsweep._calls.call import Call
-from upsweep._calls.checks import as_window
+from upsweep._calls.windows import in_rows
 
 
 def like_inputs(value: Any, call: Call, like: Any, wrap: Callable[[Any, Any], Any]) -> Any:
@@ -20,8 +20,9 @@ def kept_labels(call: Call, length: int) -> slice:
     """Which labels along the axis the outputs bear. Whole windows bear those of their own items."""
     if not call.valid:
         return slice(None)
-    window = as_window(call.window, call.center, valid=False)
-    return slice(window.back, max(length - window.lead, 0))
+    _, back, lead = in_rows(call)
+    earlier = call.carry.ledger.items if call.carry and call.carry.ledger else 0
+    return slice(max(back - earlier, 0), max(length - max(lead, 0), 0))
 
 
 def of_index(index: Any) -> Any:

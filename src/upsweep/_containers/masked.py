@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.ma import MaskedArray
 
-from upsweep._calls import dispatch
+from upsweep._calls import dispatch, index
 from upsweep._calls.call import NAN, Call, Outcome, members, replaced
+from upsweep._calls.groups import Groups, of_array
+from upsweep._calls.times import refuse_missing
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
 
@@ -34,9 +36,27 @@ def option(name: str, values: Array, missing: Any) -> Array:
 
 def without_masks(call: Call) -> Call:
     """The call with plain arrays for its options."""
-    return call.mapped(
-        MaskedArray, lambda name, x: x if name in ("x", "out") else option(name, *read(x))
-    )
+
+    def plain(name: str, x: Any) -> Any:
+        if name in ("by", "times"):
+            return index.read(name, x)
+        return x if name in ("x", "out") else option(name, *read(x))
+
+    return call.mapped(MaskedArray, plain)
+
+
+def groups(labels: Any) -> Groups:
+    values, missing = read(labels)
+    if missing is None or values.ndim != 1:
+        return of_array(values)
+    return of_array(np.where(missing, np.nan, values.astype(object)))
+
+
+def times(given: Any) -> Any:
+    values, missing = read(given)
+    if missing is not None:
+        raise refuse_missing(int(missing.argmax()))
+    return values
 
 
 def gaps_in(call: Call, values: Array, missing: Any) -> Any:

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from upsweep._calls import dispatch, road
-from upsweep._calls.call import NAN, Call
+from upsweep._calls.call import NAN, Call, members
+from upsweep._calls.groups import Groups, Listed, joint, of_array
+from upsweep._calls.times import refuse_missing
 from upsweep._containers import masked, tables
 from upsweep._containers.columns import end_to_end
 from upsweep._containers.labels import of_index, refuse_extra_output, require_labels
@@ -87,9 +89,11 @@ class Pandas:
         for other in tables[1:]:
             if not all(map(pd.Index.equals, first.axes, other.axes)):
                 raise ValueError("the inputs' indexes or columns differ; align them first")
-        for name, marks in (("reset", call.reset), ("segments", call.segments)):
+        given = [("reset", call.reset), ("segments", call.segments), ("times", call.times)]
+        for name, marks in (*given, *(("by", key) for key in members(call.by))):
             if marks is not None and isinstance(marks, pd.Series | pd.DataFrame):
-                along = [first.axes[axis]] if isinstance(marks, pd.Series) else first.axes
+                is_whole = name == "reset" and isinstance(marks, pd.DataFrame)
+                along = first.axes if is_whole else [first.axes[axis]]
                 if not all(map(pd.Index.equals, along, marks.axes)):
                     raise ValueError(f"{name} has another index than the input; align them first")
         labelled = isinstance(call.initial, pd.Series) and call.carry is None
@@ -104,6 +108,26 @@ class Pandas:
     def labels(self, table: Any, axis: int) -> Any:
         return of_index(table.axes[axis])
 
+    def named(self, table: Any, name: Any) -> Any:
+        if isinstance(table, pd.DataFrame) and name in table.columns:
+            if isinstance(column := table[name], pd.DataFrame):
+                raise ValueError(f"more than one column has the name {name!r}; rename them")
+            return column
+        return table.index.get_level_values(name) if name in table.index.names else None
+
+    def without(self, frame: Any, names: Sequence[Any]) -> Any:
+        return frame.drop(columns=[name for name in names if name in frame.columns])
+
+    def own_times(self, table: Any, axis: int) -> Any:
+        return table.axes[axis] if table.axes[axis].dtype.kind in "mM" else None
+
+    def numbered(self, column: Any) -> Any:
+        return pd.arrays.IntegerArray(np.arange(len(column)), np.asarray(pd.isna(column)))
+
+    def taken(self, column: Any, rows: Any) -> Any:
+        """A gap that is left keeps its own marker, be that None or NaN."""
+        return column.take(np.where(rows.isna(), np.arange(len(rows)), rows._data))
+
     def column(self, series: Any) -> Any:
         return series._values
 
@@ -115,7 +139,8 @@ class Pandas:
             return np.concatenate(columns)
         return columns[0]._concat_same_type(columns)
 
-    def read(self, column: Any) -> Gapped | None:
+    @staticmethod
+    def read(column: Any) -> Gapped | None:
         if _is_plain(dtype := column.dtype):
             return _with_nan(np.asarray(column))
         if isinstance(dtype, pd.DatetimeTZDtype):
@@ -185,6 +210,30 @@ class Pandas:
 
 
 run = functools.partial(tables.run, Pandas)
+
+
+def groups(labels: Any) -> Groups:
+    if isinstance(labels, pd.DataFrame):
+        return joint([labels.iloc[:, i] for i in range(labels.shape[1])])
+    if isinstance(labels, pd.MultiIndex):
+        return joint([labels.get_level_values(i) for i in range(labels.nlevels)])
+    if _is_plain(labels.dtype):
+        return of_array(np.asarray(labels))
+    if isinstance(values := getattr(labels, "array", labels), pd.Categorical):
+        return Groups(values.codes, Listed(values.codes, values.categories))
+    codes, distinct = pd.factorize(values)
+    return Groups(codes, Listed(codes, distinct))
+
+
+def times(given: Any) -> Any:
+    if (
+        isinstance(given, pd.DataFrame)
+        or (found := Pandas.read(getattr(given, "array", given))) is None
+    ):
+        return np.asarray(given)
+    if isinstance(found[1], np.ndarray):
+        raise refuse_missing(int(found[1].argmax()))
+    return found[0]
 
 
 def _of_floats(runner: Runner, name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -4,9 +4,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from upsweep._calls.call import Call
+from upsweep._calls.groups import Groups, codes_of, joint, of_array
+from upsweep._calls.times import refuse_missing
 from upsweep._containers import arrow, masked, tables
 from upsweep._containers.columns import end_to_end
 from upsweep._containers.masked import Gapped
@@ -59,6 +62,22 @@ class Polars:
 
     def labels(self, table: Any, axis: int) -> Any:
         return table.columns if axis else None
+
+    def named(self, table: Any, name: Any) -> Any:
+        return table[name] if isinstance(table, pl.DataFrame) and name in table.columns else None
+
+    def without(self, frame: Any, names: Sequence[Any]) -> Any:
+        return frame.drop(set(names), strict=False)
+
+    def own_times(self, table: Any, axis: int) -> None:
+        return None
+
+    def numbered(self, column: Any) -> Any:
+        rows = pl.Series(column.name, np.arange(len(column)))
+        return rows.zip_with(column.is_not_null(), _null(rows.dtype))
+
+    def taken(self, column: Any, rows: Any) -> Any:
+        return column.gather(rows)
 
     def column(self, series: Any) -> Any:
         return series
@@ -117,3 +136,32 @@ class Polars:
 
 
 run = functools.partial(tables.run, Polars)
+
+
+def _codes(labels: Any) -> Array:
+    if labels.dtype in (pl.String, pl.Categorical, pl.Enum):
+        if labels.dtype == pl.String:  # categories of its own, so that the global ones do not grow
+            labels = labels.cast(pl.Categorical(pl.Categories.random()))
+        labels = labels.to_physical().cast(pl.Int64).fill_null(-1)
+    if not (labels.dtype.is_float() or labels.dtype in (*_EXACT, *_TIMES)):
+        labels = labels.rank("dense").fill_null(0)
+    if not labels.has_nulls():
+        return codes_of(of_array(labels.to_numpy()))
+    values = labels.to_physical().fill_null(strategy="zero").to_numpy()
+    return codes_of(joint([values, labels.is_null().to_numpy()]))
+
+
+def groups(labels: Any) -> Groups:
+    if isinstance(labels, pl.DataFrame):
+        return joint(labels.get_columns())
+    if not isinstance(labels, pl.Series):
+        raise TypeError(f"by is a {type(labels).__name__}; collect it first")
+    return Groups(_codes(labels), lambda rows: labels.gather(rows).to_list())
+
+
+def times(given: Any) -> Any:
+    if isinstance(given, pl.Series) and given.has_nulls():
+        raise refuse_missing(given.is_null().arg_max() or 0)
+    if getattr(given, "dtype", None) == pl.Time:  # of day
+        return given.to_physical().to_numpy().view("m8[ns]")
+    return np.asarray(given)

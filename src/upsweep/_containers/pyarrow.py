@@ -6,8 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from upsweep._calls import dispatch
+from upsweep._calls import dispatch, index
 from upsweep._calls.call import Call, Outcome
+from upsweep._calls.groups import Groups, Listed, joint, of_array
+from upsweep._calls.times import refuse_missing
 from upsweep._containers.carries import matched
 
 _TABLES = pa.RecordBatch, pa.Table
@@ -21,6 +23,8 @@ def _count_nulls(x: Any) -> int:
 def _unwrapped(name: str, x: Any) -> Any:
     if name == "out":
         raise TypeError("out cannot be a PyArrow array, which is immutable; use the result instead")
+    if name in ("by", "times"):
+        return index.read(name, x)
     nulls = _count_nulls(x)
     if name == "segments" and not isinstance(x, _TABLES):
         # NumPy has NaN for these types' nulls. Beside any other it would round or merge labels.
@@ -35,6 +39,23 @@ def _unwrapped(name: str, x: Any) -> Any:
             "x.to_pandas(types_mapper=pandas.ArrowDtype)"
         )
     return np.asarray(x)
+
+
+def groups(labels: Any) -> Groups:
+    if isinstance(labels, _TABLES):
+        return joint(labels.columns)
+    if not pa.types.is_string(labels.type) and not pa.types.is_large_string(labels.type):
+        is_plain = pa.types.is_primitive(labels.type) and not labels.null_count
+        return of_array(np.asarray(labels)) if is_plain else joint([labels.to_pylist()])
+    coded = pa.chunked_array([labels]).dictionary_encode().combine_chunks()
+    codes = coded.indices.fill_null(-1).to_numpy()
+    return Groups(codes, Listed(codes, coded.dictionary.to_pylist()))
+
+
+def times(given: Any) -> Any:
+    if not isinstance(given, _TABLES) and given.null_count:
+        raise refuse_missing(pc.index(pc.is_null(given), True).as_py())
+    return np.asarray(given)
 
 
 def run(call: Call) -> Outcome:

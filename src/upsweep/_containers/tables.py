@@ -6,27 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._calls import dispatch
-from upsweep._calls.call import NAN, Call, Outcome, replaced
+from upsweep._calls import dispatch, index
+from upsweep._calls.call import NAN, Call, Outcome, members, replaced
 from upsweep._calls.checks import as_axis
-from upsweep._containers import masked
+from upsweep._containers import masked, selections
 from upsweep._containers.carries import in_order, matched
 from upsweep._containers.columns import Library, read_matrix, read_series, wrapped
 from upsweep._containers.frames import as_matrix, by_dtype
 from upsweep._containers.labels import kept_labels, refuse_extra_output
 from upsweep._containers.masked import Gapped
+from upsweep._containers.named import Finder, needs_times
 from upsweep._core.dtypes import Array
 
 _AXES = {"index": 0, "rows": 0, "columns": 1}
 
 
 def _with_options_unwrapped(library: Library, call: Call) -> Call:
-    if call.initial is call.reset is call.segments is call.out is None:
+    if call.initial is call.reset is call.segments is call.by is call.times is call.out is None:
         return call
 
     def unwrapped(name: str, table: Any) -> Any:
         if name == "x":
             return table
+        if name in ("by", "times"):
+            return index.read(name, table)
         if name == "out":
             raise TypeError(f"out cannot be a {type(table).__name__}; assign the result instead")
         if isinstance(table, library.frame_type):
@@ -49,7 +52,8 @@ def _with_options_unwrapped(library: Library, call: Call) -> Call:
 def _require_no_other_library(call: Call, tables: Sequence[Any]) -> None:
     others = [x for x in call.data if not any(x is table for table in tables)]
     for x in others:
-        allowed = ["polars"] * (x is call.reset or x is call.segments)
+        marks = call.reset, call.segments, *members(call.by), call.times
+        allowed = ["polars"] * any(x is each for each in marks)
         if dispatch.library_among([x]) not in (None, "masked", *allowed):
             raise TypeError(
                 "a Series or a frame goes only with its own library's, and NumPy arrays"
@@ -74,21 +78,54 @@ def _as_series(library: Library, call: Call, like: Any) -> Outcome:
     return wrapped(call, outcome, like, wrap)
 
 
+def _tables(library: Library, call: Call) -> list[Any]:
+    """Those among the items, with the frames first."""
+    frames = [x for x in call.items if isinstance(x, library.frame_type)]
+    return frames + [x for x in call.items if isinstance(x, library.series_type)]
+
+
+def _with_index(library: Library, call: Call, tables: Sequence[Any], axis: int) -> Call:
+    """The call with columns in the place of their names, and no longer among its items."""
+    if needs_times(call):
+        call = call._replace(times=library.own_times(tables[0], axis))
+    if axis or (call.by is None and call.times is None):
+        return call
+
+    def find(name: Any) -> Any:
+        return next((x for each in tables if (x := library.named(each, name)) is not None), None)
+
+    call = (names := Finder(find, "a column of the input", len(tables[0]))).resolved(call)
+    if not names.used:
+        return call
+    return call._replace(
+        x=replaced(call.x, library.frame_type, lambda x: library.without(x, names.used))
+    )
+
+
 def run(make: Callable[[Call], Library], given: Call) -> Outcome:
     library = make(given)
+    if not (tables := _tables(library, given)):
+        return dispatch.run(_with_options_unwrapped(library, given))
+    axis = _AXES.get(given.axis, given.axis) if isinstance(given.axis, str) else given.axis
+    axis = 0 if axis is None else as_axis(axis, len(tables[0].shape))
+    if (indexed := _with_index(library, given, tables, axis)) is not given:
+        tables = _tables(library, given := indexed)
     call = _with_options_unwrapped(library, given)
-    frames = [x for x in call.items if isinstance(x, library.frame_type)]
-    tables = frames + [x for x in call.items if isinstance(x, library.series_type)]
-    if not tables:
-        return dispatch.run(call)
     if call is not given or len(tables) < len(call.items):
         _require_no_other_library(call, tables)
     if call.item_ndim:
         raise ValueError("item_ndim does not go with a Series or a frame; pass a tuple of columns")
-    like = tables[0]
-    axis = _AXES.get(call.axis, call.axis) if isinstance(call.axis, str) else call.axis
-    axis = 0 if axis is None else as_axis(axis, len(like.shape))
     library.require_aligned(tables, axis)
+    if call.rules.selects and not axis and call.carry is None:
+        return selections.run(library, call, lambda call: _scanned(library, call, [call.x], axis))
+    return _scanned(library, call, tables, axis, given.initial)
+
+
+def _scanned(
+    library: Library, call: Call, tables: Sequence[Any], axis: int, initial: Any = None
+) -> Outcome:
+    """`initial` is as it was given, with any labels."""
+    like, frames = tables[0], [x for x in tables if isinstance(x, library.frame_type)]
     if not frames:
         return _as_series(library, call, like)
     if any(frame.shape != like.shape for frame in frames):
@@ -104,8 +141,6 @@ def run(make: Callable[[Call], Library], given: Call) -> Outcome:
     if call.carry is None:
         return scanned(call)
     names = library.labels(like, 1 - axis)
-    if isinstance(given.initial, library.series_type):
-        call = call._replace(
-            initial=in_order(call.initial, library.labels(given.initial, 0), names)
-        )
+    if isinstance(initial, library.series_type):
+        call = call._replace(initial=in_order(call.initial, library.labels(initial, 0), names))
     return matched(call, [(None, names)], scanned)

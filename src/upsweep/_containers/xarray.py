@@ -9,8 +9,11 @@ import xarray as xr
 from upsweep._calls import dispatch
 from upsweep._calls.call import Call, Names, Outcome, replaced
 from upsweep._calls.checks import as_axis, as_integer
+from upsweep._calls.groups import Groups, joint
+from upsweep._calls.times import as_times
 from upsweep._containers.carries import matched
 from upsweep._containers.labels import kept_labels, like_inputs, of_index, refuse_extra_output
+from upsweep._containers.named import Finder, needs_times
 
 Dims = tuple[Hashable, ...]
 
@@ -21,7 +24,7 @@ def _arranged(x: Any, dims: Dims, argument: str) -> Any:
     """The array's data, with an axis for each of `dims`."""
     if not set(x.dims) <= set(dims):
         raise ValueError(f"{argument} has dimensions {x.dims}, but may have only {dims}")
-    return x.variable.set_dims(dims).data
+    return x.data if x.dims == dims else x.variable.set_dims(dims).data
 
 
 def _axis(given: Any, dims: Dims, item_ndim: int) -> int:
@@ -65,6 +68,29 @@ def _wrapped(call: Call, outcome: Outcome, wrap: Callable[[Any], Any]) -> Outcom
     return outcome._replace(value=wrap(outcome.value) if call.out is None else call.out)
 
 
+def groups(labels: Any) -> Groups:
+    return joint([labels.data])
+
+
+def times(given: Any) -> Any:
+    return as_times(given.data)
+
+
+def with_index(call: Call, like: Any, dim: Hashable) -> tuple[Call, list[Hashable]]:
+    """The call with `like`'s variables in the place of their names, and those names."""
+    if needs_times(call) and dim in like.coords and like[dim].dtype.kind in "mM":
+        call = call._replace(times=like[dim])
+
+    def find(name: Hashable) -> Any:
+        try:
+            return like[name] if isinstance(name, str) else None
+        except (KeyError, AttributeError):  # the second is for a name such as "time.nothing"
+            return None
+
+    names = Finder(find, "a coordinate or a variable of the input", like.sizes[dim])
+    return names.resolved(call), names.used
+
+
 def run(call: Call) -> Outcome:
     given = [x for x in call.data if isinstance(x, xr.DataArray)]
     if len(given) > 1:
@@ -84,7 +110,9 @@ def run(call: Call) -> Outcome:
     dim, others = dims[axis], dims[:axis] + dims[axis + 1 :]
     if any(dim in labels.dims for x in arrays for labels in x.coords.values()):
         refuse_extra_output(call, f"the coordinates of {dim!r}")
-    wanted = {"segments": (dim,), "reset": dims[: len(dims) - item_ndim], "initial": others}
+    call, _ = with_index(call, next(x for x in arrays if dim in x.dims), dim)
+    wanted: dict[str, Dims] = {"reset": dims[: len(dims) - item_ndim], "initial": others}
+    wanted |= dict.fromkeys(("segments", "by", "times"), (dim,))
     bare = call.mapped(xr.DataArray, lambda name, x: _arranged(x, wanted.get(name, dims), name))
 
     def labelled(values: Any, like: Any) -> Any:

@@ -47,6 +47,8 @@ class Algebra:
         self._wide = definition.traits is not None and definition.traits.wide
         self.items = self.read(definition.item, stored)
         self._extra = [Value(I64, (self._new_input(I64),))] if self.positional else []
+        if definition.traits and definition.traits.time is not None:
+            self._extra = self.read(Form(), [definition.traits.time])
         self.operands = self._widened(self.items)
 
         first = definition.state.spread(initial) if initial else self._lifted(self.operands)
@@ -100,7 +102,7 @@ class Algebra:
             return self.as_state(self.replay(definition.identity, ()), "identity")
         if definition.traits is None or definition.traits.identity is None:
             return None
-        made = definition.traits.identity(self.state_dtypes[0])
+        made = definition.traits.identity(self.operands[0].dtype)
         members = definition.state.unpack(made, "identity")
         return self.as_state([Numeral(np.asarray(m).dtype, m) for m in members], "identity")
 

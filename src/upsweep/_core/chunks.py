@@ -9,6 +9,7 @@ from dataclasses import replace
 from upsweep._core import program as programs
 from upsweep._core.expr import (
     BOOL,
+    I64,
     U8,
     Expr,
     ExprLike,
@@ -20,7 +21,7 @@ from upsweep._core.expr import (
     var,
     variables,
 )
-from upsweep._core.job import Job, Slot
+from upsweep._core.job import Job, Position, Slot
 from upsweep._core.program import CACHE_SIZE, Program, with_inputs
 
 _SMALLEST_NORMAL = sys.float_info.min
@@ -60,6 +61,30 @@ def with_program(job: Job, program: Program) -> Job:
     """The job with one more array for each input that `program` has added to its own."""
     added = map(Slot, program.inputs[len(job.program.inputs) :])
     return replace(job, program=program, sources=(*job.sources, *added))
+
+
+@functools.lru_cache(CACHE_SIZE)
+def positioned(job: Job) -> tuple[Job, int | None]:
+    """The job that reads its positions from an array, and that array's place, if it reads any."""
+    if Position() not in job.sources:
+        return job, None
+    at = job.sources.index(Position())
+    before, after = job.sources[:at], job.sources[at + 1 :]
+    place = sum(type(source) is Slot for source in before)
+    return replace(job, sources=(*before, Slot(I64), *after)), place
+
+
+@_cached
+def restarted(job: Job) -> Job:
+    """A grouped scan of rows that are sorted by group. One more array marks each group's first."""
+    program, (is_first,) = with_inputs(job.program, (BOOL,))
+    return with_program(job, programs.restarted(program, is_first))
+
+
+@_cached
+def optional(job: Job) -> Job:
+    """The job whose state may be absent, as that of a group is until a chunk has had it."""
+    return replace(job, program=programs.optional(job.program))
 
 
 @_cached

@@ -16,13 +16,15 @@ from upsweep._core.program import Program
 #   spread    its own output and the later ones are missing
 #   nan       it is read as NaN, which the operator itself passes over
 #   count     it is passed over, and a window with too few values is missing
-Treatment = Literal["stay", "fill", "identity", "spread", "nan", "count"]
+#   tally     the same, for an operator with no identity, and also where no item is missing
+Treatment = Literal["stay", "fill", "identity", "spread", "nan", "count", "tally"]
 
 
 class Gaps(NamedTuple):
     treatment: Treatment
     nan_members: tuple[int, ...] = ()  # the members of an item in which NaN marks a missing one
     reported: bool = False  # one more output says where the others are missing
+    number: int = 0  # which of the operator's is the fewest values of a window
 
 
 def skipped(program: Program, missing: Expr) -> tuple[Program, Expr]:

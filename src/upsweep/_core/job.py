@@ -7,13 +7,20 @@ import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 from upsweep._core import dtypes
 from upsweep._core.expr import I64, DType, Expr, Exprs, substitute, used, variables
 from upsweep._core.forms import Shape, on_axis, with_length
 from upsweep._core.program import Program
-from upsweep._core.window import Window
+from upsweep._core.window import Windows
+
+# The arrays of a job's index. Its runner reads them, and its program does not.
+#   label     equal in the rows of one group, which is scanned alone
+#   time      never missing or decreasing within a group and a segment; it sets an `Extent`
+#   reset     true where a segment starts
+#   position  where a row lies in all that the caller gave, for messages
+Role = Literal["label", "time", "reset", "position"]
 
 
 class Slot(NamedTuple):
@@ -21,10 +28,11 @@ class Slot(NamedTuple):
 
     dtype: DType
     item: Shape = ()
+    role: Role | None = None
 
     @property
     def is_inexact(self) -> bool:
-        return dtypes.kind(self.dtype) in "fc"
+        return not self.role and dtypes.kind(self.dtype) in "fc"
 
     def leading(self, shape: Sequence[int]) -> Shape:
         return tuple(shape[: len(shape) - len(self.item)])
@@ -46,6 +54,8 @@ Source = Slot | Number | Position
 def stored_parts(source: Source) -> tuple[DType, ...]:
     if isinstance(source, Position):
         return (I64,)
+    if isinstance(source, Slot) and source.role:
+        return ()
     return dtypes.stored_as(source.dtype) * (
         math.prod(source.item) if isinstance(source, Slot) else 1
     )
@@ -62,11 +72,12 @@ class Operands(NamedTuple):
 
     arrays: tuple[Any, ...]
     numbers: tuple[Any, ...] = ()
-    window: Window | None = None
+    window: Windows | None = None
     start: int = 0  # the position of the first item
+    groups: int = 0  # how many a program's `lookup` may name
 
     def with_arrays(self, arrays: Iterable[Any]) -> "Operands":
-        return Operands(tuple(arrays), self.numbers, self.window, self.start)
+        return Operands(tuple(arrays), self.numbers, self.window, self.start, self.groups)
 
 
 @dataclass(frozen=True)
@@ -83,6 +94,8 @@ class Job:
     finals: int = 0  # how many of the last results hold `program.closing`, at one position
     prologue: Program | None = None  # gives one more output, which comes first in scan order
     stop: Expr | None = None  # the reset, if a window reaches past its item and so may meet one
+    ranged: bool = False  # its windows are an `Extent`'s
+    cuts: bool = False  # it has no program, and its results are the `Cuts` of those windows
     tangent_of: "tuple[Job, tuple[bool, ...]] | None" = field(default=None, compare=False)
 
     def __repr__(self) -> str:
@@ -103,6 +116,20 @@ class Job:
     def slots(self) -> list[Slot]:
         return [source for source in self.sources if isinstance(source, Slot)]
 
+    @functools.cached_property
+    def is_indexed(self) -> bool:
+        return self.ranged or any(slot.role for slot in self.slots)
+
+    @functools.cached_property
+    def is_grouped(self) -> bool:
+        return any(slot.role == "label" for slot in self.slots)
+
+    def without(self, *roles: Role) -> "Job":
+        """The job without those arrays of its index, or else without all of them."""
+        roles = roles or get_args(Role)
+        kept = (s for s in self.sources if not (type(s) is Slot and s.role in roles))
+        return replace(self, sources=tuple(kept))
+
     @property
     def numbers(self) -> list[Number]:
         return [source for source in self.sources if isinstance(source, Number)]
@@ -116,7 +143,7 @@ class Job:
         """What the leading axes of arrays, or of layouts, broadcast to."""
         return broadcast_shape(self.slots, (x.shape for x in arrays))
 
-    def result_shapes(self, shape: Shape, window: Window | None) -> list[Shape]:
+    def result_shapes(self, shape: Shape, window: Windows | None) -> list[Shape]:
         count = shape[self.axis] + bool(self.prologue) - (window.shrink if window else 0)
         lengths = [count] * len(self.outputs) + [1] * self.finals
         pairs = zip(lengths, self.results, strict=True)
@@ -148,6 +175,7 @@ class Job:
             for i, group in enumerate(groups)
             if i == operands[keep]
             or isinstance(self.sources[i], Number)
+            or getattr(self.sources[i], "role", None) == "label"
             or any(x.detail[1] in read for x in group)
         ]
         old = [x for i in kept for x in groups[i]]
@@ -172,6 +200,8 @@ class Framework(Protocol):
     def broadcast(self, x: Any, shape: Shape) -> Any: ...
 
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any: ...
+
+    def take(self, x: Any, rows: Any, axis: int) -> Any: ...
 
 
 def shifted(framework: Framework, x: Any, axis: int, offset: int, length: int) -> Any:

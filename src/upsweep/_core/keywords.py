@@ -15,7 +15,7 @@ _SYNONYMS = {"dim": "axis", "dims": "axis", "axes": "axis", "min_count": "min_pe
 _SYNONYMS |= {"min_samples": "min_periods", "window_size": "window", "correction": "ddof"}
 
 
-def _refuse(name: str, keyword: str, known: Sequence[str]) -> NoReturn:
+def refuse(name: str, keyword: str, known: Sequence[str]) -> NoReturn:
     near = _locks.imported("difflib").get_close_matches(
         _SYNONYMS.get(keyword, keyword), known, 1, 0.7
     )
@@ -32,7 +32,7 @@ def naming_keywords(function: Callable[P, T]) -> Callable[P, T]:
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
         for keyword in kwargs:
             if keyword not in known:
-                _refuse(name, keyword, known)
+                refuse(name, keyword, known)
         return function(*args, **kwargs)
 
     checked.__signature__ = signature  # type: ignore[attr-defined]

@@ -44,6 +44,7 @@ class Traits:
     quotients: str | None = None  # the detail of its every `div`: `BY_COUNT` or `OF_MEAN`
     settles: bool = False  # as `Program.settles`
     positional: bool = False  # `lift` also takes the item's position
+    time: DType | None = None  # `lift` also takes the item's time, which is stored as this
     blanks: bool = False  # a window that reaches past its row gives NaN
 
 
@@ -148,7 +149,9 @@ def define(
     project: Function | None = None,
     traits: Traits | None = None,
 ) -> Definition:
-    lifted = (item, SCALAR) if traits and traits.positional else (item,)
+    lifted = (
+        (item, SCALAR) if traits and (traits.positional or traits.time is not None) else (item,)
+    )
     lift_tape, state = forms.record(lift, lifted, captured) if lift else (None, item)
     combine_tape = _record_update(combine, state, state, captured)
     project_tape, result = forms.record(project, (state,), captured) if project else (None, state)

@@ -47,7 +47,8 @@ class Problem(NamedTuple):
     inputs: tuple[Field, ...]
     outputs: tuple[Field, ...]
     finals: tuple[Field, ...] = ()
-    window: Window | None = None
+    window: Window | None = None  # with a `lookup`, its size is that of the longest
+    groups: int = 0
 
     @property
     def fields(self) -> tuple[Field, ...]:

@@ -56,15 +56,22 @@ class Program:
     exclusive: bool = False  # project the state before each item, not the one after
     blank: Exprs | None = None  # constants to store for a window that reaches past its row
     settles: bool = False  # a state that is not `AMENDED` stays so, whatever is joined to it
+    # Only for the CPU: an item's group, from 0; or its window's first row and one past its last.
+    lookup: Exprs = ()
 
     @property
     def state(self) -> tuple[DType, ...]:
         return tuple(part.dtype for part in self.step)
 
     @property
+    def empty(self) -> Exprs:
+        """The state that is projected for a window of no items. Its count, if it has one, is 0."""
+        return tuple(const(0, dtype) for dtype in self.state)
+
+    @property
     def read_throughout(self) -> list[int]:
         """The inputs that are read at every position, as a seed is not."""
-        return used((*self.lift, *self.step, *self.project), "item")
+        return used((*self.lift, *self.step, *self.project, *self.lookup), "item")
 
     def mapped(self, change: Callable[[Exprs], Exprs]) -> "Program":
         """With each of the functions that may read items changed."""
@@ -113,6 +120,26 @@ def segmented(program: Program, reset: Expr, identity: Exprs | None) -> Program:
     )
 
 
+def restarted(program: Program, is_first: Expr) -> Program:
+    """Start again, from the `opening`, wherever `is_first` holds, as it must at the first item."""
+    opening, lift, project = program.opening or (), program.lift, program.project
+    if program.seeded:
+        lift = select_all(is_first, substitute(program.step, {"left": opening}), lift)
+    if program.exclusive:
+        project = select_all(is_first, substitute(project, {"left": opening}), project)
+    shown = program.empty if program.exclusive else None
+    unseeded = replace(program, lift=lift, project=project, opening=shown, seeded=False)
+    return segmented(unseeded, is_first, None)
+
+
+def mirrored(program: Program) -> Program:
+    """The program in which the later of two states comes first."""
+    assert program.combine is not None
+    left, right = variables("left", program.state), variables("right", program.state)
+    combine = substitute(program.combine, {"left": right, "right": left})
+    return replace(program, combine=combine, step=substitute(combine, {"right": program.lift}))
+
+
 def unless_absent(program: Program) -> Exprs:
     """`combine`, over states with one more part: whether there is anything in them."""
     assert program.combine is not None
@@ -120,6 +147,21 @@ def unless_absent(program: Program) -> Exprs:
     has_left, has_right = (var(role, len(left), BOOL) for role in ("left", "right"))
     joined = select_all(has_right, select_all(has_left, program.combine, right), left)
     return *joined, has_left | has_right
+
+
+def optional(program: Program) -> Program:
+    """The program with one more part, as in `unless_absent`. An absent state is its `opening`."""
+    seen, true = var("left", len(program.state), BOOL), const(True, BOOL)
+    first = restarted(program, ~seen)
+    return replace(
+        program,
+        lift=(*program.lift, true),
+        step=(*first.step[:-1], true),
+        combine=program.combine and unless_absent(program),
+        project=first.project,
+        opening=(*program.empty, const(False, BOOL)),
+        seeded=True,
+    )
 
 
 def carrier(dtype: DType) -> DType:

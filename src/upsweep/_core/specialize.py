@@ -26,10 +26,10 @@ from upsweep._core.expr import (
     variables,
 )
 from upsweep._core.forms import SCALAR, Form
-from upsweep._core.gaps import Gaps, Treatment
+from upsweep._core.gaps import Gaps
 from upsweep._core.job import Number, Position, Slot, Source
 from upsweep._core.operator import Definition
-from upsweep._core.program import Program, replacing, segmented
+from upsweep._core.program import Program, mirrored, replacing, segmented
 from upsweep._core.replay import Numeral
 from upsweep._core.values import Value
 
@@ -41,9 +41,12 @@ class Inputs(NamedTuple):
     """
 
     items: tuple[Any, ...]
+    times: tuple[Any, ...] = ()  # if the operator takes them
     masks: tuple[Any, ...] = ()  # true at missing items
     resets: tuple[Any, ...] = ()
     seeds: tuple[Any, ...] = ()
+    carried: tuple[Any, ...] = ()  # from a stream: whether it has any, and then its last finals
+    indexing: tuple[Any, ...] = ()  # the arrays of the index
 
 
 class Features(NamedTuple):
@@ -55,6 +58,7 @@ class Features(NamedTuple):
     seed: Literal["state", "item"] | None = None  # what `initial` is given as
     gaps: Gaps | None = None
     stops_ahead: bool = False  # the resets are left for `centred.passes` to apply
+    mirrored: bool = False  # a window joins its items from the last to the first
 
 
 class Specialized(NamedTuple):
@@ -73,7 +77,7 @@ def _stored(scalars: list[Value], form: Form, member_dtypes: DTypes) -> Exprs:
 
 
 def _any(flags: Iterable[Expr]) -> Expr:
-    return functools.reduce(operator.or_, flags)
+    return functools.reduce(operator.or_, list(flags) or [const(False, BOOL)])
 
 
 def _flags(algebra: Algebra, sources: Iterable[Slot]) -> list[Expr]:
@@ -91,6 +95,15 @@ def _read_seed(algebra: Algebra, features: Features, stored: DTypes) -> Exprs | 
         (item,) = algebra.read(SCALAR, stored)
         return algebra.lift_of([values.convert(item, algebra.operands[0].dtype)])
     return None
+
+
+def _read_carried(algebra: Algebra, sources: tuple[Slot, ...]) -> tuple[Expr, Exprs] | None:
+    """Whether a stream has met these rows before, and the state that `gaps.skipped` had then."""
+    if not sources:
+        return None
+    (known,) = _flags(algebra, [Slot(BOOL)])
+    state = algebra.read_state(tuple(source.dtype for source in sources[1:-1]))
+    return known, (*state, ~_flags(algebra, sources[-1:])[0])
 
 
 def _identity(algebra: Algebra, features: Features, has_resets: bool) -> Exprs | None:
@@ -117,21 +130,29 @@ def _unless_seen(roots: Exprs, seen: Expr, identity: Exprs | None) -> Exprs:
 
 
 def _with_gaps(
-    program: Program, algebra: Algebra, how: Treatment, missing: Expr, identity: Exprs | None
+    program: Program, algebra: Algebra, given: Gaps, missing: Expr, identity: Exprs | None
 ) -> tuple[Program, Expr]:
     """The program that treats gaps so, and where its outputs are missing."""
-    never = const(False, BOOL)
+    never, how = const(False, BOOL), given.treatment
     if how == "nan":
-        return replacing(
-            program, missing, algebra.lift_of([_nan(algebra.operands[0].dtype)])
-        ), never
+        program = replacing(
+            program, missing, algebra.lift_of([_nan(x.dtype) for x in algebra.operands])
+        )
+        if not program.closing:
+            return program, never
+        how, missing = "stay", never  # a stream's finals always tell whether there was a value
     if how == "spread":
         return gaps.tallied(program, "or", missing)
-    if how == "count":
-        assert identity is not None
-        program = replacing(program, missing, identity)
+    if how in ("count", "tally"):
+        if missing is not never:
+            program = (
+                replacing(program, missing, identity)
+                if identity
+                else gaps.skipped(program, missing)[0]
+            )
         program, count = gaps.tallied(program, "add", (~missing).cast(F64))
-        return program, count < algebra.replay.convert(Numeral(float, slot=0), F64).parts[0]
+        (fewest,) = algebra.replay.convert(Numeral(float, slot=given.number), F64).parts
+        return program, count < fewest
     traits = algebra.definition.traits
     if how == "stay" and traits and traits.sums and not (program.exclusive or program.closing):
         return replacing(program, missing, tuple(const(-0.0, t) for t in program.state)), missing
@@ -199,6 +220,7 @@ def specialize(
     algebra = Algebra(definition, tuple(source.dtype for source in inputs.items), cast, initial)
     masks, resets = _flags(algebra, inputs.masks), _flags(algebra, inputs.resets)
     seed = _read_seed(algebra, features, tuple(source.dtype for source in inputs.seeds))
+    carried = _read_carried(algebra, inputs.carried)
     identity = _identity(algebra, features, bool(resets))
     program = Program(
         inputs=(),
@@ -221,23 +243,25 @@ def specialize(
     if features.gaps:
         members = definition.item.group(algebra.items)
         masks += (values.is_missing(x) for i in features.gaps.nan_members for x in members[i])
-        program, absent = _with_gaps(
-            program, algebra, features.gaps.treatment, _any(masks), identity
-        )
+        program, absent = _with_gaps(program, algebra, features.gaps, _any(masks), identity)
         project = _marked(program.project, absent, definition.result, outs)
         program = replace(program, project=project + (absent.cast(U8),) * reported)
         identity = identity and (*identity, const(0, program.state[-1]))
+    if carried:
+        opening = select_all(*carried, program.opening or program.empty)
+        program = replace(program, opening=opening, seeded=True)
+    program = mirrored(program) if features.mirrored else program
     reset = _any(resets) if resets else None
     if reset is not None and not features.stops_ahead:
         program = segmented(program, reset, identity)
 
     arguments, unseen = tuple(algebra.replay.arguments), bool(finals and features.gaps)
-    items, *others = inputs
+    items, *others, index = inputs
     others_in_turn = [source for group in others for source in group]
     numbers = (Number(dtype) for _, dtype in arguments)
     return Specialized(
         _with_arguments(program, algebra),
-        (*items, *[Position()] * algebra.positional, *others_in_turn, *numbers),
+        (*items, *[Position()] * algebra.positional, *others_in_turn, *index, *numbers),
         (*map(Slot, outs, definition.result.shapes), *[Slot(BOOL)] * reported),
         (*map(Slot, finals, definition.state.shapes), *[Slot(BOOL)] * unseen),
         prologue and _with_arguments(prologue, algebra),

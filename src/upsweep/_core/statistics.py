@@ -1,4 +1,4 @@
-"""The operators behind moments, exponential means, positions of extremes and named windows.
+"""The operators behind moments, filling, positions of extremes and named windows.
 
 Their `Parameter`s are numbers of the call, so a new value traces and compiles nothing.
 """
@@ -63,10 +63,6 @@ def spread(name: str, finish: Function = _as_it_is) -> Builtin:
     return Builtin(name, merge_moments, REAL, (0, 0, 0), lift=lift_moments, project=project)
 
 
-# Both take `1 - alpha` and `alpha`.
-adjusted_ewma, recursive_ewma = means.adjusted_ewma(_FIRST), means.recursive_ewma(_FIRST, _SECOND)
-
-
 @dataclass(frozen=True, eq=False)
 class Statistic:
     """The operators of a named window. Each suits some calls, and `counted` suits all."""
@@ -74,7 +70,7 @@ class Statistic:
     # For a dtype that can be missing. It takes the fewest values of a window, and `ddof`.
     counted: Callable[[np.dtype[Any]], Operator]
     # For windows that must be full, where NaN may simply spread. It takes what `numbers` gives.
-    full: Operator
+    full: Operator | None = None
     numbers: Callable[..., tuple[Any, ...]] = lambda size: ()  # from the size, and any `ddof`
     exact: Operator | None = None  # for integers, where no window can be short of values
     fewest: int = 0  # the values that a window needs, whatever `min_periods` is
@@ -147,3 +143,20 @@ def window_spread(name: str, finish: Function = _as_it_is) -> Statistic:
         name, merge_some_moments, REAL, lift=lift_moments, project=lambda s: finish(s[2] * _FIRST)
     )
     return Statistic(counted, full, lambda n, ddof: (1 / (n - ddof) if n > ddof else np.nan,))
+
+
+def window_position(name: str, beats: np.ufunc) -> Statistic:
+    """A state is the count of values, the one that beats the others, and its position."""
+
+    def combine(p: Any, q: Any) -> Any:
+        keeps = (q[0] == 0) | ((p[0] > 0) & beats(p[1], q[1]))
+        return p[0] + q[0], *where_all(keeps, p[1:], q[1:])
+
+    counted = Builtin(
+        name,
+        combine,
+        Traits("biufmM", positional=True, identity=lambda t: (0, np.zeros((), t)[()], -1)),
+        lift=lambda x, index: (_count(x), x, index),
+        project=lambda state: np.where(state[0] >= _FIRST, state[2], -1),
+    )
+    return Statistic(lambda dtype: counted, fewest=1)

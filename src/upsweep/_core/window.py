@@ -38,3 +38,35 @@ class Window(NamedTuple):
         return slice(start, stop), Window(
             self.size, first + self.lead - start, stop - start - count
         )
+
+
+class Extent(NamedTuple):
+    """The windows of a ranged job, which may differ in size and may be empty.
+
+    Each covers the rows of its group from `back` before its own to `lead` after it. Those are spans
+    of the job's times, if it has any, and else counts of rows. None ends it at its own row,
+    whatever other rows have the same time.
+    """
+
+    back: Any
+    lead: Any
+    open_back: bool = False  # a row at just that distance is left out; only for float times
+    open_lead: bool = False
+    reverse: bool = False  # a reset is the last row of its segment, and not the first
+
+    @property
+    def shrink(self) -> int:
+        return 0
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether a window may hold a later row, as one may whose time is no later than its own."""
+        return self.lead is not None and bool(
+            self.lead > 0 or (self.lead == 0 and not self.open_lead)
+        )
+
+    def mirrored(self) -> "Extent":
+        return Extent(self.lead, self.back, self.open_lead, self.open_back, not self.reverse)
+
+
+Windows = Window | Extent

@@ -43,6 +43,7 @@ def scan(
     initial: Any = None,
     reset: ArrayLike | None = None,
     segments: Any = None,
+    by: Any = None,
     skipna: bool | None = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -71,6 +72,8 @@ def scan(
         initial: A state to combine in before the first item.
         reset: Booleans; the scan starts afresh at each `True`, in scan order.
         segments: A label for each item along the axis; each run of equal labels is scanned alone.
+        by: A label for each item along the axis; all that have one label are scanned alone. It may
+            be a tuple or a frame of several keys, names of columns, or what `groups` returned.
         skipna: Count NaN items as the identity.
         dtype: Cast the input to this first.
         out: Where to write the result. It may be the input, or overlap it.
@@ -90,6 +93,7 @@ def reductions(
     reverse: bool = False,
     reset: ArrayLike | None = None,
     segments: Any = None,
+    by: Any = None,
     backend: str | None = None,
 ) -> Call:
     """Every state of `state = step(state, x)`, compiled and run in order along the axis.

@@ -1,12 +1,13 @@
 """Running moments, positions of extremes, and filling gaps."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from upsweep._calls.call import Call, Rules
-from upsweep._calls.checks import as_real
+from upsweep._calls.checks import as_integer, as_real
 from upsweep._core import means, statistics
 from upsweep._functions.entry import public
 
@@ -15,11 +16,19 @@ _CUMARGMIN, _ARGMIN = Rules("cumargmin"), statistics.position("cumargmin", np.le
 _CUMMEAN = Rules("cummean", needs_value=True)
 _CUMVAR, _VAR = Rules("cumvar", needs_value=True), statistics.spread("cumvar")
 _CUMSTD, _STD = Rules("cumstd", needs_value=True), statistics.spread("cumstd", np.sqrt)
-_FFILL = Rules("ffill", gaps="fill", skips_nan=True)
+_FFILL = Rules("ffill", gaps="fill", skips_nan=True, selects=True)
+_FFILL_NEARBY = replace(_FFILL, windowed=True)
 
 
 def with_ddof(rules: Rules, op: Any, ddof: float, **options: Any) -> Call:
     return Call(rules, op, numbers=(as_real(ddof, "ddof"),), **options)
+
+
+def _of_limit(limit: int | None, **options: Any) -> Call:
+    if limit is None:
+        return Call(_FFILL, statistics.last_value, **options)
+    window = as_integer(limit, "limit", least=0) + 1
+    return Call(_FFILL_NEARBY, statistics.last_value, window=window, min_periods=1, **options)
 
 
 @public
@@ -31,6 +40,7 @@ def cumargmax(
     skipna: bool | None = None,
     reset: ArrayLike | None = None,
     segments: Any = None,
+    by: Any = None,
     backend: str | None = None,
 ) -> Call:
     """The position of the greatest item so far, counted from the start of the axis.
@@ -53,6 +63,7 @@ def cumargmin(
     skipna: bool | None = None,
     reset: ArrayLike | None = None,
     segments: Any = None,
+    by: Any = None,
     backend: str | None = None,
 ) -> Call:
     """The position of the least item so far, by the rules of `cumargmax`.
@@ -72,6 +83,7 @@ def cummean(
     skipna: bool | None = None,
     reset: ArrayLike | None = None,
     segments: Any = None,
+    by: Any = None,
     backend: str | None = None,
 ) -> Call:
     """The mean of the items so far.
@@ -92,6 +104,7 @@ def cumvar(
     skipna: bool | None = None,
     reset: ArrayLike | None = None,
     segments: Any = None,
+    by: Any = None,
     backend: str | None = None,
 ) -> Call:
     """The variance of the items so far, by a stable merge. It is NaN up to `ddof` items.
@@ -112,6 +125,7 @@ def cumstd(
     skipna: bool | None = None,
     reset: ArrayLike | None = None,
     segments: Any = None,
+    by: Any = None,
     backend: str | None = None,
 ) -> Call:
     """The square root of `cumvar`.
@@ -127,14 +141,18 @@ def ffill(
     x: ArrayLike,
     axis: int | None = None,
     *,
+    limit: int | None = None,
     reverse: bool = False,
     reset: ArrayLike | None = None,
     segments: Any = None,
+    by: Any = None,
     backend: str | None = None,
 ) -> Call:
     """Each NaN or NaT replaced by the last value before it, if there is one.
 
-    >>> us.ffill([np.nan, 1, np.nan, 3])
-    array([nan,  1.,  1.,  3.])
+    At most `limit` are filled in a row. In a Series or a frame, text and categories are filled too.
+
+    >>> us.ffill([np.nan, 1, np.nan, np.nan, 3], limit=1)
+    array([nan,  1.,  1., nan,  3.])
     """
-    return Call(_FFILL, statistics.last_value, **locals())
+    return _of_limit(**locals())

@@ -5,11 +5,17 @@ from upsweep._backends.protocol import BackendUnavailable
 from upsweep._backends.registry import Status, backends
 from upsweep._core.operator import Operator
 from upsweep._functions.cumulative import cummax, cummin, cumprod, cumsum, logcumsumexp
+from upsweep._functions.exponential import ewma, ewmstd, ewmvar
 from upsweep._functions.generic import reductions, scan
+from upsweep._functions.groups import groups
 from upsweep._functions.moments import cumargmax, cumargmin, cummean, cumstd, cumvar, ffill
-from upsweep._functions.recurrence import ewma, linear_recurrence
+from upsweep._functions.recurrence import linear_recurrence
 from upsweep._functions.rolling import (
     rolling,
+    rolling_argmax,
+    rolling_argmin,
+    rolling_corr,
+    rolling_cov,
     rolling_max,
     rolling_mean,
     rolling_min,
@@ -37,13 +43,20 @@ __all__ = [
     "cumsum",
     "cumvar",
     "ewma",
+    "ewmstd",
+    "ewmvar",
     "ffill",
     "get_num_threads",
+    "groups",
     "linear_recurrence",
     "logcumsumexp",
     "ops",
     "reductions",
     "rolling",
+    "rolling_argmax",
+    "rolling_argmin",
+    "rolling_corr",
+    "rolling_cov",
     "rolling_max",
     "rolling_mean",
     "rolling_min",

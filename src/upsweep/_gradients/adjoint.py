@@ -9,8 +9,9 @@ import itertools
 from dataclasses import replace
 from typing import NamedTuple
 
-from upsweep._core import guards
+from upsweep._core import gaps, guards
 from upsweep._core.expr import (
+    BOOL,
     F32,
     F64,
     Expr,
@@ -108,6 +109,8 @@ def _states_job(job: Job, parts: list[int], has_64_bits: bool) -> Job:
 @functools.lru_cache(CACHE_SIZE)
 def adjoint(job: Job, wanted: Mask, given: Mask, has_64_bits: bool, widened: Mask) -> Adjoint:
     """For the gradients of the `wanted` operands, from the cotangents of the `given` results."""
+    if job.is_grouped:  # a group's first item is told by one more part of the state
+        job = replace(job, program=gaps.tallied(job.program, "or", const(True, BOOL))[0])
     program, draft = job.program, Draft(job)
     slots = [
         s._replace(dtype=F32) if wide else s for s, wide in zip(job.slots, widened, strict=True)
@@ -131,7 +134,7 @@ def adjoint(job: Job, wanted: Mask, given: Mask, has_64_bits: bool, widened: Mas
 
     step, opening = substitute(program.step, {"left": earlier}), program.opening or ()
     first = substitute(program.step, {"left": opening}) if program.seeded else program.lift
-    is_first = draft.position(from_end=job.reverse).eq(0)
+    is_first = ~earlier[-1] if job.is_grouped else draft.position(from_end=job.reverse).eq(0)
     gradients = select_all(
         is_first, pulled_back(opening, first, inputs), pulled_back(earlier, step, inputs)
     )

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
-from upsweep._core import chunks, dtypes
+from upsweep._core import chunks, dtypes, ranged
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape, with_length
 from upsweep._core.job import Framework, Job, Operands, shifted
+from upsweep._core.window import Window
 from upsweep._gradients.adjoint import adjoint
 from upsweep._gradients.drafts import Mask
 from upsweep._gradients.windows import decomposed, sizes_of
@@ -16,6 +17,9 @@ from upsweep._gradients.windows import decomposed, sizes_of
 
 class Differentiable(Framework, Protocol):
     def sum_to(self, x: Any, shape: Shape, dtype: DType) -> Any: ...
+
+    def sum_at(self, x: Any, rows: Any, axis: int) -> Any:
+        """The transpose of `take`, where that keeps the shape."""
 
 
 class Unread(NamedTuple):
@@ -32,7 +36,7 @@ def spread(mask: Sequence[bool], values: Sequence[Any]) -> list[Any]:
 
 def arrays_needed(job: Job, wanted: Mask, has_64_bits: bool) -> Mask:
     """Which arrays `pullback` may read. Any other may be `Unread`."""
-    given = tuple(result.is_inexact for result in job.results)
+    given, wanted = tuple(result.is_inexact for result in job.results), _inexact(job, wanted)
     if not any(given) or not any(wanted):
         return (False,) * len(wanted)
     if job.windowed or job.finals:
@@ -41,6 +45,11 @@ def arrays_needed(job: Job, wanted: Mask, has_64_bits: bool) -> Mask:
     states, _, taken = adjoint(body, wanted, given, has_64_bits, (False,) * len(wanted))
     seeds = _read_by_prologue(job)
     return tuple(states is not None or i in taken or seeds[i] for i in range(len(wanted)))
+
+
+def _inexact(job: Job, wanted: Mask) -> Mask:
+    """Float times and labels have no gradient in an index."""
+    return tuple(w and slot.is_inexact for w, slot in zip(wanted, job.slots, strict=True))
 
 
 def _read_by_prologue(job: Job) -> Mask:
@@ -52,13 +61,15 @@ def pullback(
 ) -> list[Any]:
     """The gradient of each wanted array. For a complex one that is d/d(real) + i d/d(imag)."""
     given, arrays = tuple(x is not None for x in cotangents), operands.arrays
+    wanted = _inexact(job, wanted)
     if not any(given) or not any(wanted):
         return [None] * len(arrays)
     job = chunks.unamended(job)
     if job.finals or job.prologue:
         return _through_parts(framework, job, operands, wanted, cotangents)
     if job.windowed:
-        gradients = _through_window(framework, job, operands, wanted, cotangents)
+        through = _through_ranges if job.ranged else _through_window
+        gradients = through(framework, job, operands, wanted, cotangents)
     else:
         widened = _summed(job, arrays)
         states, backward, taken = adjoint(job, wanted, given, framework.has_64_bits, widened)
@@ -113,7 +124,7 @@ def _through_window(
     framework: Differentiable, job: Job, operands: Operands, wanted: Mask, cotangents: Sequence[Any]
 ) -> list[Any]:
     arrays, window, axis = operands.arrays, operands.window, job.axis
-    assert window is not None
+    assert type(window) is Window
     size, length = window.size, job.shape(arrays)[axis]
     count = length - window.shrink
     padded_length, numbers = count + size - 1, (*operands.numbers, *sizes_of(window))
@@ -137,6 +148,28 @@ def _through_window(
     ahead = pullback(framework, prefixes, padded, wanted, later)
     gradients = moved(list(map(_add, behind, ahead)), -window.back, length)
     return list(map(_add, gradients, own))
+
+
+def _through_ranges(
+    framework: Differentiable, job: Job, operands: Operands, wanted: Mask, cotangents: Sequence[Any]
+) -> list[Any]:
+    parts, halves = (
+        ranged.decomposed(job, framework.has_64_bits),
+        ranged.halves(framework, job, operands),
+    )
+    own = [not slot.role for slot in job.slots]
+    count, size = sum(own), len(parts.scans[0].results)
+    varying = (False,) * count + (True,) * (len(halves.joined.arrays) - count)
+    found = pullback(framework, parts.join, halves.joined, varying, cotangents)[count:]
+    gradients: list[Any] = [None] * len(wanted)
+    for side, (scan, given, rows) in enumerate(
+        zip(parts.scans, halves.scanned, halves.rows, strict=True)
+    ):
+        taken = found[side * size : (side + 1) * size]
+        states = [None if x is None else framework.sum_at(x, rows, job.axis) for x in taken]
+        more = pullback(framework, scan, given, (*compress(wanted, parts.scanned), False), states)
+        gradients = list(map(_add, gradients, spread(parts.scanned, more)))
+    return gradients
 
 
 def _add(a: Any, b: Any) -> Any:

@@ -55,7 +55,7 @@ def windows(
 ) -> Sequence[Any]:
     """The `count` outputs from `first` on, or else all, from only the items that they cover."""
     shape, window = job.shape(operands.arrays), operands.window
-    assert window is not None
+    assert type(window) is Window
     length, axis = shape[job.axis], len(shape) + job.axis
     count = length - window.shrink if count is None else count
 
@@ -66,7 +66,8 @@ def windows(
         triples = zip(operands.arrays, edges, job.read_at_outputs, strict=False)
         arrays = [shifted(runner, x, axis, -first, size) if at else edge for x, edge, at in triples]
         arrays += (shifted(runner, x, axis, 0, size) for x in own)
-        return runner.run(job, Operands(tuple(arrays), operands.numbers, window))
+        start = operands.start + items.start
+        return runner.run(job, Operands(tuple(arrays), operands.numbers, window, start))
 
     if job.stop is None:
         return part(job, window, first, count)

@@ -7,7 +7,7 @@ from typing import Any
 from upsweep._core.forms import with_length
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout
-from upsweep._run import problems
+from upsweep._run import indexed, problems
 from upsweep._run.problems import Placement
 from upsweep._run.runner import Runner
 
@@ -48,17 +48,31 @@ class Direct(Runner):
     def launched(self, job: Job, operands: Operands, outs: Sequence[Any] = ()) -> Sequence[Any]:
         """The results, of which the first are `outs`. Those must be safe to write."""
         arrays, given = tuple(map(self.layout, operands.arrays)), tuple(map(self.layout, outs))
-        placement = problems.placement_of(job, arrays, operands.window, given, operands.start)
+        placement = problems.placement_of(
+            job, arrays, operands.window, given, operands.start, operands.groups
+        )
         prepared = self.prepare(placement)
         results = (*outs, *map(self.empty, placement.results[len(outs) :]))
         self.launch(prepared, problems.in_order(operands, results))
         return results
 
     def run(self, job: Job, operands: Operands) -> Sequence[Any]:
-        return self.launched(job, operands)
+        if not job.is_indexed:
+            return self.launched(job, operands)
+        layouts = problems.result_layouts(job, tuple(map(self.layout, operands.arrays)), None)
+        return list(map(self._laid_out, indexed.run(self, job, operands), layouts))
+
+    def _laid_out(self, x: Any, layout: Layout) -> Any:
+        """Results lie as the input does, however they were put together."""
+        triples = zip(self.layout(x).strides, layout.strides, layout.shape, strict=True)
+        if all(found == wanted or size <= 1 for found, wanted, size in triples):
+            return x
+        self.assign(result := self.empty(layout), x)
+        return result
 
     def deliver(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
-        if job.stop is not None:
+        if job.stop is not None or job.is_indexed:
+            self.protected(job, operands.with_arrays(()), outs, False)
             return super().deliver(job, operands, outs)
         return self.launched(job, self.protected(job, operands, outs, not job.windowed), outs)
 

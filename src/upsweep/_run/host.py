@@ -14,6 +14,7 @@ from upsweep._core.forms import on_axis
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout
 from upsweep._core.program import CACHE_SIZE
+from upsweep._core.window import Window
 from upsweep._run import chunked, problems, shortcuts
 from upsweep._run.direct import Direct
 from upsweep._run.problems import Placement
@@ -57,6 +58,9 @@ class Host(Direct):
     def storable(self, x: Array) -> Array:
         return x
 
+    def looks_up(self, job: Job) -> bool:
+        return registry.is_cpu(job.backend)
+
     def flattened(self, x: Array) -> Array | Flattened:
         try:
             return x.reshape(-1, copy=False)
@@ -90,6 +94,9 @@ class Host(Direct):
         return results or super().launched(job, operands, outs)
 
     def deliver(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
+        if job.is_indexed:
+            flat = (x.array.flatten() if type(x) is Flattened else x for x in operands.arrays)
+            return super().deliver(job, operands.with_arrays(flat), outs)
         if Flattened in map(type, operands.arrays):
             return self._gathered(job, operands, outs)
         # A GPU's windows would round otherwise in chunks, so it gets a copy of what is overwritten.
@@ -119,7 +126,7 @@ class Host(Direct):
     def _in_chunks(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
         """Windows with memory for only a chunk or two, whose outputs may be their inputs."""
         shape, window = job.shape(operands.arrays), operands.window
-        assert window is not None
+        assert type(window) is Window
         layouts = problems.result_layouts(job, tuple(map(self.layout, operands.arrays)), window)
         results = (*outs, *map(self.empty, layouts[len(outs) :]))
         axis, count = len(shape) + job.axis, results[0].shape[job.axis]

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from upsweep._core.builtin import Builtin
+from upsweep._core.exponential import Smoothing
 from upsweep._core.job import Job
 from upsweep._core.operator import Operator, sees_only_its_arguments
 from upsweep._core.statistics import Statistic
@@ -13,7 +14,19 @@ from upsweep._core.statistics import Statistic
 T = TypeVar("T", bound=type)
 
 _DTYPES = {type(np.dtype(code)) for code in np.typecodes["All"]}
-KEYED = {NoneType, bool, str, type, np.ufunc, Operator, Builtin, Statistic, Job, *_DTYPES}
+KEYED = {
+    NoneType,
+    bool,
+    str,
+    type,
+    np.ufunc,
+    Operator,
+    Builtin,
+    Statistic,
+    Smoothing,
+    Job,
+    *_DTYPES,
+}
 
 
 def unchanging(kind: T) -> T:

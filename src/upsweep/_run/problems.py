@@ -14,7 +14,7 @@ from upsweep._core.expr import DType
 from upsweep._core.forms import Shape, broadcasts_to
 from upsweep._core.job import Job, Number, Operands, Position, Slot
 from upsweep._core.problem import POSITIONS, Field, Layout, Layouts, Problem, merged
-from upsweep._core.window import Window
+from upsweep._core.window import Window, Windows
 
 
 class Placement(NamedTuple):
@@ -23,8 +23,9 @@ class Placement(NamedTuple):
     job: Job
     arrays: Layouts
     results: Layouts
-    window: Window | None
+    window: Any
     start: int = 0
+    groups: int = 0
 
 
 def packed(dtype: DType, shape: Shape, order: Sequence[int] = ()) -> Layout:
@@ -45,7 +46,7 @@ def memory_order(job: Job, arrays: Layouts, shape: Shape) -> list[int]:
     return list(range(len(shape)))
 
 
-def result_layouts(job: Job, arrays: Layouts, window: Window | None) -> Layouts:
+def result_layouts(job: Job, arrays: Layouts, window: Windows | None) -> Layouts:
     """Results lie as the input does, so that both are walked alike."""
     shape = job.shape(arrays)
     # A compiled graph may be run on other shapes than those that were checked.
@@ -58,11 +59,16 @@ def result_layouts(job: Job, arrays: Layouts, window: Window | None) -> Layouts:
 
 
 def placement_of(
-    job: Job, arrays: Layouts, window: Window | None, outs: Layouts = (), start: int = 0
+    job: Job,
+    arrays: Layouts,
+    window: Windows | None,
+    outs: Layouts = (),
+    start: int = 0,
+    groups: int = 0,
 ) -> Placement:
     """The job on these arrays. Its first results are `outs`, and the others are to be made."""
     fresh = result_layouts(job, arrays, window)[len(outs) :]
-    return Placement(job, arrays, (*outs, *fresh), window, start)
+    return Placement(job, arrays, (*outs, *fresh), window, start, groups)
 
 
 def in_order(operands: Operands, results: Sequence[Any]) -> tuple[Any, ...]:
@@ -116,10 +122,10 @@ def _repeating(x: Layout) -> Layout:
 
 def problems_of(placement: Placement) -> list[Problem]:
     """The problems that make up a job, to be launched in order. None is empty."""
-    job, arrays, results, window, start = placement
+    job, arrays, results, window, start, groups = placement
     shape = job.shape(arrays)
     arrays, results = (tuple(map(_repeating, layouts)) for layouts in (arrays, results))
-    body = placed(job, shape, arrays, results, window, start)
+    body = placed(job, shape, arrays, results, window, start)._replace(groups=groups)
     problems = [body]
     if job.prologue is not None:
         firsts = tuple(field.advanced(-1) for field in body.outputs)

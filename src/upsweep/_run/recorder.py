@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
+from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout
 from upsweep._core.symbols import Unrecordable
 from upsweep._run.direct import Direct
@@ -89,6 +90,9 @@ class Recorder(Direct):
     def broadcast(self, x: StandIn, shape: Shape) -> StandIn:
         return x if x.shape == shape else refuse()
 
+    def run(self, job: Job, operands: Operands) -> Sequence[Any]:
+        return refuse() if job.is_indexed else super().run(job, operands)
+
     def flattened(self, x: StandIn) -> StandIn:
         axes = [axis for axis in zip(x.shape, x.strides, strict=True) if axis[0] != 1]
         size, stride = math.prod(x.shape), x.dtype.itemsize
@@ -99,7 +103,7 @@ class Recorder(Direct):
         self.gathered[len(self.arrays)] = x.source
         return self.empty(Layout(x.dtype, (size,), (stride,)))
 
-    constant = copy = pad = segment_starts = refuse
+    constant = copy = pad = segment_starts = fetched = take = concatenated = refuse
 
     def prepare(self, placement: Placement) -> Any:
         return self._prepare(placement)

@@ -54,6 +54,18 @@ class Runner:
         """A view of the array's values, if they are at hand."""
         return None
 
+    def fetched(self, x: Any) -> Array:
+        """The values of an array that has some, wherever it lies."""
+        return np.asarray(x)
+
+    def reads_later(self, vector: Any) -> bool:
+        """Whether labels or times are left as they are until their job is run."""
+        return self.owns(vector) and not isinstance(vector, np.ndarray)
+
+    def looks_up(self, job: Job) -> bool:
+        """Whether the back end that runs the job takes a program's `lookup`."""
+        return False
+
     def needs_gradient(self, x: Any) -> bool:
         return False
 
@@ -81,6 +93,20 @@ class Runner:
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any:
         first, last = (np.zeros(with_length(x.shape, axis, n), x.dtype) for n in (before, after))
         return np.concatenate([first, x, last], axis)
+
+    def take(self, x: Any, rows: Any, axis: int) -> Any:
+        """The items at `rows` along the axis. `rows` has as many axes, and may be broadcast."""
+        if rows.size == rows.shape[axis]:
+            return np.take(x, rows.reshape(-1), axis)
+        return np.take_along_axis(x, rows, axis)
+
+    def concatenated(self, xs: Sequence[Any], axis: int) -> Any:
+        """In their common dtype."""
+        return np.concatenate(xs, axis)
+
+    def index_array(self, x: Array) -> Any:
+        """Labels, times or positions as a job takes them, with every bit kept."""
+        return self.constant(x)
 
     def segment_starts(self, labels: Any, reverse: bool, rank: int, axis: int) -> Any:
         """Whether each label begins a segment in scan order, as an array of `rank` axes."""

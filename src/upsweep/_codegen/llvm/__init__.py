@@ -2,10 +2,10 @@
 
 from typing import Any, Protocol
 
-from upsweep._codegen.llvm import columns, rows, runs
+from upsweep._codegen.llvm import columns, rows, runs, table
 from upsweep._codegen.llvm.builder import Function, Module
 from upsweep._codegen.llvm.kernel import NAME, Kernel, Regions, Schedule, Sizes, Spec, padded
-from upsweep._codegen.llvm.windows import blocks, strips
+from upsweep._codegen.llvm.windows import blocks, ranges, strips
 
 
 class _Builder(Protocol):
@@ -20,10 +20,12 @@ _BUILDERS: dict[Schedule, _Builder] = {
     "columns": columns,
     "runs": runs,
     "interleaved": runs,
+    "table": table,
     "blocks": blocks,
     "short": blocks,
     "sliding": blocks,
     "strips": strips,
+    "ranges": ranges,
 }
 
 

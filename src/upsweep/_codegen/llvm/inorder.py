@@ -6,7 +6,7 @@ from upsweep._codegen.elementary import expand
 from upsweep._codegen.llvm.builder import Index, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.lowering import Values
-from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, zeros
+from upsweep._codegen.llvm.states import Parts, Record, Registers, Table, parts_of, zeros
 from upsweep._core import expr
 from upsweep._core.program import CACHE_SIZE, Program
 
@@ -46,7 +46,11 @@ def stepped(
 
 
 def advance(
-    program: Program, cursor: Cursor, kept: Registers | Record, position: Val, count: int = 1
+    program: Program,
+    cursor: Cursor,
+    kept: Registers | Record | Table,
+    position: Val,
+    count: int = 1,
 ) -> None:
     """Scan `count` items at `cursor`. All are read before any is written, so `out` may be `x`."""
     state, outputs = kept.get(), []

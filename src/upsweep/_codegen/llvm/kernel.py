@@ -23,7 +23,17 @@ CARRY = TURN + 8  # that prefix, in the same cache line
 _WORDS_PER_FIELD = 4
 
 Schedule = Literal[
-    "walk", "rows", "columns", "runs", "interleaved", "blocks", "short", "sliding", "strips"
+    "walk",
+    "rows",
+    "columns",
+    "runs",
+    "interleaved",
+    "table",
+    "blocks",
+    "short",
+    "sliding",
+    "strips",
+    "ranges",
 ]
 
 
@@ -50,6 +60,7 @@ class Spec(NamedTuple):
     access: tuple[Access, ...]
     streaming: bool  # outputs are dense and too large for the cache, so they bypass it
     machine: Machine
+    lanes: int = 1  # the rows that a program with a `lookup` takes at once
 
 
 class Sizes(NamedTuple):
@@ -65,7 +76,7 @@ class Sizes(NamedTuple):
     chained: Any = 0  # whether threads share a row, and so pass prefixes to each other
     threads: Any = 1
     rank: Any = 0  # of the outer axes
-    window: Any = 0  # this and the next three are those of a `Window`
+    window: Any = 0  # this and the next three are those of a `Window`; or the groups of a table
     lead: Any = 0
     outputs: Any = 0
     block: Any = 0

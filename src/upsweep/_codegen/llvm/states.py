@@ -21,8 +21,12 @@ def _bytes(dtype: DType) -> int:
     return _FLAG_BYTES if dtype == BOOL else dtype.itemsize
 
 
+def entry_bytes(parts: Parts, lanes: int) -> int:
+    return lanes * sum(map(_bytes, parts.values()))
+
+
 def record_bytes(parts: Parts) -> int:
-    return LANES * sum(map(_bytes, parts.values()))
+    return entry_bytes(parts, LANES)
 
 
 def zeros(fn: Function, parts: Parts, lanes: int) -> Values:
@@ -84,6 +88,23 @@ class Series(NamedTuple):
         for i, place in self._places(index).items():
             if i in values:
                 place.store(_widened(values[i]))
+
+
+class Table(NamedTuple):
+    """An array of states, each of which lies in one place and has `lanes` lanes."""
+
+    address: Val
+    parts: Parts
+    lanes: int
+
+    def __call__(self, index: Index) -> "Table":
+        return self._replace(address=self.address + index * entry_bytes(self.parts, self.lanes))
+
+    def get(self) -> Values:
+        return Series(self.address, self.parts, self.lanes).get(0, self.lanes)
+
+    def set(self, values: Values) -> None:
+        Series(self.address, self.parts, self.lanes).set(0, values)
 
 
 class Record(NamedTuple):

@@ -8,13 +8,15 @@ import numpy as np
 
 from upsweep._calls import road
 from upsweep._calls.call import Call, Outcome
-from upsweep._containers.dask import scans, windows
+from upsweep._containers.dask import indexed, scans, windows
 from upsweep._containers.dask.graph import Graph
 from upsweep._core import chunks
-from upsweep._core.expr import DType
+from upsweep._core.expr import I64, DType
 from upsweep._core.forms import Shape, on_axis
-from upsweep._core.job import Job, Operands, shifted
+from upsweep._core.job import Job, Operands, Position, shifted
+from upsweep._run.indexed import check_if_at_hand, with_positions
 from upsweep._run.runner import Runner
+from upsweep._run.segments import along
 
 
 def _without_empty_chunks(x: Any) -> Any:
@@ -29,8 +31,22 @@ def _without_empty_chunks(x: Any) -> Any:
 def _results(job: Job, operands: Operands) -> list[Any]:
     graph = Graph(job, operands)
     for row in graph.rows():
-        (windows if job.windowed else scans).add_row(graph, row)
+        (indexed if job.is_indexed else windows if job.windowed else scans).add_row(graph, row)
     return graph.results()
+
+
+def _positions(job: Job, operands: Operands) -> Any:
+    """Windows put items from far apart side by side, so each must bring its own position."""
+    shape, start = job.shape(operands.arrays), operands.start
+    axis, length = len(shape) + job.axis, shape[job.axis]
+    sizes = (
+        x.chunks[axis]
+        for x in operands.arrays
+        if isinstance(x, da.Array) and x.shape[axis] == length
+    )
+    return along(
+        da.arange(length, chunks=(next(sizes, (length,)),), dtype=I64) + start, len(shape), axis
+    )
 
 
 class Dask(Runner):
@@ -38,6 +54,9 @@ class Dask(Runner):
         return isinstance(x, da.Array)
 
     def run(self, job: Job, operands: Operands) -> Sequence[Any]:
+        check_if_at_hand(self, job, operands)
+        if job.windowed and not job.ranged and Position() in job.sources:
+            job, operands = with_positions(self, job, operands, _positions(job, operands))
         axis, results = (
             len(job.shape(operands.arrays)) + job.axis,
             _results(chunks.body(job), operands),

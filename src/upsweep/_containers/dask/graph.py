@@ -28,6 +28,12 @@ class Chunk(NamedTuple):
     stop: int
 
 
+def _read(block: Any, slot: Slot) -> Any:
+    if slot.role == "label":  # of any dtype, and text may be longer than Dask was told
+        return np.asarray(block)
+    return np.asarray(as_array(block, "a chunk"), slot.dtype, order="C")
+
+
 class Blocks(NamedTuple):
     """The operands of one chunk, as a task receives them."""
 
@@ -40,10 +46,7 @@ class Blocks(NamedTuple):
         for block, shape in zip(blocks, self.shapes, strict=True):
             if np.shape(block) != shape:
                 raise ValueError(f"a chunk has shape {np.shape(block)}, but Dask was told {shape}")
-        pairs = zip(blocks, self.slots, strict=True)
-        return self.others.with_arrays(
-            np.asarray(as_array(x, "a chunk"), slot.dtype, order="C") for x, slot in pairs
-        )
+        return self.others.with_arrays(map(_read, blocks, self.slots))
 
 
 def _with_job(parcel: bytes, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -107,7 +110,13 @@ class Graph:
             keys.append(TaskRef((x.name, *place)))
             shapes.append(tuple(map(operator.getitem, x.chunks, place)))
         return Task(
-            None, Blocks(shapes, self.job.slots, self._others._replace(start=chunk.start)), *keys
+            None,
+            Blocks(
+                shapes,
+                self.job.slots,
+                self._others._replace(start=self._others.start + chunk.start),
+            ),
+            *keys,
         )
 
     def task(self, name: str, place: Index, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -151,7 +151,7 @@ def _add_chunk(graph: Graph, chunk: Chunk, outputs: int, before: _Side, after: _
 
 
 def add_row(graph: Graph, row: list[Chunk]) -> None:
-    assert graph.window is not None
+    assert type(graph.window) is Window
     back, lead = graph.window.back, graph.window.lead
     starts, stops = [chunk.start for chunk in row], [chunk.stop for chunk in row]
     behind, ahead = _Totals(graph, row, "behind"), _Totals(graph, row, "ahead")

@@ -15,18 +15,20 @@ from upsweep._calls.call import Call, Outcome, replaced
 from upsweep._containers import numpy
 from upsweep._containers.jax import meshes
 from upsweep._containers.jax.primitive import PRIMITIVE, split
+from upsweep._core import words
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
 from upsweep._core.job import Job, Operands
-from upsweep._core.window import Window
+from upsweep._core.window import Windows
 from upsweep._gradients.pullback import pullback, spread
 from upsweep._gradients.tangent import tangent_job
+from upsweep._run import indexed
 from upsweep._run.runner import Runner
 
 
 def _batched(
-    given: Sequence[Any], axes: Sequence[int | None], *, job: Job, window: Window | None
+    given: Sequence[Any], axes: Sequence[int | None], *, job: Job, window: Windows | None
 ) -> Any:
     pairs = zip(given, axes, strict=True)
     moved = [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
@@ -35,7 +37,7 @@ def _batched(
     return results, [0] * len(results)
 
 
-def _jvp(given: Sequence[Any], tangents: Sequence[Any], *, job: Job, window: Window | None) -> Any:
+def _jvp(given: Sequence[Any], tangents: Sequence[Any], *, job: Job, window: Windows | None) -> Any:
     operands, inexact = split(given, job, window), [result.is_inexact for result in job.results]
     results, pairs = RUNNER.run(job, operands), zip(tangents, job.slots, strict=False)
     active = tuple(type(t) is not ad.Zero and slot.is_inexact for t, slot in pairs)
@@ -47,7 +49,7 @@ def _jvp(given: Sequence[Any], tangents: Sequence[Any], *, job: Job, window: Win
     return results, [ad.Zero(jax.typeof(y).to_tangent_aval()) if t is None else t for y, t in found]
 
 
-def _transpose(cotangents: Sequence[Any], *given: Any, job: Job, window: Window | None) -> Any:
+def _transpose(cotangents: Sequence[Any], *given: Any, job: Job, window: Windows | None) -> Any:
     """A linear job's transpose is its gradient at any point. JAX's does not conjugate."""
     operands = split(given, job, window)
     linear = tuple(map(ad.is_undefined_primal, operands.arrays))
@@ -92,12 +94,27 @@ class Jax(Runner):
         return self.owns(x) and not x.ndim and bool(x.weak_type)
 
     def run(self, job: Job, operands: Operands) -> Sequence[Any]:
+        if operands.start:  # the primitive has none
+            job, operands = indexed.with_positions(self, job, operands)
+        if any(
+            is_long := tuple(
+                isinstance(x, np.ndarray) and x.itemsize == 8 and not self.has_64_bits
+                for x in operands.arrays
+            )
+        ):
+            pairs = zip(operands.arrays, is_long, strict=True)
+            operands = operands.with_arrays(words.in_words(x) if long else x for x, long in pairs)
+            job = words.taking_words(job, is_long)
+        operands = operands.with_arrays(
+            x if self.owns(x) else self.constant(x) for x in operands.arrays
+        )
         numbers = (x if x.ndim else np.frombuffer(x.tobytes(), np.uint8) for x in operands.numbers)
         arrays = meshes.alike(job, operands.arrays)
         return list(PRIMITIVE.bind(*arrays, *numbers, job=job, window=operands.window))
 
     # JAX refuses to slice or merge axes that a type shards, so the next three gather those first.
     def deliver(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
+        indexed.check_if_at_hand(self, job, operands)  # in a callback, XLA would rename the error
         if job.stop is not None:
             operands = operands.with_arrays(meshes.alike(job, operands.arrays))
         return super().deliver(job, operands, outs)
@@ -115,6 +132,19 @@ class Jax(Runner):
     def sum_to(self, x: Any, shape: Shape, dtype: DType) -> Any:
         axes = [axis for axis, size in enumerate(shape) if size != x.shape[axis]]
         return (x.sum(axes, keepdims=True) if axes else x).astype(dtype)
+
+    def take(self, x: Any, rows: Any, axis: int) -> Any:
+        return jnp.take_along_axis(x, rows, axis)
+
+    def sum_at(self, x: Any, rows: Any, axis: int) -> Any:
+        return jax.linear_transpose(lambda y: self.take(y, rows, axis), x)(x)[0]
+
+    def concatenated(self, xs: Sequence[Any], axis: int) -> Any:
+        return jnp.concatenate(xs, axis)
+
+    def index_array(self, x: Array) -> Array:
+        """It stays NumPy's until it is run, as JAX might cut it to 32 bits."""
+        return x
 
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any:
         return jnp.pad(x, [(before, after) if i == axis else (0, 0) for i in range(x.ndim)])
@@ -151,7 +181,9 @@ def run(call: Call) -> Outcome:
     # A stream's carry of floats stays wide only on the host, unless JAX has 64 bits.
     if call.carry is not None and call.out is None:
         arrays = list(filter(RUNNER.owns, call.data))
-        if all(_is_on_host(x) and x.dtype.kind not in "iu" for x in arrays):
+        if all(map(_is_on_host, arrays)) and not any(
+            x.dtype.kind in "iu" for x in call.items if RUNNER.owns(x)
+        ):
             outcome = numpy.run(call.mapped(jax.Array, lambda _, x: np.asarray(x)))
             placed = functools.partial(_placed_like, arrays)
             return outcome._replace(value=replaced(outcome.value, np.ndarray, placed))

@@ -11,7 +11,7 @@ from jax.sharding import ManualAxisType, NamedSharding, PartitionSpec
 
 from upsweep._core.forms import Shape
 from upsweep._core.job import Job
-from upsweep._core.window import Window
+from upsweep._core.window import Windows
 
 
 def mesh_of(types: Sequence[Any]) -> Any:
@@ -57,7 +57,7 @@ def _varying(types: Sequence[Any]) -> frozenset[Any]:
     return frozenset().union(*(x.varying | x.reduced | x.unreduced for x in manual))
 
 
-def result_types(*types: Any, job: Job, window: Window | None) -> list[Any]:
+def result_types(*types: Any, job: Job, window: Windows | None) -> list[Any]:
     """Results are sharded as the rows are, and vary wherever an operand does."""
     sharding = NamedSharding(mesh_of(types), PartitionSpec(*_row_spec(job, types)))
     manual = ManualAxisType(varying=_varying(types))

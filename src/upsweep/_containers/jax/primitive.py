@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -18,7 +19,7 @@ from upsweep._core import dtypes
 from upsweep._core.expr import U16, DType
 from upsweep._core.job import Job, Operands
 from upsweep._core.program import CACHE_SIZE
-from upsweep._core.window import Window
+from upsweep._core.window import Windows
 from upsweep._run import device, host, problems
 from upsweep._run.threads import get_num_threads
 
@@ -27,31 +28,31 @@ PRIMITIVE = Primitive("upsweep")
 PRIMITIVE.multiple_results = True
 
 
-def split(given: Sequence[Any], job: Job, window: Window | None) -> Operands:
+def split(given: Sequence[Any], job: Job, window: Windows | None) -> Operands:
     return Operands(tuple(given[: len(job.slots)]), tuple(given[len(job.slots) :]), window)
 
 
 @functools.lru_cache(CACHE_SIZE)
-def _compiled(job: Job, window: Window | None, threads: int) -> Any:
+def _compiled(job: Job, window: Windows | None, threads: int) -> Any:
     return jax.jit(functools.partial(PRIMITIVE.bind, job=job, window=window))
 
 
-def _eagerly(*given: Any, job: Job, window: Window | None) -> Any:
+def _eagerly(*given: Any, job: Job, window: Windows | None) -> Any:
     with jax.disable_jit(False):
         return _compiled(job, window, get_num_threads())(*given)
 
 
-def _placement(given: Sequence[Any], job: Job, window: Window | None) -> problems.Placement:
+def _placement(given: Sequence[Any], job: Job, window: Windows | None) -> problems.Placement:
     """The job on XLA's arrays, which are all in C order."""
     arrays = tuple(problems.packed(x.dtype, x.shape) for x in split(given, job, window).arrays)
     return problems.placement_of(job, arrays, window)
 
 
-def _zeros(*given: Any, job: Job, window: Window | None) -> Any:
+def _zeros(*given: Any, job: Job, window: Windows | None) -> Any:
     return [jnp.zeros(x.shape, x.dtype) for x in _placement(given, job, window).results]
 
 
-def _through_python(*given: Any, job: Job, window: Window | None) -> Any:
+def _through_python(*given: Any, job: Job, window: Windows | None) -> Any:
     """Unlike `pure_callback`, this callback works where only some of a mesh's axes are manual."""
 
     def on_host(context: Any, written: Sequence[Any], *read: Any) -> None:
@@ -64,8 +65,10 @@ def _through_python(*given: Any, job: Job, window: Window | None) -> Any:
     return buffer_callback(on_host, expected)(*given)
 
 
-def on_cpu(ctx: Any, *given: Any, job: Job, window: Window | None) -> Any:
-    if not problems.problems_of(_placement(ctx.avals_in, job, window)):
+def on_cpu(ctx: Any, *given: Any, job: Job, window: Windows | None) -> Any:
+    if job.is_indexed:  # its launches depend on its values
+        rule = mlir.lower_fun(_through_python)
+    elif not problems.problems_of(_placement(ctx.avals_in, job, window)):
         rule = mlir.lower_fun(_zeros)
     else:
         rule = native.call if registry.is_cpu(job.backend) else mlir.lower_fun(_through_python)
@@ -83,7 +86,22 @@ def _on_stream(context: Any, buffers: Sequence[Any]) -> tuple[list[int], int, in
     return addresses, buffers[-1].__dlpack_device__()[1], context.stream
 
 
-def _queued(*given: Any, job: Job, window: Window | None) -> Any:
+def _through_the_host(*given: Any, job: Job, window: Windows | None) -> Any:
+    """An index is read on the host, so the arrays go there, and back to the GPU for each kernel."""
+    on_gpu = replace(job, backend=job.backend or "cuda")
+
+    def on_host(*read: Any) -> Any:
+        return list(host.HOST.run(on_gpu, split(list(map(np.asarray, read)), job, window)))
+
+    results = _placement(given, job, window).results
+    return jax.pure_callback(
+        on_host, [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in results], *given
+    )
+
+
+def _queued(*given: Any, job: Job, window: Windows | None) -> Any:
+    if job.is_indexed:
+        return _through_the_host(*given, job=job, window=window)
     placement = _placement(given, job, window)
     launches, results = device.launches(placement, numbers_on_host=False), placement.results
     if not launches:
@@ -103,7 +121,7 @@ def _queued(*given: Any, job: Job, window: Window | None) -> Any:
 on_gpu = mlir.lower_fun(_queued)
 
 
-def _elsewhere(*given: Any, job: Job, window: Window | None) -> Any:
+def _elsewhere(*given: Any, job: Job, window: Windows | None) -> Any:
     raise BackendUnavailable(
         "upsweep runs JAX arrays only on CPUs and NVIDIA GPUs; move them with jax.device_put"
     )
@@ -112,7 +130,7 @@ def _elsewhere(*given: Any, job: Job, window: Window | None) -> Any:
 def lower_with(rule: Callable[..., Any], platform: str) -> None:
     """Have `rule` lower the job on each shard of a mesh's explicit axes, or else as a whole."""
 
-    def lowering(ctx: Any, *given: Any, job: Job, window: Window | None) -> Any:
+    def lowering(ctx: Any, *given: Any, job: Job, window: Windows | None) -> Any:
         if not meshes.mesh_of(ctx.avals_in).explicit_axes:
             return rule(ctx, *given, job=job, window=window)
         bound = functools.partial(PRIMITIVE.bind, job=job, window=window)

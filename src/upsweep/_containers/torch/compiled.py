@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.autograd import forward_ad
 
 from upsweep._calls import dispatch
 from upsweep._calls.call import Call, replaced
+from upsweep._calls.groups import Groups
 from upsweep._core.operator import BY_KEY, Operator
 
 _PUBLIC = tuple(dispatch.FUNCTIONS)
@@ -51,6 +53,8 @@ _outside_graph = torch.compiler.disable(_run)
 def _can_be_in_a_graph(value: Any) -> bool:
     if isinstance(value, (np.ndarray, np.generic)):
         return bool(value.ndim)  # a NumPy number would become a tensor
+    if isinstance(value, (Groups, timedelta)):
+        return False
     # A plain function's captured numbers may change at any call, which a graph would not see.
     return not isinstance(value, Operator) and (isinstance(value, type) or not callable(value))
 

@@ -42,7 +42,7 @@ def _require_exportable(call: Call) -> None:
         raise TypeError("scans need the default ONNX exporter; leave out dynamo=False")
     if not (call.rules.widens and call.rules.flattens):
         raise TypeError(f"ONNX export takes only cumsum and cumprod, not {call.rules.name}")
-    for option in ("reset", "segments", "out"):
+    for option in ("reset", "segments", "by", "out"):
         if getattr(call, option) is not None:
             raise TypeError(f"ONNX export does not take {option}=")
 

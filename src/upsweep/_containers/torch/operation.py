@@ -29,7 +29,7 @@ from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout
-from upsweep._core.window import Window
+from upsweep._core.window import Window, Windows
 from upsweep._gradients.drafts import Mask
 from upsweep._gradients.pullback import Unread, arrays_needed, pullback, spread
 from upsweep._gradients.tangent import tangent_job
@@ -59,7 +59,8 @@ class _Bare:
         return RUNNER.run(self.job, self.operands(arrays))
 
     def name(self) -> str:
-        key = self.job, self.window, *(x.tobytes() for x in self._operands.numbers)
+        numbers, start = self._operands.numbers, self._operands.start
+        key = self.job, self.window, start, *(x.tobytes() for x in numbers)
         name = _names.setdefault(key, f"{_PROCESS}-{next(_serials)}")
         _named[name] = self
         return name
@@ -72,7 +73,7 @@ _named: dict[str, _Bare] = {}
 _PROCESS, _serials = secrets.token_hex(8), itertools.count()
 
 
-def _empty_results(job: Job, arrays: Arrays, window: Window | None) -> Arrays:
+def _empty_results(job: Job, arrays: Arrays, window: Windows | None) -> Arrays:
     shape = job.shape(arrays)
     layouts = tuple(
         Layout(s.dtype, x.shape, x.stride()) for s, x in zip(job.slots, arrays, strict=True)
@@ -231,7 +232,7 @@ class PyTorch(Tensors):
     """Runs jobs where PyTorch sees them."""
 
     def run(self, job: Job, operands: Operands) -> Arrays:
-        if window := operands.window:  # under a compiler, one that a row's length has cut short
+        if type(window := operands.window) is Window:  # a compiled row's length may have cut it
             operands = operands._replace(window=Window._make(map(int, window)))
         if all(map(is_unwatched, arrays := operands.arrays)) and not all_are_watched():
             return _run(job, operands)
@@ -250,6 +251,9 @@ class PyTorch(Tensors):
 
     def sum_to(self, x: torch.Tensor, shape: Shape, dtype: DType) -> torch.Tensor:
         return x.sum_to_size(shape).to(memory.torch_dtype(dtype))
+
+    def sum_at(self, x: torch.Tensor, rows: torch.Tensor, axis: int) -> torch.Tensor:
+        return torch.zeros_like(x).scatter_add(axis, rows.long().expand(x.shape), x)
 
 
 class _Vectorized(PyTorch):

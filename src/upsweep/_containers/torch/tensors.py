@@ -1,6 +1,6 @@
 """What is watching a tensor, and the runners' rules for tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,6 +65,15 @@ class Tensors(Runner):
 
     def pad(self, x: torch.Tensor, axis: int, before: int, after: int) -> torch.Tensor:
         return torch.nn.functional.pad(x, (0, 0) * (x.ndim - 1 - axis) + (before, after))
+
+    def take(self, x: torch.Tensor, rows: torch.Tensor, axis: int) -> torch.Tensor:
+        return torch.take_along_dim(x, rows.long(), axis)
+
+    def concatenated(self, xs: Sequence[torch.Tensor], axis: int) -> torch.Tensor:
+        return torch.cat(list(xs), axis)
+
+    def fetched(self, x: torch.Tensor) -> Array:
+        return memory.view(x.cpu())
 
     def dtype_of(self, x: torch.Tensor) -> DType:
         return memory.numpy_dtype(x.dtype)

@@ -1,0 +1,42 @@
+"""Launching the kernels that prepare a job's index."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from upsweep._backends import cache
+from upsweep._backends.cpu import jit, launcher, pool
+from upsweep._codegen.llvm.builder import Module
+from upsweep._codegen.llvm.kernel import NAME
+from upsweep._core.counts import ceil_div
+from upsweep._core.dtypes import Array
+
+_WORTH_WAKING_FROM = 2**17  # rows
+
+
+@cache.once
+def _compiled(define: Callable[..., None], *spec: Any) -> jit.Code:
+    def source() -> str:
+        define(module := Module(), *spec)
+        return str(module)
+
+    return jit.Code((define.__name__, *spec), source)
+
+
+def launch(
+    kernel: tuple[Any, ...],
+    length: int,
+    piece: int,
+    threads: int,
+    words: Sequence[int],
+    *arrays: Array,
+) -> None:
+    """`kernel` is a function of `_codegen.llvm.indexing`, and then its arguments."""
+    code, pieces, is_long = (
+        _compiled(*kernel),
+        ceil_div(length, piece),
+        length >= _WORTH_WAKING_FROM,
+    )
+    workers = min(threads - 1, pieces - 1, pool.MAX_WORKERS) if is_long else 0
+    resources = launcher.Resources(workers, is_long, is_long, scratch_bytes=0)
+    plan = [code.address(NAME), *resources, pieces, piece, length, *words]
+    launcher.PortableLaunch(launcher.Planned(code, plan))(*arrays)

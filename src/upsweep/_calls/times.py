@@ -1,0 +1,120 @@
+"""From times in any container to plain numbers, and from a window to a span of those."""
+
+import math
+from datetime import date, datetime, timedelta
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from upsweep._calls import dispatch, durations
+from upsweep._calls.checks import as_real, converted
+from upsweep._core import dtypes
+from upsweep._core.dtypes import Array
+from upsweep._core.expr import F64, I64, U64, DType
+from upsweep._run.indexed.codes import is_missing
+
+
+def _of_object(time: Any) -> Any:
+    if is_missing(time):
+        return None
+    if hasattr(time, "to_numpy"):  # pandas', which is then in UTC
+        return time.to_numpy()
+    if isinstance(time, datetime) and (offset := time.utcoffset()) is not None:
+        time = time.replace(tzinfo=None) - offset
+    if isinstance(time, date | timedelta):
+        return np.datetime64(time) if isinstance(time, date) else np.timedelta64(time)
+    return time
+
+
+def refuse_missing(position: int) -> ValueError:
+    return ValueError(f"times is missing at position {position}; drop or fill that row")
+
+
+def _of_objects(given: list[Any]) -> Array:
+    times = list(map(_of_object, given))
+    for position in (i for i, time in enumerate(times) if time is None):
+        raise refuse_missing(position)
+    if len({x.utcoffset() is None for x in given if isinstance(x, datetime)}) > 1:
+        raise ValueError("times holds datetimes with a zone and others without; give all one")
+    return np.array(times)
+
+
+def as_times(value: Any) -> Array:
+    """Numbers, datetime64 or timedelta64. Times in a zone become those of UTC."""
+    if isinstance(value, str):
+        raise ValueError(
+            f"times is the name {value!r}, but the input has no columns; pass the times"
+        )
+    if reader := dispatch.reader(value, "times"):
+        value = reader(value)
+    times = converted(dispatch.constant(value, "times"), "times")
+    times = _of_objects(times.tolist()) if times.dtype == object and times.ndim == 1 else times
+    is_in_months = times.dtype.kind == "M" and durations.tick_of(times.dtype) is None
+    return times.astype("M8[D]" if is_in_months else dtypes.native(times.dtype), copy=False)
+
+
+def require_times(dtype: DType) -> None:
+    if dtypes.kind(dtype) not in "iufmM":
+        raise TypeError(
+            f"times has dtype {dtype}; it must hold datetimes, timedeltas or real numbers"
+        )
+    if dtype.kind in "mM" and durations.tick_of(dtype) is None:
+        raise ValueError(f"times has dtype {dtype}, whose unit has no one length; give it in days")
+
+
+def as_numbers(times: Any) -> Any:
+    """A NumPy or a Dask array of times as int64 or float64, with NaT as the least integer."""
+    if times.dtype.kind in "mM":
+        return (
+            times.view(I64)
+            if isinstance(times, np.ndarray) and times.dtype.isnative
+            else times.astype(I64)
+        )
+    if times.dtype == U64 and isinstance(times, np.ndarray) and (times >= 2**63).any():
+        raise ValueError("times holds integers from 2**63 on; subtract the first from all")
+    return times.astype(F64 if dtypes.kind(times.dtype) == "f" else I64, copy=False)
+
+
+def as_span(value: Any, times: DType, argument: str) -> Fraction:
+    """A length of time, counted in the units of times of that dtype."""
+    tick = durations.tick_of(times) if times.kind in "mM" else None
+    if durations.is_duration(value):
+        seconds = durations.in_seconds(value, argument)
+        if tick is None:
+            raise TypeError(
+                f"{argument} is the duration {value}, but times holds {times}; "
+                "pass a number in the same unit, or datetimes"
+            )
+        span = seconds / tick
+    else:
+        real = as_real(value, argument)
+        if tick is not None:
+            raise TypeError(
+                f"{argument} is the number {value}, but times holds {times}; "
+                "pass a duration, such as '5min'"
+            )
+        span = Fraction(int(value) if isinstance(value, int | np.integer) else real)
+    if span <= 0:
+        raise ValueError(f"{argument} must be more than 0, not {value}")
+    return span
+
+
+def farthest(span: Fraction, times: DType, is_open: bool) -> tuple[float, bool]:
+    """One end of an `Extent`. Between integers, an open end is a nearer one that is closed."""
+    if dtypes.kind(times) == "f":
+        return float(span), is_open
+    return math.ceil(span) - 1 if is_open else math.floor(span), False
+
+
+def refuse_duration(value: Any, argument: str) -> TypeError:
+    durations.in_seconds(value, argument)
+    return TypeError(
+        f"{argument} is the duration {value}, but there are no times to measure it in; "
+        "pass times=, or a plain number of items"
+    )
+
+
+def like(span: Any) -> DType:
+    """A dtype of times in which that span can be measured."""
+    return np.dtype("M8[ns]") if durations.is_duration(span) else F64

@@ -1,0 +1,98 @@
+"""Polars' expressions. The call is made on Series, once the query has found them."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upsweep._calls import dispatch, groups, operators, times
+from upsweep._calls.call import Call, Outcome, members
+from upsweep._containers.named import Finder
+from upsweep._core.exponential import Smoothing
+from upsweep._core.forms import of_scalars
+from upsweep._core.statistics import Statistic
+
+_VECTORS = "x", "by", "times", "reset", "segments"
+
+
+def _expression(name: str, value: Any) -> Any:
+    """A vector becomes a literal, so that Polars can make up others like it to find the dtype."""
+    if isinstance(value, pl.Expr) or value is None:
+        return value
+    if name == "by":
+        return pl.lit(pl.Series(groups.codes_of(groups.joint([value]))))
+    if name == "times":
+        return pl.lit(pl.Series(times.as_times(value)))
+    return pl.lit(pl.Series(value)) if isinstance(value, pl.Series) or np.ndim(value) else value
+
+
+def _with_expressions(call: Call) -> Call:
+    if call.carry is not None or call.out is not None:
+        raise TypeError("an expression goes with neither out nor a Stream; pass a Series")
+    if not any(isinstance(x, pl.Expr) for x in call.items):
+        raise TypeError("an option is a Polars expression, and so the input must be one too")
+    if any(isinstance(x, pl.Expr) for x in members(call.initial)):
+        raise TypeError("initial cannot be an expression; pass a number")
+    call = Finder(pl.col, "a column", None).resolved(call)
+    by = None if call.by is None else tuple(_expression("by", x) for x in groups.keys_in(call.by))
+    others = {name: _expression(name, getattr(call, name)) for name in _VECTORS[2:]}
+    return call.with_items([_expression("x", x) for x in call.items], by=by, **others)
+
+
+def _inputs(call: Call) -> list[tuple[str, Any]]:
+    """The expressions, in the order of `Call.mapped`, each after the name of its field."""
+    found: list[tuple[str, Any]] = []
+    call.mapped(pl.Expr, lambda name, x: found.append((name, x)))
+    return found
+
+
+def _on_series(call: Call, columns: Sequence[Any]) -> Any:
+    length = next((len(x) for x in columns if len(x) != 1), 1)
+    remaining = (x.new_from_index(0, length) if len(x) == 1 else x for x in columns)
+    return dispatch.run(call.mapped(pl.Expr, lambda *_: next(remaining))).value
+
+
+def _tried(call: Call) -> Any:
+    """A result for some type of item. If there is none, the fault is in the options."""
+    errors = []
+    for dtype in pl.Float64, pl.Int64:
+        like = {"x": pl.Series([1], dtype=dtype), "reset": pl.Series([True])}
+        like["times"] = pl.Series(np.zeros(1, times.like(call.window)))
+        try:
+            return _on_series(call, [like.get(name, like["x"]) for name, _ in _inputs(call)])
+        except TypeError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _member(call: Call, index: int, columns: Sequence[Any]) -> Any:
+    return members(_on_series(call, columns))[index]
+
+
+def _sample(call: Call, index: int, columns: Sequence[Any]) -> Any:
+    """Polars finds the dtype from made-up rows. It would hide an error, so the real ones raise."""
+    try:
+        return _member(call, index, columns)
+    except (TypeError, ValueError):
+        return columns[0]
+
+
+def run(call: Call) -> Outcome:
+    call = _with_expressions(call)
+    if not isinstance(call.op, Statistic | Smoothing):  # the query may run much later
+        call = operators.traced(call, of_scalars(len(call.items), call.is_tuple))
+    tried, inputs = _tried(call), [x for _, x in _inputs(call)]
+
+    def result(index: int) -> Any:
+        sample, real = (functools.partial(each, call, index) for each in (_sample, _member))
+        is_one = not any(x.meta.has_multiple_outputs() for x in inputs)  # as `dtype_of` must be
+        dtype = pl.dtype_of(pl.map_batches(inputs, sample)) if is_one else None
+        found = pl.map_batches(inputs, real, dtype)
+        own = call.items[index] if len(members(tried)) == len(call.items) else None
+        is_named = index and isinstance(own, pl.Expr) and not own.meta.has_multiple_outputs()
+        return found.alias(own.meta.output_name()) if is_named and own is not None else found
+
+    results = tuple(map(result, range(len(members(tried)))))
+    return Outcome(results if isinstance(tried, tuple) else results[0])

@@ -1,0 +1,89 @@
+"""Small integers that are equal where labels of any dtype are. Missing labels are equal."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upsweep._core import dtypes
+from upsweep._core.dtypes import Array
+from upsweep._core.expr import F64, I64, U8
+from upsweep._run.indexed import native
+
+
+class Codes(NamedTuple):
+    """Each of `values` is from `least` on, and under `least + count`. Some may never occur."""
+
+    values: Array
+    least: int
+    count: int  # type: ignore[assignment]
+
+    def from_zero(self) -> Array:
+        return np.subtract(self.values, self.least, dtype=I64)
+
+    def last_rows(self, reverse: bool = False) -> Array:
+        """For each code, its last row in that direction, or -1."""
+        rows, step = np.full(self.count, -1), -1 if reverse else 1
+        rows[self.from_zero()[::step]] = np.arange(len(self.values))[::step]
+        return rows
+
+
+def is_missing(label: Any) -> bool:
+    """None, NaN, NaT, and pandas' NA, whose comparisons have no truth value."""
+    itself = label == label
+    return label is None or not (isinstance(itself, bool | np.bool_) and itself)
+
+
+def _of_integers(labels: Array) -> Codes:
+    """Labels that lie near each other serve as they are."""
+    room = len(labels) + 2**12
+    if (
+        0 <= (bits := int(np.bitwise_or.reduce(labels))) < room
+    ):  # one pass, where the rest takes two
+        return Codes(labels, 0, bits + 1)
+    least, greatest = int(labels.min()), int(labels.max())
+    if greatest - least < room and greatest < 2**63:
+        return Codes(labels, least, greatest - least + 1)
+    codes, count = native.hashed(labels.view(I64) if labels.itemsize == 8 else labels.astype(I64))
+    return Codes(codes, 0, count)
+
+
+def _of_objects(labels: list[Any]) -> Codes:
+    try:
+        distinct = dict.fromkeys(labels)
+    except TypeError as error:
+        raise TypeError(f"by holds labels that cannot be compared: {error}") from None
+    codes = {label: 0 if is_missing(label) else i for i, label in enumerate(distinct, 1)}
+    return Codes(np.fromiter(map(codes.__getitem__, labels), I64, len(labels)), 0, len(codes) + 1)
+
+
+def _words(text: Array) -> Iterator[Array]:
+    """Text of a fixed width as columns of integers."""
+    raw = np.ascontiguousarray(text)[:, None].view(U8)
+    words = np.pad(raw, ((0, 0), (0, -text.itemsize % 8))).view(I64)
+    return iter(words.T)
+
+
+def _coded(labels: Array) -> Codes:
+    labels, kind = labels.astype(dtypes.native(labels.dtype), copy=False), dtypes.kind(labels.dtype)
+    if kind == "f":
+        labels = np.where(labels != labels, np.nan, labels.astype(F64) + 0.0)  # -0.0 becomes 0.0
+    if kind in "biufmM":
+        return _of_integers(labels if kind in "iu" else labels.view(U8 if kind == "b" else I64))
+    if kind in "SU" and labels.itemsize:
+        return coded(_words(labels))
+    if labels.dtype.names:
+        return coded(labels[name] for name in labels.dtype.names)
+    return _of_objects(labels.tolist())
+
+
+def _joint(a: Codes, b: Codes) -> Codes:
+    if a.count * b.count >= 2**63:
+        return _coded(a.from_zero() + 1j * b.from_zero())
+    return _of_integers(a.from_zero() * b.count + b.from_zero())
+
+
+def coded(keys: Iterable[Array]) -> Codes:
+    """The codes of one key, or of several together. They are vectors of one length, not 0."""
+    return functools.reduce(_joint, map(_coded, keys))
