@@ -332,7 +332,7 @@ def test_xarray():
         (TypeError, "has dtype Decimal", lambda: us.cumsum(pl.Series([1], dtype=pl.Decimal))),
         (TypeError, "column 'real': .*only", lambda: us.scan(np.bitwise_or, MIXED)),
         (TypeError, "is a LazyFrame", lambda: us.cumsum(POLAR.lazy())),
-        (TypeError, "Dataset.map", lambda: us.cumsum(CUBE.to_dataset())),
+        (ValueError, "name one of the Dataset", lambda: us.cumsum(CUBE.to_dataset())),
         (TypeError, "out cannot be", lambda: us.cumsum(UNIFORM, out=UNIFORM)),
         (TypeError, "one by one", lambda: us.Stream(us.ops.add).push(MIXED)),
         (TypeError, "own library", lambda: us.linear_recurrence(MIXED["big"], POLAR["big"])),

@@ -24,8 +24,10 @@ def called(name, x, axis, **options):
         "reductions": (lambda h, item: h / 2 + item, x),
         "linear_recurrence": (x / 2, x),
         "rolling": (HYPOT, x, 9),
+        "rolling_cov": (x, x * x, 9),
+        "rolling_corr": (x, x * x, 9),
     }.get(name, (x, 9) if name.startswith("rolling") else (x,))
-    return getattr(us, name)(*arguments, axis, **options, **({"span": 9} if name == "ewma" else {}))
+    return getattr(us, name)(*arguments, axis, **options, **({"span": 9} if "ewm" in name else {}))
 
 
 def values(transposed, dtype=torch.float64):

@@ -5,7 +5,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,6 +83,25 @@ def _growth_with_window() -> float:
     return seconds["long"] / seconds["short"]
 
 
+def _growth_with_span() -> float:
+    rng = np.random.default_rng(0)
+    x, times = rng.random(2**21), rng.exponential(1e9, 2**21).cumsum().astype("m8[ns]")
+    spans = {"short": "10s", "long": "10000s"}
+    seconds = best_seconds(
+        {name: partial(us.rolling_mean, x, span, times=times) for name, span in spans.items()}, 9
+    )
+    return seconds["long"] / seconds["short"]
+
+
+def _growth_with_groups(function: Callable[..., Any], **options: Any) -> float:
+    rng = np.random.default_rng(0)
+    call, counts = partial(function, rng.random(2**21), **options), {"few": 10, "many": 100_000}
+    seconds = best_seconds(
+        {name: partial(call, by=rng.integers(0, n, 2**21)) for name, n in counts.items()}, 9
+    )
+    return seconds["many"] / seconds["few"]
+
+
 def _tensor_overhead() -> float:
     import torch
 
@@ -111,5 +131,19 @@ COSTS = (
     Cost("extra memory on 2^26 items", "%", 5, lambda: 100 * _in_new_processes(_PEAK_GROWTH, 1)[0]),
     Cost("time per item, 10 x 2^24 items against 2^24", "x", 1.5, _growth_with_length),
     Cost("time per item, window 10,000 against 10", "x", 1.5, _growth_with_window),
+    Cost("time per item, window 10,000 s against 10 s", "x", 1.5, _growth_with_span),
+    *(
+        Cost(
+            f"{f.__name__}, 100,000 groups against 10",
+            "x",
+            3,
+            partial(_growth_with_groups, f, **options),
+        )
+        for f, options in (
+            (us.cumsum, {}),
+            (us.ewma, {"span": 20}),
+            (us.rolling_mean, {"window": 20}),
+        )
+    ),
     Cost("a PyTorch tensor against an array, per call", "µs", 10, _tensor_overhead, "torch"),
 )

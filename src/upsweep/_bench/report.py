@@ -44,8 +44,8 @@ def race_table(results: Sequence[Result]) -> Table:
     return table
 
 
-def everyday_table(results: Sequence[Timed]) -> Table:
-    columns = "As people call it", _number("upsweep"), "Fastest peer", _number("Its time")
+def everyday_table(title: str, results: Sequence[Timed]) -> Table:
+    columns = title, _number("upsweep"), "Fastest peer", _number("Its time")
     table = Table(*columns, _number("Ratio"), _number("Floor"), "", box=box.MARKDOWN)
     for result in results:
         errand, ours, rival, theirs = result

@@ -22,6 +22,7 @@ from upsweep._bench import (
     race,
     relax,
     report,
+    trades,
     workloads,
 )
 from upsweep._bench import sweep as sweeping
@@ -31,6 +32,7 @@ T = TypeVar("T")
 
 _ROUNDS, _QUICK_ROUNDS = 7, 3
 _HOSTS = {"distributed": "distributed", "tvm": "apache-tvm"}  # each module's package
+_EVERYDAY, _TRADES = "As people call it", "Groups and time"
 _ROOMY = 110  # columns of a terminal
 
 
@@ -118,6 +120,8 @@ def bench(
         return
     rows = [w for w in (workloads.QUICK if quick else workloads.WORKLOADS) if only in w.name]
     errands = [each for each in everyday.ERRANDS if only in each.name and each.installed_peers]
+    tabular = [] if quick or not importlib.util.find_spec("pandas") else trades.ERRANDS
+    in_tables = [each for each in tabular if only in each.name and each.installed_peers]
     absent = [package for package in _HOSTS if importlib.util.find_spec(package) is None]
     missing = list(
         dict.fromkeys([*peers.missing_packages(), *everyday.missing_packages(), *absent])
@@ -130,10 +134,10 @@ def bench(
     )
     console, rivals = _console(), peers.installed()
     with errors.reported():
-        if not (errands or rows or duels or on_cluster or measures):
+        if not (errands or in_tables or rows or duels or on_cluster or measures):
             raise ValueError(f"no row's name contains {only!r}")
-        if plot and not (errands or rows):
-            raise ValueError("--plot draws the two main tables, and --only leaves no row of them")
+        if plot and not (errands or in_tables or rows):
+            raise ValueError("--plot draws the three main tables, and --only leaves no row of them")
         if plot:
             _require_plottable(plot)
         console.print(_setting())
@@ -143,7 +147,9 @@ def bench(
 
     rounds = _QUICK_ROUNDS if quick else _ROUNDS
     if timed := [everyday.run(errand, rounds) for errand in _with_bar(errands, "Calling")]:
-        _print(console, report.everyday_table(timed), report.summary(timed))
+        _print(console, report.everyday_table(_EVERYDAY, timed), report.summary(timed))
+    if grouped := [everyday.run(errand, rounds) for errand in _with_bar(in_tables, "Grouping")]:
+        _print(console, report.everyday_table(_TRADES, grouped), report.summary(grouped))
     if results := [race.race(workload, rivals, rounds) for workload in _with_bar(rows, "Racing")]:
         _print(console, report.race_table(results), report.summary(results))
     duelling = _with_bar(duels, "In frameworks")
@@ -160,5 +166,5 @@ def bench(
         from upsweep._bench import charts
 
         with errors.reported():
-            tables = {"As people call it": report.ratios(timed), "Kernels": report.ratios(results)}
-            charts.save_bars(tables, plot)
+            tables = {_EVERYDAY: report.ratios(timed), _TRADES: report.ratios(grouped)}
+            charts.save_bars(tables | {"Kernels": report.ratios(results)}, plot)

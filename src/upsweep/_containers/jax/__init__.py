@@ -96,21 +96,18 @@ class Jax(Runner):
     def run(self, job: Job, operands: Operands) -> Sequence[Any]:
         if operands.start:  # the primitive has none
             job, operands = indexed.with_positions(self, job, operands)
-        if any(
-            is_long := tuple(
-                isinstance(x, np.ndarray) and x.itemsize == 8 and not self.has_64_bits
-                for x in operands.arrays
-            )
-        ):
-            pairs = zip(operands.arrays, is_long, strict=True)
-            operands = operands.with_arrays(words.in_words(x) if long else x for x, long in pairs)
-            job = words.taking_words(job, is_long)
-        operands = operands.with_arrays(
-            x if self.owns(x) else self.constant(x) for x in operands.arrays
-        )
+        if np.ndarray in map(type, operands.arrays):
+            job, operands = self._with_index_placed(job, operands)
         numbers = (x if x.ndim else np.frombuffer(x.tobytes(), np.uint8) for x in operands.numbers)
         arrays = meshes.alike(job, operands.arrays)
         return list(PRIMITIVE.bind(*arrays, *numbers, job=job, window=operands.window))
+
+    def _with_index_placed(self, job: Job, operands: Operands) -> tuple[Job, Operands]:
+        """What `index_array` left becomes JAX's, in words if it would otherwise be cut."""
+        arrays, is_narrow = operands.arrays, not self.has_64_bits
+        split = tuple(is_narrow and type(x) is np.ndarray and x.itemsize == 8 for x in arrays)
+        stored = (words.in_words(x) if long else x for x, long in zip(arrays, split, strict=True))
+        return words.taking_words(job, split), operands.with_arrays(map(jnp.asarray, stored))
 
     # JAX refuses to slice or merge axes that a type shards, so the next three gather those first.
     def deliver(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
