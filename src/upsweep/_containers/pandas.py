@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,18 @@ from upsweep._containers.columns import end_to_end
 from upsweep._containers.labels import of_index, refuse_extra_output, require_labels
 from upsweep._containers.masked import Gapped
 from upsweep._core import dtypes
+from upsweep._core.counts import ceil_div
 from upsweep._core.dtypes import Array
 from upsweep._run import shortcuts
 from upsweep._run.recorder import refuse
 from upsweep._run.runner import Runner
+from upsweep._run.threads import get_num_threads
 
 _NULLABLE = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray} | dict.fromkeys(
     "iu", pd.arrays.IntegerArray
 )
 _ALL = slice(None)
+_FACTORIZED_BY_A_THREAD = 2**17  # labels, at least
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -212,6 +216,25 @@ class Pandas:
 run = functools.partial(tables.run, Pandas)
 
 
+def _factorized(values: Any) -> tuple[Array, Any]:
+    """Arrow releases the GIL, so each thread can take a part of a long column."""
+    threads = min(get_num_threads(), len(values) // _FACTORIZED_BY_A_THREAD)
+    if threads < 2 or not isinstance(values, pd.arrays.ArrowExtensionArray):
+        return pd.factorize(values)  # type: ignore[no-any-return]
+    size, codes = ceil_div(len(values), threads), np.empty(len(values), np.intp)
+    parts = [slice(start, start + size) for start in range(0, len(values), size)]
+    with ThreadPoolExecutor(threads) as pool:
+        own, labels = zip(*pool.map(lambda part: pd.factorize(values[part]), parts), strict=True)
+        common, distinct = pd.factorize(values._concat_same_type(labels))
+        renamings = np.split(common, np.cumsum(list(map(len, labels))))
+
+        def rename(part: slice, found: Array, names: Array) -> None:
+            np.append(names, -1).take(found, out=codes[part], mode="wrap")
+
+        list(pool.map(rename, parts, own, renamings))
+    return codes, distinct
+
+
 def groups(labels: Any) -> Groups:
     if isinstance(labels, pd.DataFrame):
         return joint([labels.iloc[:, i] for i in range(labels.shape[1])])
@@ -221,7 +244,7 @@ def groups(labels: Any) -> Groups:
         return of_array(np.asarray(labels))
     if isinstance(values := getattr(labels, "array", labels), pd.Categorical):
         return Groups(values.codes, Listed(values.codes, values.categories))
-    codes, distinct = pd.factorize(values)
+    codes, distinct = _factorized(values)
     return Groups(codes, Listed(codes, distinct))
 
 

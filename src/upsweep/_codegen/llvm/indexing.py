@@ -9,13 +9,24 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from upsweep._codegen.llvm import atomics
-from upsweep._codegen.llvm.builder import POINTER, VOID, WORD, Cell, Function, Module, Type, Val
+from upsweep._codegen.llvm.builder import (
+    INT,
+    POINTER,
+    VOID,
+    WORD,
+    Cell,
+    Function,
+    Module,
+    Type,
+    Val,
+)
 from upsweep._codegen.llvm.kernel import NAME
 from upsweep._codegen.llvm.lowering import lower, type_of
 from upsweep._codegen.llvm.strands import LANES
 from upsweep._core.expr import I64, DType, Expr, var
 
 _CANDIDATES = 2 * LANES  # rows that a vector of bounds is compared with in one step
+_AHEAD, _LINE = 32, 64  # the rows by which a fetch comes early, and the bytes that it brings
 _GOLDEN = -0x61C8864680B583EB  # 2**64 over the golden ratio, as Knuth's multiplicative hash has it
 
 
@@ -34,6 +45,10 @@ class _Vector(NamedTuple):
         own = type_of(self.dtype, value.type.lanes)
         value = value if value.type == own else value.convert("trunc", own)
         (self.address + index * self.dtype.itemsize).store(value)
+
+    def prefetch(self, index: Val) -> None:
+        hints = [index.fn.constant(hint, INT) for hint in (0, 3, 1)]
+        index.fn.call(VOID, "llvm.prefetch.p0", self.address + index * self.dtype.itemsize, *hints)
 
 
 class _Piece(NamedTuple):
@@ -76,7 +91,9 @@ def moving(module: Module, item: DType, row: DType, back: bool) -> None:
     with _pieces(module, 0, item, row, item) as (fn, _, start, stop, _, vectors):
         source, places, target = vectors
         with fn.loop(start, stop) as i:
-            place = places.word(i)
+            place, later = places.word(i), places.word((i + _AHEAD).at_most(stop - 1))
+            # Each group's places are a stream of their own, too many for the hardware to follow.
+            (source if back else target).prefetch(later + _LINE // item.itemsize - 1)
             target.set(i if back else place, source(place if back else i))
 
 
@@ -106,6 +123,19 @@ def hashing(module: Module, row: DType) -> None:
             done.set(i + 1)
         progress.set(fn.word(0), done.get())
         progress.set(fn.word(1), found.get())
+
+
+def ordering(module: Module, time: DType) -> None:
+    """Tell for each piece whether each of its rows is followed by one that is no earlier."""
+    in_order = var("item", 0, time) <= var("item", 1, time)
+    with _pieces(module, 0, time, I64) as (fn, number, start, stop, _, (times, found)):
+        whole, faults = stop - (stop - start) % LANES, Cell(fn, 0)
+        for lanes, first, last in ((LANES, start, whole), (1, whole, stop)):
+            with fn.loop(first, last, lanes) as i:
+                items = {0: times(i, lanes), 1: times(i + 1, lanes)}
+                (falls,) = lower(fn, lanes, (~in_order,), {"item": items})
+                faults.set(faults.get() | falls.any().convert("zext", WORD))
+        found.set(number, faults.get())
 
 
 def pivoting(module: Module) -> None:
@@ -146,11 +176,20 @@ def bounding_rows(module: Module, row: DType) -> None:
     """For each row, the one that is so many further on, within its segment's edges."""
     with _pieces(module, 2, I64, row) as piece:
         (count, offset), (edges, bounds) = piece.words, piece.vectors
-        with (
-            _segments(piece, edges, count) as (low, high, start, stop),
-            piece.fn.loop(start, stop) as i,
-        ):
-            bounds.set(i, (i + offset).at_least(low).at_most(high))
+        fn = piece.fn
+        with _segments(piece, edges, count) as (low, high, start, stop):
+            whole = stop - (stop - start) % LANES
+            for lanes, first, last in ((LANES, start, whole), (1, whole, stop)):
+                steps = fn.vector([offset + lane for lane in range(lanes)])
+                with fn.loop(first, last, lanes) as i:
+                    ends = (fn.vector([x] * lanes) for x in (i, low, high))
+                    bounds.set(i, _clipped(next(ends) + steps, *ends))
+
+
+def _clipped(x: Val, low: Val, high: Val) -> Val:
+    for name, limit in (("smax", low), ("smin", high)):
+        x = x.fn.call(x.type, f"llvm.{name}.{x.type.suffix}", x, limit)
+    return x
 
 
 def bounding_times(module: Module, precedes: Expr, time: DType, row: DType) -> None:

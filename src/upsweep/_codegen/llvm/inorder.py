@@ -6,7 +6,7 @@ from upsweep._codegen.elementary import expand
 from upsweep._codegen.llvm.builder import Index, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.lowering import Values
-from upsweep._codegen.llvm.states import Parts, Record, Registers, Table, parts_of, zeros
+from upsweep._codegen.llvm.states import Kept, Parts, Registers, parts_of, zeros
 from upsweep._core import expr
 from upsweep._core.program import CACHE_SIZE, Program
 
@@ -48,7 +48,7 @@ def stepped(
 def advance(
     program: Program,
     cursor: Cursor,
-    kept: Registers | Record | Table,
+    kept: Kept,
     position: Val,
     count: int = 1,
 ) -> None:

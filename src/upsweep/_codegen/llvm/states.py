@@ -1,7 +1,7 @@
 """Where states are kept between items: in registers, or in scratch memory."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from upsweep._codegen.llvm.builder import Cell, Function, Index, Type, Val
 from upsweep._codegen.llvm.lowering import Values, type_of
@@ -36,6 +36,14 @@ def zeros(fn: Function, parts: Parts, lanes: int) -> Values:
 def _widened(value: Val) -> Val:
     wide = Type(f"i{8 * _FLAG_BYTES}", value.type.lanes)
     return value.convert("sext", wide) if value.type.scalar == "i1" else value
+
+
+class Kept(Protocol):
+    """A place for a state."""
+
+    def get(self) -> Values: ...
+
+    def set(self, values: Values) -> None: ...
 
 
 class Registers:

@@ -120,7 +120,7 @@ class Index:
         if (times := self.times) is None:
             return
         lowest, highest = (NAT, np.inf) if times.dtype == I64 else (-np.inf, np.inf)
-        if lowest < times[0] and times[-1] < highest and (times[1:] >= times[:-1]).all():
+        if lowest < times[0] and times[-1] < highest and native.is_ascending(times):
             return
         absent = times == NAT if times.dtype == I64 else ~np.isfinite(times)
         falls = np.zeros(self.length + 1, bool)

@@ -61,6 +61,13 @@ def moved(x: Array, places: Array, back: bool = False) -> Array:
     return target
 
 
+def is_ascending(times: Array) -> bool:
+    """Whether no time is NaN or less than the one before. They are int64 or float64."""
+    faults = np.empty(ceil_div(pairs := len(times) - 1, _PIECE), I64)
+    _launch("ordering", [times.dtype], pairs, _PIECE, [], np.ascontiguousarray(times), faults)
+    return not faults.any()
+
+
 def bounds_in_rows(edges: Array, offset: int) -> Array:
     """For each row, the one `offset` further on, or else the edge of its segment."""
     length = int(edges[-1])
