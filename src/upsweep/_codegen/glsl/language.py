@@ -13,6 +13,12 @@ int quot(int a, int b) { return int(magnitude(a) / magnitude(b)) * ((a ^ b) < 0 
 int rem(int a, int b) { return a - b * quot(a, b); }
 """
 
+# With `?:` written in place, Chromium's software driver takes minutes to compile a long operator.
+CHOICE = "".join(
+    f"{name} pick(bool c, {name} a, {name} b) {{ return c ? a : b; }}\n"
+    for name in ("bool", "int", "uint", "float")
+)
+
 
 def _type(dtype: DType) -> str:
     return {"b": "bool", "i": "int", "u": "uint", "f": "float"}[dtype.kind]
@@ -48,7 +54,7 @@ class Glsl:
             case "fetch":
                 return f"fetch{node.detail[0]}({args[0]}).{'xyzw'[node.detail[1]]}"
             case "select":
-                return "({} ? {} : {})".format(*args)
+                return "pick({}, {}, {})".format(*args)
             case "muladd":
                 return "({} * {} + {})".format(*args)
             case "neg":

@@ -8,7 +8,7 @@ import functools
 import operator
 from typing import NamedTuple
 
-from upsweep._codegen.glsl.language import DIVISION, GLSL
+from upsweep._codegen.glsl.language import CHOICE, DIVISION, GLSL
 from upsweep._codegen.gpu.body import Body, named, recast
 from upsweep._codegen.gpu.states import State, States
 from upsweep._core.counts import ceil_div
@@ -157,6 +157,7 @@ def render(shader: Shader) -> str:
         *(f"layout(location = {i}) out uvec4 target{i};" for i in targets),
         *map(_sampler, range(shader.samplers)),
         DIVISION,
+        CHOICE,
         "void main() {",
         *(f"    int {name} = p[{i}];" for i, name in enumerate(shader.parameters)),
         f"    uint texel = (uint(gl_FragCoord.y) << {WIDTH_LOG}) + uint(gl_FragCoord.x);",
