@@ -21,6 +21,7 @@ BACKENDS = ["wasm", "webgl", "webgpu"]
 SAMPLE = ["cumsum_*32", "cumprod_*32", "linearRecurrence_f32", "rollingMean_f32"]
 SAMPLE += ["cumargmax_i32", "rollingMax_f64", "intervals_i32", "wobble_f32", "tally_i32"]
 SAMPLE += ["capped_f32", "cumvar_f64"]
+SAMPLE += ["ewma_f64", "ewmstd_f32", "ffill_f32", "rollingCov_f32", "rollingArgmax_i32"]
 USERS = options("--operator", ["exported:intervals", "exported:capped"])
 USERS += options("--step", [f"exported:{name}" for name in STEPS])
 
@@ -111,6 +112,20 @@ def bad_arguments():
         (["linearRecurrence", x, x.T], "RangeError: the shapes [[2,3],[3,2]] do not broadcast"),
         (["linearRecurrence", 1, x[0], {"initial": "1"}], "TypeError: initial must be a number"),
         (["cumvar", x[0], {"ddof": [0, 3]}], "TypeError: ddof must be a finite number"),
+        (["ewma", x[0]], "TypeError: pass exactly one of alpha, span, halflife and com"),
+        (["ewma", x[0], {"span": 2, "com": 1}], "TypeError: pass exactly one of"),
+        (["ewma", x[0], {"alpha": 0}], "RangeError: alpha must be more than 0 and at most 1"),
+        (["ewma", x[0], {"span": 0.5}], "RangeError: span must be at least 1"),
+        (["ewma", x[0], {"halflife": 0}], "RangeError: halflife must be more than 0"),
+        (["ewma", x[0], {"com": -1}], "RangeError: com must be at least 0"),
+        (["ewma", x[0], {"halflife": "5min"}], "TypeError: halflife must be a finite number"),
+        (["ewma", x[0], {"com": 1, "minPeriods": -1}], "RangeError: minPeriods must be from 0"),
+        (["ewma", x[0], {"com": 1, "bias": True}], "TypeError: ewma has no option bias"),
+        (["ewmstd", x[0], {"com": 1, "bias": 1}], "TypeError: bias must be true or false"),
+        (["ffill", x[0], {"limit": -1}], "RangeError: limit must be from 0"),
+        (["ffill", x[0], {"limit": 1.5}], "TypeError: limit must be an integer"),
+        (["rollingCov", x[0], 2, 2], "TypeError: y must be a Float32Array"),
+        (["rollingCov", x, x.T, 2], "RangeError: the shapes [[2,3],[3,2]] do not broadcast"),
         (["intervals", x[0]], "TypeError: intervals takes an array of 2 inputs"),
         (["wobble", x[0], {"exclusive": True}], "TypeError: wobble has no option exclusive"),
     ]

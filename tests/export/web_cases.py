@@ -22,6 +22,16 @@ WINDOWS = [
     (20, {"minPeriods": 1, "center": True}),
     (66, {}),
     (5000, {"minPeriods": 2}),
+    (4, {"minPeriods": 2, "reverse": True}),
+    (6, {"minPeriods": 1, "reverse": True, "center": True}),
+    (5, {"minPeriods": 1, "reverse": True, "valid": True}),
+]
+SMOOTHINGS = [  # each with whether a spread is biased
+    ({"alpha": 0.3}, True),
+    ({"alpha": 1, "adjust": False}, True),
+    ({"span": 20, "adjust": False, "minPeriods": 5}, False),
+    ({"halflife": 300.5, "ignoreNa": True, "minPeriods": 3}, False),
+    ({"com": 2, "adjust": False, "ignoreNa": True}, True),
 ]
 STEPS = ("wobble", "tally")
 nan, inf = np.nan, np.inf
@@ -53,7 +63,16 @@ def items(rng, name, shape, dtype):
         scales = np.select([x < -95, x > 95, x == 0], [0.5, 2, 1.01], 1)
         return (scales * rng.choice([-1, 1], shape)).astype(dtype)
     gaps = (x == 0) & name.startswith("rolling")
-    return np.where(gaps, nan, 1 + x / 512).astype(dtype)
+    if name.startswith(("ewm", "ffill", "rollingArg")):  # these need runs of gaps, and ties
+        x, gaps = x // 16, x % 3 == 0
+    # On the web's GPUs, a weighted spread has only the digits that float32 leaves beside its mean.
+    level = 0 if name in ("ewmvar", "ewmstd") else 1
+    return np.where(gaps, nan, level + x / 512).astype(dtype)
+
+
+def partner(rng, x):
+    """It falls as `x` rises, so no covariance is a difference that rounding would swamp."""
+    return np.where(rng.random(x.shape) < 0.01, nan, x**-20).astype(x.dtype)
 
 
 def cases_of(kernel, rng):
@@ -65,7 +84,9 @@ def cases_of(kernel, rng):
         flags += [{"exclusive": True, **each} for each in flags]
     if name in ("linearRecurrence", *STEPS):
         flags += [{"initial": -3 if name in STEPS else 3, **each} for each in flags]
-    spread = {"ddof": 0} if name.lower().endswith(("var", "std")) else {}
+    if name == "ffill":
+        flags += [{"limit": limit, **each} for limit in (0, 2, 2**40) for each in flags]
+    spread = {"ddof": 0} if name.lower().endswith(("var", "std", "cov")) else {}
     for shape, axis in SHAPES:
         x = items(rng, name, shape, dtype)
         if name == "intervals":
@@ -73,10 +94,15 @@ def cases_of(kernel, rng):
             first = starts.take([0] * shape[axis], axis)
             yield Case([name, [starts, ends], {"axis": axis}], [first, ends])
         elif name.startswith("rolling"):
+            arrays = [x, partner(rng, x)] if name in ("rollingCov", "rollingCorr") else [x]
             for window, given in WINDOWS:
                 yield from_reference(
-                    name, x, window, axis=axis, **given, **(spread if window < 9 else {})
+                    name, *arrays, window, axis=axis, **given, **(spread if window < 9 else {})
                 )
+        elif name.startswith("ewm"):
+            for given, bias in SMOOTHINGS:
+                biased = {"bias": True} if spread and bias else {}
+                yield from_reference(name, x, axis=axis, **given, **biased)
         else:
             arrays = [x, items(rng, name, shape, dtype)] if name == "linearRecurrence" else [x]
             for given in flags:
@@ -99,6 +125,9 @@ def special_cases():
     yield Case(["linearRecurrence", 2, floats([1, 1, 1])], [1, 3, 7])
     yield from_reference("linearRecurrence", floats([[2], [3]]), table, axis=1)
     yield from_reference("linearRecurrence", table, floats([1, 2, 3]), axis=0)
+    yield from_reference("ewmstd", floats([4, inf, 8, 5]), alpha=0.5, span=None)
+    yield Case(["rollingArgmax", np.int32([2**24 + 1, 2**24, 2**24]), 2], [-1, 0, 2])
+    yield from_reference("rollingCov", table**2, floats([2, 4, 0]), 2, axis=1)
 
 
 def cases_for_hardware(rng):

@@ -40,7 +40,7 @@ def _kernels(function: WebFunction, dtypes: list[DType]) -> Iterator[tuple[str, 
     for (backend, compiled), dtype in itertools.product(_BACKENDS.items(), dtypes):
         if casts.stored_on(backend, dtype) == dtype:
             variants = function.variants(dtype, backend)
-            if code := compiled(function, variants):
+            if code := compiled(variants):
                 signatures = {key: _signature(variant) for key, variant in variants.items()}
                 yield f"{backend}/{function.kernel_name(dtype)}", {"variants": signatures, **code}
 
@@ -56,6 +56,7 @@ def _description(function: WebFunction) -> dict[str, Any]:
         "givesTuple": result.is_tuple,
         "flattens": function.call.rules.flattens,
         "fewestValues": function.fewest_values,
+        "shortGivesNaN": function.for_integers is not None,
     }
 
 

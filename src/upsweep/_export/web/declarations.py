@@ -15,11 +15,13 @@ def _signature(function: WebFunction) -> str:
     arguments = {
         "scan": f"x: {_tuple_or_one(definition.item, 'Input')}",
         "recurrence": "a: Input | number, b: Input",
-        "window": "x: Input, window: number",
+        "smoothing": "x: Input",
+        "window": f"x: Input, {'y: Input, ' * definition.item.is_tuple}window: number",
     }[function.family]
     options = " | ".join(f'"{option}"' for option in ("axis", *function.options))
     result = _tuple_or_one(definition.result, "Tensor")
-    parameters = f"{arguments}, options?: Pick<Options, {options}>"
+    optional = "" if function.family == "smoothing" else "?"  # its rate has no default
+    parameters = f"{arguments}, options{optional}: Pick<Options, {options}>"
     return f"  {function.name}: ({parameters}) => Promise<{result}>;"
 
 

@@ -13,14 +13,14 @@ from upsweep._export.standalone import contiguous
 _OUTER, _LENGTH, _WINDOW = 2, 30_011, Window(10_007, 13, 22)
 
 
-def problem(job: Job, inner: int, is_window: bool) -> Problem:
-    window = _WINDOW if is_window else None
+def problem(job: Job, inner: int) -> Problem:
+    window = _WINDOW if job.windowed else None
     return rewrites.for_shaders(contiguous(job, _OUTER, _LENGTH, inner, window))
 
 
 def has_every_pass(job: Job) -> bool:
     """The GPUs' engines need every pass, and so a state that combines and that results read."""
-    return job.program.combine is not None and bool(problem(job, 1, False).program.state)
+    return job.program.combine is not None and bool(problem(job, 1).program.state)
 
 
 def inputs(example: Problem) -> list[tuple[int, int]]:

@@ -9,21 +9,22 @@ from upsweep._codegen.llvm.builder import INT, POINTER, WORD
 from upsweep._core.job import Position
 from upsweep._export.samples import SHAPE
 from upsweep._export.standalone import Standalone
-from upsweep._export.web.functions import Variant, WebFunction
+from upsweep._export.web.functions import Variant
 
 _WINDOW = ("window", "lead", "outputs")
 
 
-def compiled(function: WebFunction, variants: Mapping[str, Variant]) -> dict[str, Any]:
-    library, is_window = Standalone(webassembly.TARGET.triple, 32), function.family == "window"
+def compiled(variants: Mapping[str, Variant]) -> dict[str, Any]:
+    library = Standalone(webassembly.TARGET.triple, 32)
     entries = {key: "_".join(["run", *key.split()]) for key in variants}
     for key, (job, _) in variants.items():
         count = sum(not isinstance(source, Position) for source in job.sources) + len(job.results)
         pointers = {f"array{i}": POINTER for i in range(count)}
-        sizes = dict.fromkeys(SHAPE + _WINDOW * is_window, INT)
+        sizes = dict.fromkeys(SHAPE + _WINDOW * job.windowed, INT)
         webassembly.export(fn := library.module.function(entries[key], INT, **pointers, **sizes))
         words = [size.convert("zext", WORD) for size in fn.parameters[count:]]
-        fn.finish((library.roll if is_window else library.scan)(job, fn.parameters[:count], words))
+        run = library.roll if job.windowed else library.scan
+        fn.finish(run(job, fn.parameters[:count], words))
     binary = webassembly.binary(str(library))
     return {
         "entries": entries,

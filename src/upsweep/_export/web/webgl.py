@@ -9,7 +9,7 @@ from upsweep._codegen.glsl.shader import Shader, render
 from upsweep._core.job import Job
 from upsweep._core.problem import POSITIONS, Problem
 from upsweep._export.web import examples
-from upsweep._export.web.functions import Variant, WebFunction
+from upsweep._export.web.functions import Variant
 
 _INNER = 11
 
@@ -39,26 +39,25 @@ def _scans(problem: Problem, shaders: dict[Shader, int]) -> list[dict[str, Any]]
     return [_scan(draws[first : first + count], shaders) for first in range(0, len(draws), count)]
 
 
-def _recipe(job: Job, is_window: bool, shaders: dict[Shader, int]) -> dict[str, Any]:
-    row = examples.problem(job, 1, is_window)
+def _recipe(job: Job, shaders: dict[Shader, int]) -> dict[str, Any]:
+    row = examples.problem(job, 1)
     # With no batch axes, a fragment finds its place without dividing.
     row = row.with_fields((), [field._replace(strides=()) for field in row.fields])
     return {
         "inputs": examples.inputs(row),
         "oneRow": _scans(row, shaders),
-        "manyRows": _scans(examples.problem(job, _INNER, is_window), shaders),
+        "manyRows": _scans(examples.problem(job, _INNER), shaders),
     }
 
 
-def compiled(function: WebFunction, variants: Mapping[str, Variant]) -> dict[str, Any] | None:
+def compiled(variants: Mapping[str, Variant]) -> dict[str, Any] | None:
     if not all(examples.has_every_pass(job) for job, _ in variants.values()):
         return None
     if len(variants[""].job.results) > LAYER_WORDS:  # the engine finds them all in the last draw
         return None
     shaders: dict[Shader, int] = {}
-    is_window = function.family == "window"
     try:
-        recipes = {key: _recipe(job, is_window, shaders) for key, (job, _) in variants.items()}
+        recipes = {key: _recipe(job, shaders) for key, (job, _) in variants.items()}
     except ValueError:  # the state does not fit the draw buffers, as a call will be told
         return None
     return {"recipes": recipes, "shaders": list(map(render, shaders))}

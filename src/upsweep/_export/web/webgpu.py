@@ -10,7 +10,7 @@ from upsweep._codegen.gpu.spec import Spec
 from upsweep._codegen.gpu.wgsl import WGSL
 from upsweep._core.job import Job
 from upsweep._export.web import examples
-from upsweep._export.web.functions import Variant, WebFunction
+from upsweep._export.web.functions import Variant
 
 # By the name that JavaScript knows it by, the tuning and the inner size that lead to a schedule.
 _SCHEDULES = {
@@ -59,31 +59,28 @@ def _unbounded(suited: tuning.Tuning) -> tuning.Tuning:
     return suited._replace(most_rounds=2**62)
 
 
-def _recipe(job: Job, is_window: bool, shaders: dict[Spec, int]) -> dict[str, Any]:
+def _recipe(job: Job, shaders: dict[Spec, int]) -> dict[str, Any]:
     specs = {
-        name: windows.plan(examples.problem(job, inner, is_window), _unbounded(suited)).specs
+        name: windows.plan(examples.problem(job, inner), _unbounded(suited)).specs
         for name, (suited, inner) in _SCHEDULES.items()
     }
-    problem, count = examples.problem(job, 1, is_window), len(_PASSES)
+    problem, count = examples.problem(job, 1), len(_PASSES)
     return {
         "inputs": examples.inputs(problem),
         "states": len(problem.program.state),
         "scans": [
             _scan({name: each[first : first + count] for name, each in specs.items()}, shaders)
-            for first in range(0, count * (1 + is_window), count)
+            for first in range(0, count * (1 + job.windowed), count)
         ],
     }
 
 
-def compiled(function: WebFunction, variants: Mapping[str, Variant]) -> dict[str, Any] | None:
+def compiled(variants: Mapping[str, Variant]) -> dict[str, Any] | None:
     if not all(examples.has_every_pass(job) for job, _ in variants.values()):
         return None
     shaders: dict[Spec, int] = {}
     forwards = {key: replace(job, reverse=False) for key, (job, _) in variants.items()}
-    recipes = {
-        job: _recipe(job, function.family == "window", shaders)
-        for job in dict.fromkeys(forwards.values())
-    }
+    recipes = {job: _recipe(job, shaders) for job in dict.fromkeys(forwards.values())}
     return {
         "recipes": {key: recipes[job] for key, job in forwards.items()},
         "tunings": {

@@ -5,6 +5,9 @@ import { dtypeOf, product } from "./arrays.js";
 /** @import { Options, Tensor } from "./index.js" */
 /** @import { Description, Window } from "./types.js" */
 
+const FLAGS = ["exclusive", "reverse", "center", "valid", "adjust", "ignoreNa", "bias"];
+const REALS = ["ddof", "alpha", "span", "halflife", "com"];
+
 /**
  * @param {any} input
  * @param {string} name
@@ -46,6 +49,12 @@ export function asInteger(value, name, least, most) {
 }
 
 /**
+ * @param {any} value
+ * @param {string} name
+ */
+export const asCount = (value, name) => asInteger(value, name, 0, Number.MAX_SAFE_INTEGER);
+
+/**
  * @param {any} options
  * @param {Description} description
  * @returns {Options}
@@ -62,11 +71,11 @@ export function asOptions(options, { name, options: others }) {
     if (!known.includes(key)) {
       throw new TypeError(`${name} has no option ${key}; it has ${known.join(", ")}`);
     }
-    if (["exclusive", "reverse", "center", "valid"].includes(key) && typeof value !== "boolean") {
+    if (FLAGS.includes(key) && typeof value !== "boolean") {
       throw new TypeError(`${key} must be true or false, not ${value}`);
     }
-    if (key === "ddof" && !Number.isFinite(value)) {
-      throw new TypeError(`ddof must be a finite number, not ${value}`);
+    if (REALS.includes(key) && !Number.isFinite(value)) {
+      throw new TypeError(`${key} must be a finite number, not ${value}`);
     }
   }
   return Object.fromEntries(given);
@@ -90,9 +99,10 @@ export function asAxis(axis, rank) {
  * @param {Options} options
  * @returns {Window}
  */
-export function windowOver(size, length, { center, valid }) {
+export function windowOver(size, length, { center, valid, reverse }) {
   if (valid) return { size, lead: size - 1, outputs: Math.max(length - size + 1, 0) };
-  const ahead = center ? Math.floor((size - 1) / 2) : 0;
+  const near = center ? Math.floor((size - 1) / 2) : 0;
+  const ahead = reverse ? size - 1 - near : near;
   const [back, lead] = [size - 1 - ahead, ahead].map((reach) => Math.min(reach, length - 1));
   return { size: back + 1 + lead, lead, outputs: length };
 }

@@ -1,8 +1,9 @@
 /** One call of a function, from the caller's arguments to its result. */
 
-import { asAxis, asInteger, asOptions, asTensor, windowOver } from "./arguments.js";
+import { asAxis, asCount, asInteger, asOptions, asTensor, windowOver } from "./arguments.js";
 import { ARRAYS, along, broadcast, commonShape, dtypeOf, outputCount, product } from "./arrays.js";
 import { launchOf, loadKernel } from "./launches.js";
+import { smoothing } from "./smoothing.js";
 
 /** @import { Backend, Options, Tensor } from "./index.js" */
 /** @import { Description, DType, Engine } from "./types.js" */
@@ -33,8 +34,10 @@ function parsed({ name, family, members }, given, engine) {
     return { tensors: [a, b], options: given[2] };
   }
   if (family === "window") {
-    const size = asInteger(given[1], "window", 1, 2 ** 31 - 1);
-    return { tensors: [asTensor(given[0], "x")], size, options: given[2] };
+    const names = members === null ? ["x"] : ["x", "y"];
+    const [window, options] = given.slice(names.length);
+    const size = asInteger(window, "window", 1, 2 ** 31 - 1);
+    return { tensors: names.map((each, i) => asTensor(given[i], each)), size, options };
   }
   if (members !== null && !(Array.isArray(given[0]) && given[0].length === members)) {
     throw new TypeError(`${name} takes an array of ${members} inputs, one for each member`);
@@ -51,11 +54,12 @@ function parsed({ name, family, members }, given, engine) {
  * @param {Engine} engine
  * @returns {DType}
  */
-function computedAs({ dtypes }, tensors, { valid, minPeriods = 1 }, engine) {
+function computedAs({ dtypes, shortGivesNaN }, tensors, { valid, minPeriods = 1 }, engine) {
   const given = new Set(tensors.map(({ data }) => /** @type {DType} */ (dtypeOf(data))));
   if (given.size > 1) return given.has("float64") ? "float64" : engine.widestFloat;
   if (!given.has("int32")) return [...given][0];
-  return dtypes.includes("int32") && (valid || minPeriods <= 1) ? "int32" : engine.widestFloat;
+  const mayGiveNaN = shortGivesNaN && !valid && minPeriods > 1;
+  return dtypes.includes("int32") && !mayGiveNaN ? "int32" : engine.widestFloat;
 }
 
 /**
@@ -72,6 +76,9 @@ export async function call(backend, engine, description, given) {
     const least = asInteger(options.minPeriods ?? size, "minPeriods", 0, size);
     options.minPeriods = Math.max(least, description.fewestValues);
   }
+  if (description.family === "smoothing") Object.assign(options, smoothing(options));
+  // To fill within a limit is to take the last value of a window.
+  const reach = options.limit === undefined ? size : asCount(options.limit, "limit") + 1;
   const parts = description.family === "scan" ? (description.members ?? 1) : 1;
   if (options.initial !== undefined && [options.initial].flat().length !== parts) {
     throw new TypeError(
@@ -83,7 +90,7 @@ export async function call(backend, engine, description, given) {
   const isFlat = !common.length || (description.flattens && options.axis === undefined);
   const shape = isFlat ? [product(common)] : common;
   const axis = asAxis(options.axis, shape.length);
-  const window = size ? windowOver(size, shape[axis], options) : undefined;
+  const window = reach ? windowOver(reach, shape[axis], options) : undefined;
   const dtype = computedAs(description, tensors, options, engine);
   let inputs = tensors.map((tensor) => broadcast(tensor, common, dtype));
 

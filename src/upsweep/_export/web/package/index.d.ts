@@ -19,18 +19,34 @@ export interface Options {
   axis?: number;
   /** Leave item i out of output i. */
   exclusive?: boolean;
-  /** Run from the last item to the first. */
+  /** Run from the last item to the first. A window then starts at its item and looks ahead. */
   reverse?: boolean;
   /** The state before the first item. */
   initial?: number | readonly number[];
   /** A variance divides by the count less this. The default is 1. */
   ddof?: number;
-  /** A window with fewer values gives NaN. The default is the window's size. */
+  /** Fewer values give NaN, or the position -1. The default is the window's size, if any. */
   minPeriods?: number;
   /** Centre each window on its item. */
   center?: boolean;
   /** Return only the whole windows. */
   valid?: boolean;
+  /** Fill at most so many in a row. */
+  limit?: number;
+  /** Each item leaves those before it `1 - alpha` of their weight. Or pass one of the next three. */
+  alpha?: number;
+  /** `alpha` is `2 / (span + 1)`. */
+  span?: number;
+  /** A weight halves over so many items. */
+  halflife?: number;
+  /** `alpha` is `1 / (com + 1)`. */
+  com?: number;
+  /** Give every value the same weight at first. The default is true. */
+  adjust?: boolean;
+  /** Nothing fades at a gap. */
+  ignoreNa?: boolean;
+  /** Leave out the correction that makes a weighted variance unbiased. */
+  bias?: boolean;
 }
 
 export interface Upsweep extends Functions {

@@ -51,6 +51,18 @@ function numberFrom({ option, dtype }, options) {
 }
 
 /**
+ * A flag may have no variant, as `reverse` has none where it only moves a window.
+ * @param {Kernel} kernel
+ * @param {Options} options
+ */
+function variantOf({ variants }, { exclusive, reverse, initial, limit, adjust }) {
+  const [hasInitial, hasLimit] = [initial !== undefined, limit !== undefined];
+  return Object.entries({ exclusive, reverse, initial: hasInitial, limit: hasLimit, adjust })
+    .flatMap(([flag, isSet]) => (isSet && flag in variants ? [flag] : []))
+    .join(" ");
+}
+
+/**
  * @template {Kernel} K
  * @param {K} kernel
  * @param {{ outer: number, length: number, inner: number, window?: Window }} geometry
@@ -58,9 +70,7 @@ function numberFrom({ option, dtype }, options) {
  * @returns {Launch<K>}
  */
 export function launchOf(kernel, geometry, options) {
-  const { exclusive, reverse, initial } = options;
-  const flags = Object.entries({ exclusive, reverse, initial: initial !== undefined });
-  const variant = flags.flatMap(([flag, isSet]) => (isSet ? [flag] : [])).join(" ");
+  const variant = variantOf(kernel, options);
   const { numbers, results } = kernel.variants[variant];
   return {
     kernel,

@@ -6,7 +6,7 @@ export type DType = "float32" | "float64" | "int32";
 /** A function, as the catalog describes it. */
 export interface Description {
   name: string;
-  family: "scan" | "recurrence" | "window";
+  family: "scan" | "recurrence" | "smoothing" | "window";
   options: string[];
   dtypes: DType[];
   /** Of an item that is a tuple. */
@@ -15,6 +15,8 @@ export interface Description {
   flattens: boolean;
   /** That a window needs, whatever `minPeriods` is. */
   fewestValues: number;
+  /** So its integers become floats where a window can be short of values. */
+  shortGivesNaN: boolean;
 }
 
 /** The code of one function, for one dtype and back end. Each engine knows its other fields. */
