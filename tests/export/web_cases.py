@@ -65,9 +65,7 @@ def items(rng, name, shape, dtype):
     gaps = (x == 0) & name.startswith("rolling")
     if name.startswith(("ewm", "ffill", "rollingArg")):  # these need runs of gaps, and ties
         x, gaps = x // 16, x % 3 == 0
-    # On the web's GPUs, a weighted spread has only the digits that float32 leaves beside its mean.
-    level = 0 if name in ("ewmvar", "ewmstd") else 1
-    return np.where(gaps, nan, level + x / 512).astype(dtype)
+    return np.where(gaps, nan, 1 + x / 512).astype(dtype)
 
 
 def partner(rng, x):

@@ -34,10 +34,10 @@ def _mixed_means(p: Moments, p_weight: Any, q: Moments, q_weight: Any, weight: A
 
 def _mixed_spreads(p: Moments, p_weight: Any, q: Moments, q_weight: Any, weight: Any) -> Moments:
     """Every term is positive. The pairs' weight is 1 less the sum of the squared weights."""
-    a, b, gap = p_weight * (unit := 1 / weight), q_weight * unit, q[0] * 0.5 - p[0] * 0.5
+    a, b, gap = p_weight * (unit := 1 / weight), q_weight * unit, q[0] - p[0]
     start, pull = where_all(b > a, (q[0], -a), (p[0], b))
-    variance = a * p[1] + b * q[1] + (4 * a * gap) * (b * gap)
-    mixed = start + gap * (pull + pull), variance, a * (a * p[2] + (b + b)) + b * b * q[2]
+    variance = a * p[1] + b * q[1] + (a * gap) * (b * gap)
+    mixed = start + gap * pull, variance, a * (a * p[2] + (b + b)) + b * b * q[2]
     return where_all(a > 0, where_all(b > 0, mixed, p), q)
 
 
