@@ -56,6 +56,7 @@ class Program:
     exclusive: bool = False  # project the state before each item, not the one after
     blank: Exprs | None = None  # constants to store for a window that reaches past its row
     settles: bool = False  # a state that is not `AMENDED` stays so, whatever is joined to it
+    is_mirrored: bool = False  # the running state is the operator's second operand
     # Only for the CPU: an item's group, from 0; or its window's first row and one past its last.
     lookup: Exprs = ()
 
@@ -137,7 +138,8 @@ def mirrored(program: Program) -> Program:
     assert program.combine is not None
     left, right = variables("left", program.state), variables("right", program.state)
     combine = substitute(program.combine, {"left": right, "right": left})
-    return replace(program, combine=combine, step=substitute(combine, {"right": program.lift}))
+    step = substitute(combine, {"right": program.lift})
+    return replace(program, combine=combine, step=step, is_mirrored=not program.is_mirrored)
 
 
 def unless_absent(program: Program) -> Exprs:

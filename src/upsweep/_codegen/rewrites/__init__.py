@@ -95,7 +95,7 @@ def _in_words(program: Program, positions: tuple[bool, ...]) -> Program:
 
 @functools.lru_cache(CACHE_SIZE)
 def _for_shaders(program: Program, positions: tuple[bool, ...], in_windows: bool) -> Program:
-    sums = Paired() if in_windows else Compensated()
+    sums = Paired() if in_windows or program.is_mirrored else Compensated()
     doubles = Ranged(F32) if _is_product(program) else sums
     program = lowered(_in_words(_rewritten(program, rules.portable), positions), doubles)
     program = lowered(_rewritten(program, rules.for_shaders), Words())
