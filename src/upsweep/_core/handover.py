@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
-from upsweep._core.expr import F32, F64, I32, I64, DType, Expr, Exprs, select
+from upsweep._core.expr import F32, F64, I32, I64, U32, U64, DType, Expr, Exprs, select
 from upsweep._core.program import carrier
 
 _ORDINARY = 2.0**60  # sizes within this factor of 1 are not scaled
@@ -13,10 +11,13 @@ _BIAS, _FRACTION_BITS = 1023, 52
 
 
 def carriers(dtype: DType, has_64_bits: bool) -> tuple[DType, ...]:
-    """The dtypes of the arrays for one part. A float64 can go as (high + low) * 2**exponent."""
+    """The dtypes of the arrays for one part.
+
+    A float64 can go as (high + low) * 2**exponent, and a long integer as its two words.
+    """
     if has_64_bits or dtype.itemsize < 8:
         return (carrier(dtype),)
-    return (F32, F32, I32) if dtype == F64 else (np.dtype(f"{dtype.kind}4"),)
+    return (F32, F32, I32) if dtype == F64 else (U32, U32)
 
 
 def _power_of_two(exponent: Expr) -> Expr:
@@ -24,6 +25,8 @@ def _power_of_two(exponent: Expr) -> Expr:
 
 
 def _split(x: Expr) -> Exprs:
+    if x.dtype != F64:
+        return x.cast(U32), (x >> 32).cast(U32)
     size = abs(x)
     extreme = ((size > 0) & (size < 1 / _ORDINARY)) | ((size > _ORDINARY) & (size < math.inf))
     exponent = (size.bitcast(I64) >> _FRACTION_BITS).cast(I32) - _BIAS
@@ -44,4 +47,6 @@ def sent(parts: Exprs, has_64_bits: bool) -> Exprs:
 def received(dtype: DType, has_64_bits: bool, stored: Iterator[Expr]) -> Expr:
     if len(carriers(dtype, has_64_bits)) == 1:
         return next(stored).cast(dtype)
+    if dtype != F64:
+        return (next(stored).cast(U64) | (next(stored).cast(U64) << 32)).cast(dtype)
     return (next(stored).cast(F64) + next(stored).cast(F64)) * _power_of_two(next(stored))
