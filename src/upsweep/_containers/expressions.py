@@ -28,6 +28,11 @@ def _expression(name: str, value: Any) -> Any:
     return pl.lit(pl.Series(value)) if isinstance(value, pl.Series) or np.ndim(value) else value
 
 
+def _has_expressions(by: Any) -> bool:
+    """Then it lists keys, and not labels."""
+    return isinstance(by, list | tuple) and any(isinstance(x, pl.Expr) for x in by)
+
+
 def _with_expressions(call: Call) -> Call:
     if call.carry is not None or call.out is not None:
         raise TypeError("an expression goes with neither out nor a Stream; pass a Series")
@@ -35,8 +40,11 @@ def _with_expressions(call: Call) -> Call:
         raise TypeError("an option is a Polars expression, and so the input must be one too")
     if any(isinstance(x, pl.Expr) for x in members(call.initial)):
         raise TypeError("initial cannot be an expression; pass a number")
+    if isinstance(call.by, list) and _has_expressions(call.by):
+        call = call._replace(by=tuple(call.by))
     call = Finder(pl.col, "a column", None).resolved(call)
-    by = None if call.by is None else tuple(_expression("by", x) for x in groups.keys_in(call.by))
+    keys = call.by if _has_expressions(call.by) else groups.keys_in(call.by)
+    by = None if call.by is None else tuple(_expression("by", x) for x in keys)
     others = {name: _expression(name, getattr(call, name)) for name in _VECTORS[2:]}
     return call.with_items([_expression("x", x) for x in call.items], by=by, **others)
 
