@@ -44,6 +44,8 @@ def _unwrapped(name: str, x: Any) -> Any:
 def groups(labels: Any) -> Groups:
     if isinstance(labels, _TABLES):
         return joint(labels.columns)
+    if pa.types.is_struct(labels.type):
+        return joint([*labels.flatten(), labels.is_null()])
     if not pa.types.is_string(labels.type) and not pa.types.is_large_string(labels.type):
         is_plain = pa.types.is_primitive(labels.type) and not labels.null_count
         return of_array(np.asarray(labels)) if is_plain else joint([labels.to_pylist()])
