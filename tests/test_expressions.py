@@ -1,0 +1,88 @@
+"""Polars expressions, against Polars' own, in eager and lazy queries."""
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import upsweep as us
+
+X, Y, SIZE = pl.col("x"), pl.col("y"), pl.col("size")
+OURS_AND_THEIRS = {
+    "cumsum": (lambda **k: us.cumsum(SIZE, **k), SIZE.cum_sum()),
+    "nulls": (lambda **k: us.cummax(X, reverse=True, **k), X.cum_max(reverse=True)),
+    "operator": (lambda **k: us.scan(lambda a, b: a + b, Y * 2, **k), (Y * 2).cum_sum()),
+    "ewma": (lambda **k: us.ewma(Y, span=4, **k), Y.ewm_mean(span=4)),
+    "ewmvar": (lambda **k: us.ewmvar(Y, com=2, bias=True, **k), Y.ewm_var(com=2, bias=True)),
+    "counts": (lambda **k: us.rolling_mean(X, 3, **k), X.rolling_mean(3)),
+    "time": (
+        lambda **k: us.rolling_max(Y, "5m", times="time", **k),
+        Y.rolling_max_by("time", "5m"),
+    ),
+    "pairs": (
+        lambda **k: us.rolling_cov(Y, Y * Y, 4, **k),
+        pl.rolling_cov(Y, Y * Y, window_size=4),
+    ),
+    "text": (lambda **k: us.ffill(pl.col("text"), limit=1, **k), pl.col("text").forward_fill(1)),
+}
+
+
+@pytest.fixture
+def frame(rng):
+    x, y = rng.normal(size=(2, 60))
+    columns = {
+        "time": np.datetime64("2024-01-01", "ms") + rng.integers(1, 4, 60).cumsum().astype("m8[m]"),
+        "key": [["a", "b", None][i] for i in rng.integers(3, size=60)],
+        "text": [["a", "b", None, None][i] for i in rng.integers(4, size=60)],
+        "size": rng.integers(99, size=60, dtype="i2"),
+    }
+    return pl.DataFrame(
+        columns | {"x": pl.Series(np.where(x > 1, np.nan, x)).fill_nan(None), "y": y}
+    )
+
+
+@pytest.mark.parametrize("name", OURS_AND_THEIRS)
+def test_eager_lazy_and_over(frame, name):
+    ours, theirs = OURS_AND_THEIRS[name]
+    grouped = [ours(by="key"), ours(by=pl.col("key")), ours(by=frame["key"]), ours().over("key")]
+    for found, wanted in ((ours(), theirs), *((x, theirs.over("key")) for x in grouped)):
+        assert isinstance(found, pl.Expr)
+        expected, query = frame.select(wanted), frame.lazy().select(found)
+        assert query.collect_schema() == expected.schema
+        for result in (frame.select(found), query.collect(), query.collect(engine="streaming")):
+            assert_frame_equal(result, expected)
+
+
+@pytest.mark.parametrize("by", [["key", "text"], ("key", pl.col("text")), [pl.col("key"), "text"]])
+def test_several_keys_and_several_columns(frame, by):
+    found = us.cumsum(pl.col("x", "size"), by=by)
+    expected = pl.col("x", "size").cum_sum().over("key", "text")
+    assert_frame_equal(frame.lazy().select(found).collect(), frame.select(expected))
+
+
+def test_a_later_filter_or_slice_is_not_moved_before_the_scan(frame):
+    def query(total):
+        return frame.lazy().with_columns(total=total).filter(Y > 0).tail(9).collect()
+
+    assert_frame_equal(query(us.cumsum(SIZE, by="key")), query(SIZE.cum_sum().over("key")))
+
+
+def test_in_an_aggregation_and_on_no_rows(frame):
+    def totals(table, total):
+        return table.group_by("key", maintain_order=True).agg(total)
+
+    for table in (frame, frame.head(1), frame.clear()):
+        assert_frame_equal(totals(table, us.cumsum(SIZE)), totals(table, SIZE.cum_sum()))
+        assert_frame_equal(
+            table.select(us.cumsum(SIZE, by="key").sum()),
+            table.select(SIZE.cum_sum().over("key").sum()),
+        )
+
+
+def test_bad_options_raise_at_the_call_and_bad_columns_in_the_query(frame):
+    with pytest.raises(ValueError, match="months and years"):
+        us.rolling_sum(X, "1mo", times="time")
+    with pytest.raises(pl.exceptions.ColumnNotFoundError, match="colour"):
+        frame.select(us.cumsum(X, by="colour"))
+    with pytest.raises(ValueError, match="times decreases at position 1"):
+        frame.reverse().lazy().select(us.rolling_sum(X, "5m", times="time")).collect()
