@@ -10,6 +10,7 @@ import sys
 from types import SimpleNamespace
 
 import cuda_simulator
+import indexed_table
 import jax
 import numpy as np
 import pytest
@@ -139,6 +140,17 @@ def test_tensors_have_the_values_and_gradients_of_the_cpu(to_gpu, name):
         close(found.detach().cpu(), wanted.detach(), atol=1e-13)
 
 
+@pytest.mark.parametrize("name", ["cumprod", "ewma", "rolling_mean"])
+def test_tensors_by_group_and_in_time(to_gpu, name):
+    function, given = indexed_table.TABLE[name], indexed_table.inputs()
+    given += indexed_table.BY, indexed_table.TIMES
+    x, *others = (to_gpu(torch.tensor(z)) for z in given)
+    found = function(x.requires_grad_(), *others)
+    assert found.device == x.device
+    close(found.detach().cpu(), function(*given))
+    close(torch.autograd.grad(found.sum(), x)[0].cpu(), indexed_table.slopes(name), 1e-6, 1e-7)
+
+
 def test_tensors_are_read_in_place_whatever_their_strides(to_gpu, rng):
     host = rng.integers(-9, 10, (6, 300, 14))
     x = to_gpu(torch.tensor(host))
@@ -232,6 +244,13 @@ def test_cupy_arrays(cupy, simulator):
     assert simulator is None or counter(simulator, "last_stream").value == queue.ptr
 
 
+def test_cupy_arrays_by_group_and_in_time(cupy):
+    x, by, times = map(cupy.asarray, ([[1.0, 2, 4, 8]] * 2, [7, 3, 7, 3], [0, 1, 2, 9]))
+    for labels in (by, list("abab"), us.groups(by)):
+        equal(us.cumsum(x, 1, by=labels).get(), [[1, 2, 5, 10]] * 2)
+        equal(us.rolling_sum(x, 3, 1, by=labels, times=times).get(), [[1, 2, 5, 8]] * 2)
+
+
 @pytest.fixture
 def jax_on_gpu(simulator, monkeypatch):
     if simulator is None:
@@ -264,6 +283,15 @@ def test_jax_arrays(jax_on_gpu):
     equal(jax.jit(jax.grad(lambda x: us.cumprod(x).sum()))(x), [1, 48, 0, 0])
     equal(us.linear_recurrence(0.5, x.astype("bfloat16")).astype("f4"), [3, 1.5, 5.75, 4.875])
     equal(us.cumsum(jax.numpy.ones(9000, "i4")), np.arange(1, 9001))
+
+
+def test_jax_arrays_by_group_and_in_time(jax_on_gpu):
+    def total(x, by, times):
+        return us.rolling_sum(x, 3, by=by, times=times)
+
+    given = [jax.numpy.array(x) for x in ([1.0, 2, 4, 8], [7, 3, 7, 3], [0, 1, 2, 9])]
+    equal(jax.jit(total)(*given), [1, 2, 5, 8])
+    equal(jax.jit(jax.grad(lambda *given: total(*given).sum()))(*given), [2, 1, 1, 1])
 
 
 @pytest.mark.parametrize("row", [race.ROWS[0], race.ROWS[-1]], ids=lambda row: row.function)

@@ -261,6 +261,9 @@ def test_a_cluster_short_of_memory_that_loses_a_worker(tmp_path, rng):
         ends = us.cumsum(x).map_blocks(lambda block: block[-1:].copy(), chunks=(1,))
         result = client.compute(ends).result(timeout=200)
         same(us.cumsum(small).compute(), on_one_thread)
+        index = {"by": (small * 5).astype(int), "times": da.arange(5000, chunks=700)}
+        for lazy in (us.ewma(small, halflife=9, **index), us.rolling_sum(small, 400, **index)):
+            same(lazy.compute(), lazy.compute(scheduler="synchronous"))
         raced = cluster_bench.race(client, 2**12, rounds=1)
         events = [event["action"] for _, event in client.get_events("all")]
     same(result, np.cumsum(levels * items).astype("f4"))

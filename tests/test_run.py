@@ -19,6 +19,8 @@ from upsweep._cli import portions
 from upsweep._cli.main import app
 
 LABELS = np.repeat(["a", "b", "a", "c"], [20, 12, 1, 37])
+BY = np.array(list("c" + "abaab" * 13 + "dabc"))
+TIMES = (np.arange(70) ** 2 // 40).astype("M8[m]")
 CALLS = [
     ("cumsum", {"exclusive": True, "reverse": True, "initial": 5}),
     ("cumsum", {"include_initial": True, "skipna": True}),
@@ -32,6 +34,16 @@ CALLS = [
     ("rolling_sum", {"window": 40, "valid": True}),
     ("rolling_sum", {"window": 99, "valid": True}),
     ("rolling_mean", {"window": 6, "center": True, "min_periods": 1, "segments": LABELS}),
+]
+INDEXED = [
+    ("cumsum", {"by": BY, "initial": 5, "exclusive": True}),
+    ("cumargmax", {"by": BY, "reverse": True, "reset": np.arange(70) % 16 == 0}),
+    ("ffill", {"by": BY, "limit": 1}),
+    ("ewmstd", {"by": BY, "times": TIMES, "halflife": "5min", "bias": True}),
+    ("ewma", {"com": 2, "ignore_na": True, "min_periods": 3}),
+    ("rolling_sum", {"by": BY, "window": 30, "min_periods": 1, "closed": "left"}),
+    ("rolling_argmin", {"by": BY, "times": TIMES, "window": "1h", "reverse": True}),
+    ("rolling_mean", {"times": np.arange(70) // 3 / 2, "window": 2.5, "center": True}),
 ]
 
 
@@ -73,6 +85,36 @@ def test_pieces_give_the_whole_result(name, options, rng, small_pieces):
         close(actual, expected, atol=1e-13)
         assert actual.dtype == expected.dtype
         assert actual.flags[order]
+
+
+@pytest.mark.parametrize(("name", "options"), INDEXED, ids=[name for name, _ in INDEXED])
+def test_groups_and_times_pass_from_piece_to_piece(name, options, rng, small_pieces):
+    for shape, axis, order in [((70,), 0, "C"), ((70, 3), 0, "C"), ((3, 70), -1, "F")]:
+        x = np.asarray(rng.choice([np.nan, -3, 1, 2, 8], shape), order=order)
+        expected = getattr(us, name)(x, axis=axis, **options)
+        close(through_files(name, x, axis=axis, **options), expected, atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("rolling_sum --window 5min --times late.npy", "times decreases at position 64"),
+        ("ewma --halflife 5min --times late.npy", "times decreases at position 64"),
+        ("rolling_sum --window 1month --times late.npy", "months and years"),
+        ("rolling_sum --window 5min", "no times"),
+        ("cumsum --by short.npy", "by has shape (69,)"),
+        ("cumsum --times late.npy", "cumsum has no option --times"),
+    ],
+)
+def test_a_bad_index_leaves_no_output(words, cause, small_pieces):
+    np.save("in.npy", np.ones(70))
+    np.save("late.npy", TIMES[np.arange(70) % 64])
+    np.save("short.npy", BY[1:])
+    name, *options = words.split()
+    result = invoke(name, "in.npy", "-o", "out.npy", *options)
+    assert result.exit_code != 0
+    assert cause in result.output
+    assert sorted(os.listdir()) == ["in.npy", "late.npy", "short.npy"]
 
 
 @pytest.mark.parametrize("order", "CF")
