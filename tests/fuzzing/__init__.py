@@ -13,8 +13,9 @@ def _results(call, backend, rng):
     """With the arrays laid out at random, and nothing readable on either side of them."""
     arrays = [scattered(x, rng) for x in call.arrays]
     options = {"backend": backend, **call.options}
-    if "reset" in options:
-        options["reset"] = scattered(options["reset"], rng)
+    for name in ("reset", "by", "times"):
+        if name in options:
+            options[name] = scattered(options[name], rng)
     result = call.function(*arrays, **options)
     if call.takes_out and not isinstance(result, tuple):
         fits = (arrays[-1].shape, arrays[-1].dtype) == (result.shape, result.dtype)

@@ -27,6 +27,8 @@ class Call(NamedTuple):
             return np.roll(value, 1) if isinstance(value, np.ndarray) else value
 
         options = {name: rolled(value) for name, value in self.options.items()}
+        if "times" in options:
+            options["times"] = np.repeat(self.options["times"], 2)[: len(options["times"])]
         return self._replace(arrays=list(map(rolled, self.arrays)), options=options)
 
     def __repr__(self):
@@ -62,6 +64,34 @@ class _Drawing:
             options["reset"] = self.rng.random(pick(self.rng, [self.shape, length])) < rate
         if self.chance(0.15):
             options["segments"] = np.cumsum(self.rng.random(length) < rate)
+        elif self.chance():
+            count, step = pick(self.rng, [1, 3, 50, length + 1]), pick(self.rng, [1, -1, 2**40])
+            labels = self.rng.integers(count, size=length) * step
+            options["by"] = labels.astype(pick(self.rng, ["i8", "i8", "u1", ">i2", "f4", "U9"]))
+        return options
+
+    def in_time(self, name, span):
+        """Times, some equal and some far apart, with a span of them under that name."""
+        steps = self.rng.choice([0, 1, 2, 900], self.shape[self.axis], p=[0.3, 0.4, 0.29, 0.01])
+        dtype = pick(self.rng, ["i8", "u4", "f8", ">f4", "M8[s]"])
+        return {"times": steps.cumsum().astype(dtype), name: f"{span}s" if "M" in dtype else span}
+
+    def extent(self, *flags):
+        window = self._window()
+        options = self.flags("reverse", *flags) | {"window": window}
+        if self.chance():
+            options["closed"] = pick(self.rng, ["left", "both", "neither"])
+        if self.chance(0.6):
+            options["min_periods"] = int(self.rng.integers(min(window, 3) + 1))
+        options |= self.in_time("window", window) if self.chance() else {}
+        is_ranged = options.keys() & {"by", "times", "closed", "reverse"}
+        return self._quick(options) if is_ranged else options
+
+    def _quick(self, options):
+        """With resets for each row, such windows run a row at a time: too slow if large."""
+        is_large = np.prod(self.others) > 9 or np.prod(self.shape) > 4000
+        if is_large and np.ndim(reset := options.get("reset")) > 1:
+            return options | {"reset": np.moveaxis(reset, self.axis, -1)[(0,) * len(self.others)]}
         return options
 
     def flags(self, *names):
@@ -103,12 +133,11 @@ class _Drawing:
         return int(pick(self.rng, [1, 2, 3, 6, 7, 20, 100, 700, 5000, *beside_the_row * 2]))
 
     def rolling(self):
-        name, window = pick(self.rng, ["sum", "mean", "min", "max", "var"]), self._window()
-        options = self.flags("center") | {"window": window}
-        if options.keys() <= {"axis", "center", "window"} and self.chance():
-            options["valid"] = True
-        if self.chance(0.6):
-            options["min_periods"] = int(self.rng.integers(min(window, 3) + 1))
+        name = pick(self.rng, ["sum", "mean", "min", "max", "var", "argmax", "argmin"])
+        options = self.extent("center")
+        is_empty = (options["window"], options.get("closed")) == (1, "neither")
+        if not (options.keys() & {"reset", "segments", "by", "times"} or is_empty):
+            options["valid"] = self.chance()
         x = self.values(["i2", "i4", *self.floats * 2])
         return Call(
             getattr(us, f"rolling_{name}"),
@@ -118,21 +147,40 @@ class _Drawing:
             name in ("mean", "var"),
         )
 
+    def pairs(self):
+        function, dtypes = (
+            pick(self.rng, [us.rolling_cov, us.rolling_corr]),
+            [pick(self.rng, self.floats)],
+        )
+        arrays = [self.values(dtypes), self.values(dtypes)]
+        return Call(function, arrays, self.extent("center"), takes_out=True, rounds=True)
+
+    def weighted(self):
+        options = self.flags("ignore_na") | {"adjust": self.chance(0.5)}
+        options["min_periods"] = pick(self.rng, [0, 0, 3])
+        rate = pick(self.rng, [{"com": 1}, {"span": 20}, None])
+        options |= rate or self.in_time("halflife", 300)
+        function = pick(self.rng, [us.ewma, us.ewmvar, us.ewmstd])
+        if function is not us.ewma:
+            options["bias"] = self.chance()
+        return Call(function, [self.values(self.floats)], options, rounds=True)
+
+    def filling(self):
+        x = self.values(self.floats, [np.nan, np.nan, np.nan, 1, 2, 3])
+        options = self.flags("reverse") | {"limit": pick(self.rng, [None, 1, 4])}
+        return Call(us.ffill, [x], self._quick(options))
+
     def users(self):
         x, op = self.values(_INTEGERS, range(-99, 100)), operators.associative(self.rng)
         if self.chance():
-            return Call(
-                functools.partial(us.rolling, op), [x], self.cuts() | {"window": self._window()}
-            )
+            return Call(functools.partial(us.rolling, op), [x], self.extent())
         return Call(functools.partial(us.scan, op), [x], self.flags("reverse", "exclusive"))
 
     def complex(self):
         dtype = pick(self.rng, self.floats).replace("f8", "c16").replace("f4", "c8")
         x = self.rng.choice([1, -1, 1j, -1j], self.shape).astype(dtype)
         if self.chance():
-            return Call(
-                us.rolling_sum, [x], self.flags("center") | {"window": self._window()}, True
-            )
+            return Call(us.rolling_sum, [x], self.extent("center"), True)
         function = pick(self.rng, [us.cumsum, us.cumprod])
         return Call(function, [x], self.flags("reverse", "exclusive"), takes_out=True)
 
@@ -153,5 +201,5 @@ class _Drawing:
 def random_call(rng, narrow, long):
     drawing = _Drawing(rng, narrow, long)
     kinds = "cumulative cumulative running recurrence rolling rolling users users in_order"
-    kinds += " complex vectors"
+    kinds += " complex vectors pairs weighted filling"
     return getattr(drawing, pick(rng, kinds.split()))()
