@@ -53,7 +53,9 @@ def test_eager_lazy_and_over(frame, name):
             assert_frame_equal(result, expected)
 
 
-@pytest.mark.parametrize("by", [["key", "text"], ("key", pl.col("text")), [pl.col("key"), "text"]])
+@pytest.mark.parametrize(
+    "by", [["key", "text"], ("key", pl.col("text")), [pl.col("key"), "text"], pl.col("key", "text")]
+)
 def test_several_keys_and_several_columns(frame, by):
     found = us.cumsum(pl.col("x", "size"), by=by)
     expected = pl.col("x", "size").cum_sum().over("key", "text")

@@ -88,7 +88,9 @@ class _Drawing:
         return self._quick(options) if is_ranged else options
 
     def _quick(self, options):
-        """With resets for each row, such windows run a row at a time: too slow if large."""
+        """With resets for each row, some such windows run a row at a time: too slow if large."""
+        if options.get("closed") not in ("left", "neither") and not options.get("center"):
+            return options
         is_large = np.prod(self.others) > 9 or np.prod(self.shape) > 4000
         if is_large and np.ndim(reset := options.get("reset")) > 1:
             return options | {"reset": np.moveaxis(reset, self.axis, -1)[(0,) * len(self.others)]}

@@ -24,7 +24,7 @@ class Trades:
         pd, rng = importlib.import_module("pandas"), np.random.default_rng(rows)
         key, names = rng.integers(0, keys, rows), np.array([f"SYM{i}" for i in range(keys)])
         time = np.datetime64("2024-01-01") + (rng.exponential(1e9, rows).cumsum()).astype("m8[ns]")
-        self.x, self.y = 100 + rng.normal(size=(2, rows))
+        self.x, self.y = 100 + rng.normal(size=(2, rows)).cumsum(0)  # they are correlated
         self._columns = {"price": self.x, "key": key, "symbol": names[key], "time": time}
         self.frame = frame = pd.DataFrame(self._columns)
         self.price, self.key, self.symbol, self.time = (frame[name] for name in self._columns)

@@ -1,5 +1,6 @@
 """Durations, as exact fractions of a second."""
 
+import functools
 import re
 from datetime import timedelta
 from fractions import Fraction
@@ -39,12 +40,14 @@ def _refuse_calendars(value: Any, argument: str) -> ValueError:
     )
 
 
+@functools.lru_cache(64)
 def tick_of(dtype: DType) -> Fraction | None:
     """The seconds in one unit of a datetime64 or a timedelta64, if that has a length."""
     unit, count = np.datetime_data(dtype)
     return _SECONDS[unit] * count if unit in _SECONDS else None
 
 
+@functools.lru_cache(64)
 def _parsed(text: str, argument: str) -> Fraction:
     rest, total = text.strip(), Fraction(0)
     rest = f"1{rest}" if rest.isalpha() else rest

@@ -66,9 +66,7 @@ def of_array(labels: Array) -> Groups:
     codes = (
         labels if serves_as_it_is else coded([labels]).values if len(labels) else np.empty(0, I64)
     )
-    return Groups(
-        codes.view(I64) if codes.dtype == np.uint64 else codes, lambda rows: list(labels[rows])
-    )
+    return Groups(codes, lambda rows: list(labels[rows]))
 
 
 def _of_key(key: Any) -> Groups:

@@ -232,14 +232,17 @@ class _Settled:
         seeds = zip(
             self.initial, *([typed.item], [()]) if self.seed == "item" else as_state, strict=False
         )
-        is_ranged, timed = type(self.window) is Extent, (self.times.operand,) if self.times else ()
+        is_ranged, timed = (
+            type(window := self.window) is Extent,
+            (self.times.operand,) if self.times else (),
+        )
         resets = arrays.reset_operands(runner, self.call, *place)
         edges = [Operand(Slot(BOOL, role="reset"), x) for _, x in resets if is_ranged or timed]
         return Inputs(
             arrays.item_operands(runner, self.items),
             tuple([Operand(Slot(slot.dtype), x) for slot, x in timed if not is_ranged]),
             masks,
-            () if is_ranged else resets,
+            () if type(window) is Extent and not window.ends_at_own_row else resets,
             tuple([arrays.seed_operand(runner, x, t, item, *place) for x, t, item in seeds]),
             self._carried(),
             (*index.label_operands(runner, self.call, *place), *timed, *edges),
@@ -270,7 +273,8 @@ def lower(runner: Runner, call: Call) -> Lowered:
         missing = Missing(Gaps("stay"))  # so that its state has one form, whatever its chunks lack
     inputs = settled.inputs(missing.masks)
     window = settled.window_over(inputs.items)
-    stops_ahead = bool(window and inputs.resets and window.lead > 0 and items.shape[axis] > 1)
+    may_stop = type(window) is Window and inputs.resets and not call.reverse
+    stops_ahead = bool(may_stop and window and window.lead > 0 and items.shape[axis] > 1)
     options = call.exclusive, call.include_initial, typed.skipna, settled.seed, missing.gaps
     features = Features(*options, stops_ahead, mirrored=bool(window) and call.reverse)
     sources = Inputs._make([tuple([source for source, _ in group]) for group in inputs])

@@ -69,7 +69,9 @@ def _of_counts(call: Call) -> Covered:
             raise ValueError("a window of 1 that is closed at neither end holds no item")
         before, after = (max(back, 0), max(lead, 0)) if lacks_own_row else (back, lead)
         return Covered(Window(rows, before + lead, before + after), least, rows)
-    if not (lacks_own_row or call.by is not None or (call.reverse and call.has_resets)):
+    if not (
+        lacks_own_row or call.by is not None or (call.reverse and call.has_resets and back > 0)
+    ):
         return Covered(Window(rows, lead), least, int(near))
     return Covered(extent_in_rows(call), least, int(near))
 

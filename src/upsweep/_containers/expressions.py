@@ -19,6 +19,8 @@ _VECTORS = "x", "by", "times", "reset", "segments"
 
 def _expression(name: str, value: Any) -> Any:
     """A vector becomes a literal, so that Polars can make up others like it to find the dtype."""
+    if name == "by" and isinstance(value, pl.Expr) and value.meta.has_multiple_outputs():
+        return pl.struct(value)
     if isinstance(value, pl.Expr) or value is None:
         return value
     if name == "by":

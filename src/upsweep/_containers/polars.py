@@ -139,6 +139,8 @@ run = functools.partial(tables.run, Polars)
 
 
 def _codes(labels: Any) -> Array:
+    if labels.dtype == pl.Struct:
+        return codes_of(joint([*labels.struct.unnest(), labels.is_null()]))
     if labels.dtype in (pl.String, pl.Categorical, pl.Enum):
         if labels.dtype == pl.String:  # categories of its own, so that the global ones do not grow
             labels = labels.cast(pl.Categorical(pl.Categories.random()))

@@ -38,7 +38,7 @@ def _mixed_spreads(p: Moments, p_weight: Any, q: Moments, q_weight: Any, weight:
     start, pull = where_all(b > a, (q[0], -a), (p[0], b))
     variance = a * p[1] + b * q[1] + (a * gap) * (b * gap)
     mixed = start + gap * pull, variance, a * (a * p[2] + (b + b)) + b * b * q[2]
-    return where_all(a > 0, where_all(b > 0, mixed, p), q)
+    return where_all(b > 0, where_all(a > 0, mixed, q), p)
 
 
 class _Weighing(NamedTuple):
@@ -71,8 +71,6 @@ def _adjusted(mix: Mix) -> _Weighing:
         waiting = p.fade, fade * q.fade_since, p_weight
         *fades, kept = where_all(q_weight == 0, waiting, (p.fade * fade, q.fade_since, weight))
         moments = mix(p.moments, faded, q.moments, q_weight, weight)
-        if len(moments) > 1:
-            moments = where_all(q_weight == 0, p.moments, moments)
         return _State(fades[0], fades[1], (kept,), moments)
 
     return _Weighing(lift, combine, lambda state: state.moments, 1)

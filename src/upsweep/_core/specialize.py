@@ -250,10 +250,10 @@ def specialize(
     if carried:
         opening = select_all(*carried, program.opening or program.empty)
         program = replace(program, opening=opening, seeded=True)
-    program = mirrored(program) if features.mirrored else program
     reset = _any(resets) if resets else None
     if reset is not None and not features.stops_ahead:
         program = segmented(program, reset, identity)
+    program = mirrored(program) if features.mirrored else program
 
     arguments, unseen = tuple(algebra.replay.arguments), bool(finals and features.gaps)
     items, *others, index = inputs

@@ -65,6 +65,11 @@ class Extent(NamedTuple):
             self.lead > 0 or (self.lead == 0 and not self.open_lead)
         )
 
+    @property
+    def ends_at_own_row(self) -> bool:
+        """Then a segmented program stops at resets by itself, though each column has its own."""
+        return (self.back if self.reverse else self.lead) is None
+
     def mirrored(self) -> "Extent":
         return Extent(self.lead, self.back, self.open_lead, self.open_back, not self.reverse)
 

@@ -145,7 +145,11 @@ def lasts_after(job: Job, operands: Operands, lasts: Lasts | None) -> Lasts:
     keys, (going_on, given) = _keys(job, operands), _continued(job, operands, lasts, chunks.resumed)
     states, axis = HOST.run(chunks.states(chunks.closed(going_on)), given), keys[0].ndim + job.axis
     codes = _index(job, keys).codes
-    rows = np.array([keys[0].shape[axis] - 1]) if codes is None else codes.last_rows(job.reverse)
+    rows = (
+        np.array([0 if job.reverse else keys[0].shape[axis] - 1])
+        if codes is None
+        else codes.last_rows(job.reverse)
+    )
     own = Lasts(*(_taken(arrays, rows[rows >= 0], axis) for arrays in (keys, states)))
     return _merged(job, lasts, own)
 

@@ -1,10 +1,11 @@
 """Launching the kernels that prepare a job's index."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from upsweep._backends import cache
 from upsweep._backends.cpu import jit, launcher, pool
+from upsweep._codegen.llvm import indexing
 from upsweep._codegen.llvm.builder import Module
 from upsweep._codegen.llvm.kernel import NAME
 from upsweep._core.counts import ceil_div
@@ -14,12 +15,12 @@ _WORTH_WAKING_FROM = 2**17  # rows
 
 
 @cache.once
-def _compiled(define: Callable[..., None], *spec: Any) -> jit.Code:
+def _compiled(name: str, *spec: Any) -> jit.Code:
     def source() -> str:
-        define(module := Module(), *spec)
+        getattr(indexing, name)(module := Module(), *spec)
         return str(module)
 
-    return jit.Code((define.__name__, *spec), source)
+    return jit.Code((name, *spec), source)
 
 
 def launch(
@@ -30,7 +31,7 @@ def launch(
     words: Sequence[int],
     *arrays: Array,
 ) -> None:
-    """`kernel` is a function of `_codegen.llvm.indexing`, and then its arguments."""
+    """`kernel` names a function of `_codegen.llvm.indexing`, and has its arguments."""
     code, pieces, is_long = (
         _compiled(*kernel),
         ceil_div(length, piece),

@@ -67,6 +67,7 @@ class Code:
     """
 
     def __init__(self, key: Any, source: Callable[[], str]) -> None:
+        self._addresses: dict[str, int] = {}
         with COMPILING:
             code = cache.fetch(("cpu", VERSION, target(), key), lambda: compiled(source()))
             context = llvm.create_context()
@@ -79,8 +80,10 @@ class Code:
             self._engine.finalize_object()
 
     def address(self, name: str) -> int:
-        with COMPILING:
-            return int(self._engine.get_global_value_address(name))
+        if name not in self._addresses:
+            with COMPILING:
+                self._addresses[name] = int(self._engine.get_global_value_address(name))
+        return self._addresses[name]
 
 
 def assembly(source: str) -> str:

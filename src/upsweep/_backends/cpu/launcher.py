@@ -16,6 +16,7 @@ from upsweep._codegen.llvm import atomics, kernel
 from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Cell, Module, Val
 
 _STACK_BYTES = 3584  # of scratch memory; for a short scan, malloc would be a tenth of the time
+_LAUNCH = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 
 
 class Resources(NamedTuple):
@@ -113,8 +114,7 @@ class PortableLaunch:
 
     def __init__(self, planned: Planned) -> None:
         self._code, self._words = planned.code, np.array(planned.words, np.int64)
-        signature = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
-        self._launch = signature(runtime().address("launch"))
+        self._launch = _LAUNCH(runtime().address("launch"))
 
     def __call__(self, *operands: np.ndarray[Any, Any]) -> None:
         addresses = (ctypes.c_void_p * len(operands))(*(x.ctypes.data for x in operands))

@@ -37,9 +37,9 @@ class _Vector(NamedTuple):
     def __call__(self, index: Val, lanes: int = 1) -> Val:
         return (self.address + index * self.dtype.itemsize).load(type_of(self.dtype, lanes))
 
-    def word(self, index: Val) -> Val:
+    def word(self, index: Val, lanes: int = 1) -> Val:
         read = var("item", 0, self.dtype).cast(I64)
-        return lower(index.fn, 1, (read,), {"item": {0: self(index)}})[0]
+        return lower(index.fn, lanes, (read,), {"item": {0: self(index, lanes)}})[0]
 
     def set(self, index: Val, value: Val) -> None:
         own = type_of(self.dtype, value.type.lanes)
@@ -72,6 +72,34 @@ def _pieces(module: Module, words: int, *dtypes: DType) -> Iterator[_Piece]:
         start = number * size
         yield _Piece(fn, number, start, (start + size).at_most(length), own, vectors)
     fn.finish()
+
+
+def ranging(module: Module, code: DType) -> None:
+    """Find each piece's least code and its greatest, as int64."""
+    with _pieces(module, 0, code, I64, I64) as (fn, number, start, stop, _, (codes, *found)):
+        first = fn.vector([codes.word(start)] * LANES)
+        extremes = {name: Cell(fn, first) for name in ("smin", "smax")}
+        for i, lanes in _in_vectors(fn, start, stop):
+            vector = codes.word(i, lanes) if lanes > 1 else fn.vector([codes.word(i)] * LANES)
+            for name, extreme in extremes.items():
+                extreme.set(_extreme(name, extreme.get(), vector))
+        for (name, extreme), each in zip(extremes.items(), found, strict=True):
+            each.set(
+                number,
+                fn.call(WORD, f"llvm.vector.reduce.{name}.{first.type.suffix}", extreme.get()),
+            )
+
+
+def _in_vectors(fn: Function, start: Val, stop: Val) -> Iterator[tuple[Val, int]]:
+    """Loop over whole vectors of rows, and then over the others. Yields a row and the lanes."""
+    whole = stop - (stop - start) % LANES
+    for lanes, first, last in ((LANES, start, whole), (1, whole, stop)):
+        with fn.loop(first, last, lanes) as i:
+            yield i, lanes
+
+
+def _extreme(name: str, a: Val, b: Val) -> Val:
+    return a.fn.call(a.type, f"llvm.{name}.{a.type.suffix}", a, b)
 
 
 def counting(module: Module, code: DType, row: DType, keeps: bool) -> None:
@@ -129,12 +157,12 @@ def ordering(module: Module, time: DType) -> None:
     """Tell for each piece whether each of its rows is followed by one that is no earlier."""
     in_order = var("item", 0, time) <= var("item", 1, time)
     with _pieces(module, 0, time, I64) as (fn, number, start, stop, _, (times, found)):
-        whole, faults = stop - (stop - start) % LANES, Cell(fn, 0)
-        for lanes, first, last in ((LANES, start, whole), (1, whole, stop)):
-            with fn.loop(first, last, lanes) as i:
-                items = {0: times(i, lanes), 1: times(i + 1, lanes)}
-                (falls,) = lower(fn, lanes, (~in_order,), {"item": items})
-                faults.set(faults.get() | falls.any().convert("zext", WORD))
+        faults = Cell(fn, 0)
+        for i, lanes in _in_vectors(fn, start, stop):
+            (falls,) = lower(
+                fn, lanes, (~in_order,), {"item": {0: times(i, lanes), 1: times(i + 1, lanes)}}
+            )
+            faults.set(faults.get() | falls.any().convert("zext", WORD))
         found.set(number, faults.get())
 
 
@@ -178,18 +206,10 @@ def bounding_rows(module: Module, row: DType) -> None:
         (count, offset), (edges, bounds) = piece.words, piece.vectors
         fn = piece.fn
         with _segments(piece, edges, count) as (low, high, start, stop):
-            whole = stop - (stop - start) % LANES
-            for lanes, first, last in ((LANES, start, whole), (1, whole, stop)):
-                steps = fn.vector([offset + lane for lane in range(lanes)])
-                with fn.loop(first, last, lanes) as i:
-                    ends = (fn.vector([x] * lanes) for x in (i, low, high))
-                    bounds.set(i, _clipped(next(ends) + steps, *ends))
-
-
-def _clipped(x: Val, low: Val, high: Val) -> Val:
-    for name, limit in (("smax", low), ("smin", high)):
-        x = x.fn.call(x.type, f"llvm.{name}.{x.type.suffix}", x, limit)
-    return x
+            for i, lanes in _in_vectors(fn, start, stop):
+                steps = fn.vector([fn.word(lane) for lane in range(lanes)])
+                wanted, least, most = (fn.vector([x] * lanes) for x in (i + offset, low, high))
+                bounds.set(i, _extreme("smin", _extreme("smax", wanted + steps, least), most))
 
 
 def bounding_times(module: Module, precedes: Expr, time: DType, row: DType) -> None:

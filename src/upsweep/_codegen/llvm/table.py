@@ -68,7 +68,7 @@ def _advance_together(kernel: Kernel, row: Cursor, states: Table, upcoming: Cell
         )
         (vector,) = here.compute(program.lookup, {"item": here.read([program.lookup])[0]})
         leave_if(begun.eq(0) | _repeats(vector))
-        inorder.advance(program, here, _Entries(list(map(states, groups))), fn.word(1))
+        inorder.advance(program, here, _Entries([states(x) for x in groups]), fn.word(1))
         upcoming.set(position + LANES)
 
 

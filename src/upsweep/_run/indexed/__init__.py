@@ -107,10 +107,11 @@ class _Run:
         job, operands = with_positions(self.runner, self.job, self.operands)
         return job, operands.with_arrays(self._moved(x, False) for x in operands.arrays)
 
-    def _unsorted(self, job: Job, operands: Operands, *more: Any) -> Sequence[Any]:
-        results = self.runner.run(
-            job, operands.with_arrays((*operands.arrays, *map(self.along, more)))
-        )
+    def _run(self, job: Job, operands: Operands, *vectors: Any) -> Sequence[Any]:
+        more = map(self.along, vectors)
+        return self.runner.run(job, operands.with_arrays((*operands.arrays, *more)))
+
+    def unsorted(self, results: Sequence[Any]) -> list[Any]:
         return [self._moved(x, True) for x in results]
 
     def in_table(self) -> Sequence[Any]:
@@ -126,19 +127,20 @@ class _Run:
         (job, operands), edges = self._sorted(), self.index.group_edges
         firsts = np.zeros(self.index.length, U8)
         firsts[edges[1:] - 1 if job.reverse else edges[:-1]] = True
-        return self._unsorted(chunks.restarted(job), operands, firsts)
+        return self._run(chunks.restarted(job), operands, firsts)
 
     def in_ranges(self, extent: Extent) -> Sequence[Any]:
         (job, operands), (*ends, longest) = self._sorted(), self.index.bounds(extent)
         job = _with_bounds(job, *(None if x is None else x.dtype for x in ends))
         given = (x for x in ends if x is not None)
-        return self._unsorted(job, operands._replace(window=Window(longest), start=0), *given)
+        return self._run(job, operands._replace(window=Window(longest), start=0), *given)
 
 
 def _varying_axis(job: Job, operands: Operands) -> int | None:
     """An axis of the batch along which the index differs, as it may under `vmap` or with resets."""
+    resets_bound = type(operands.window) is Extent and not operands.window.ends_at_own_row
     for slot, x in zip(job.slots, operands.arrays, strict=True):
-        if slot.role and (job.ranged or slot.role != "reset"):
+        if slot.role and (resets_bound or slot.role != "reset"):
             sizes = with_length(slot.leading(x.shape), job.axis, 1)
             if max(sizes) > 1:
                 return sizes.index(max(sizes))
@@ -159,11 +161,11 @@ def run(runner: Runner, job: Job, operands: Operands) -> Sequence[Any]:
     one = _Run(runner, job, operands)
     one.index.require_order()
     if type(window) is not Extent:
-        if not job.is_grouped:
+        if one.index.codes is None:
             return runner.run(one.job, one.operands)
-        return one.in_table() if runner.looks_up(job) else one.in_segments()
+        return one.in_table() if runner.looks_up(job) else one.unsorted(one.in_segments())
     if not job.cuts:
-        return one.in_ranges(window)
+        return one.unsorted(one.in_ranges(window))
     cuts = zip(blocks.cuts(one.index, window), job.results, strict=True)
     vectors = [one.along(x.astype(slot.dtype)) for x, slot in cuts]
     return [x if x.shape == shape else runner.broadcast(x, shape) for x in vectors]

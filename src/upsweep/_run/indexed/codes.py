@@ -11,6 +11,8 @@ from upsweep._core.dtypes import Array
 from upsweep._core.expr import F64, I64, U8
 from upsweep._run.indexed import native
 
+_SPARE_CODES = 2**12  # that may never occur, beyond one for each row
+
 
 class Codes(NamedTuple):
     """Each of `values` is from `least` on, and under `least + count`. Some may never occur."""
@@ -37,15 +39,10 @@ def is_missing(label: Any) -> bool:
 
 def _of_integers(labels: Array) -> Codes:
     """Labels that lie near each other serve as they are."""
-    room = len(labels) + 2**12
-    if (
-        0 <= (bits := int(np.bitwise_or.reduce(labels))) < room
-    ):  # one pass, where the rest takes two
-        return Codes(labels, 0, bits + 1)
-    least, greatest = int(labels.min()), int(labels.max())
-    if greatest - least < room and greatest < 2**63:
+    least, greatest = native.extremes(labels)
+    if greatest - least < len(labels) + _SPARE_CODES:
         return Codes(labels, least, greatest - least + 1)
-    codes, count = native.hashed(labels.view(I64) if labels.itemsize == 8 else labels.astype(I64))
+    codes, count = native.hashed(labels.astype(I64, copy=False))
     return Codes(codes, 0, count)
 
 
@@ -70,7 +67,9 @@ def _coded(labels: Array) -> Codes:
     if kind == "f":
         labels = np.where(labels != labels, np.nan, labels.astype(F64) + 0.0)  # -0.0 becomes 0.0
     if kind in "biufmM":
-        return _of_integers(labels if kind in "iu" else labels.view(U8 if kind == "b" else I64))
+        return _of_integers(
+            labels.view(I64 if labels.itemsize == 8 else U8 if kind == "b" else labels.dtype)
+        )
     if kind in "SU" and labels.itemsize:
         return coded(_words(labels))
     if labels.dtype.names:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,19 @@ from upsweep._core.window import Extent
 from upsweep._core.words import whole
 from upsweep._run.indexed import native
 from upsweep._run.indexed.codes import Codes, coded
+
+T = TypeVar("T")
+
+
+class _FoundOnce(Generic[T]):
+    """`functools.cached_property` without its lock, which before Python 3.12 all threads share."""
+
+    def __init__(self, find: Callable[[Any], T]) -> None:
+        self._find = find
+
+    def __get__(self, instance: Any, owner: type) -> T:
+        found = vars(instance)[self._find.__name__] = self._find(instance)
+        return found
 
 
 class Bounds(NamedTuple):
@@ -51,26 +64,30 @@ class Index:
         vectors = []
         for slot, x in zip(slots, arrays, strict=True):
             if slot.role:
-                rows = np.moveaxis(whole(slot, fetch(x)), axis, -1)
+                rows = whole(slot, fetch(x)).swapaxes(axis, -1)
                 rows = rows.reshape(-1, rows.shape[-1])
                 vector = rows.all(0) if slot.role == "reset" and len(rows) > 1 else rows[0]
-                vectors.append((slot.role, np.broadcast_to(vector, length)))
+                vectors.append(
+                    (slot.role, vector if len(vector) == length else vector.repeat(length))
+                )
         return cls(length, vectors, bool(window and window.reverse))
 
     def _having(self, role: Role) -> list[Array]:
         return [x for each, x in self._vectors if each == role]
 
-    @functools.cached_property
+    @_FoundOnce
     def codes(self) -> Codes | None:
-        return coded(labels) if (labels := self._having("label")) else None
+        """None if all the rows are one group."""
+        codes = coded(labels) if (labels := self._having("label")) else None
+        return codes if codes and codes.count > 1 else None
 
-    @functools.cached_property
+    @_FoundOnce
     def times(self) -> Array | None:
         for x in self._having("time"):
             return x.astype(I64 if x.dtype.kind in "iu" else F64, copy=False)
         return None
 
-    @functools.cached_property
+    @_FoundOnce
     def _sorting(self) -> tuple[Array, Array]:
         assert self.codes is not None
         places, counts = native.sorted_places(*self.codes)
@@ -81,7 +98,7 @@ class Index:
         """Where each row lies once they are sorted by group."""
         return self._sorting[0] if self.codes else np.arange(self.length)
 
-    @functools.cached_property
+    @_FoundOnce
     def order(self) -> Array:
         """Which row lies at each of those places."""
         return self.sorted(np.arange(self.length, dtype=native.row_dtype(self.length)))
@@ -97,7 +114,7 @@ class Index:
         """Among the sorted rows, where each group starts, and where the last ends."""
         return self._sorting[1] if self.codes else np.array([0, self.length], I64)
 
-    @functools.cached_property
+    @_FoundOnce
     def edges(self) -> Array:
         """The same for the segments into which resets cut the groups."""
         if not (resets := self._having("reset")):
@@ -107,7 +124,7 @@ class Index:
         marks[self.group_edges] = True
         return np.flatnonzero(marks).astype(I64, copy=False)
 
-    @functools.cached_property
+    @_FoundOnce
     def sorted_times(self) -> Array:
         assert self.times is not None
         return self.sorted(self.times)
@@ -135,7 +152,7 @@ class Index:
                 f"times is {what} at position {self._position(row)}; drop or fill that row"
             )
         earlier = self._position(self.order[self.places[row] - 1])
-        within = ", the one before it in its group" * bool(self.codes)
+        within = ", the one before it in its group" * bool(self._having("label"))
         raise ValueError(
             f"times decreases at position {self._position(row)}, which is earlier than position "
             f"{earlier}{within}; sort the rows by time first"

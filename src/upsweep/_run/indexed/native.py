@@ -1,5 +1,6 @@
 """The kernels that prepare an index, as functions of vectors. They run on the CPU for any job."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,34 @@ _FIRST_BITS = 14  # of a hash table's size, which grows eightfold whenever it is
 _SIGN = 2**63
 
 
-def _launch(name: str, spec: Any, length: int, piece: int, words: Any, *arrays: Array) -> None:
+@functools.cache
+def _kernels() -> Any:
     registry.load("cpu")
-    define = getattr(_locks.imported("upsweep._codegen.llvm.indexing"), name)
-    launch = _locks.imported("upsweep._backends.cpu.indexing").launch
-    launch((define, *spec), length, piece, get_num_threads(), words, *arrays)
+    return _locks.imported("upsweep._backends.cpu.indexing")
+
+
+def _launch(name: str, spec: Any, length: int, piece: int, words: Any, *arrays: Array) -> None:
+    _kernels().launch((name, *spec), length, piece, get_num_threads(), words, *arrays)
 
 
 def row_dtype(length: int) -> DType:
     return I32 if length < 2**31 - 1 else I64
+
+
+def extremes(labels: Array) -> tuple[int, int]:
+    """The least and the greatest of some integers, which int64 must hold."""
+    least, greatest = np.empty((2, ceil_div(len(labels), _PIECE)), I64)
+    _launch(
+        "ranging",
+        [labels.dtype],
+        len(labels),
+        _PIECE,
+        [],
+        np.ascontiguousarray(labels),
+        least,
+        greatest,
+    )
+    return int(least.min()), int(greatest.max())
 
 
 def hashed(labels: Array) -> tuple[Array, int]:
@@ -83,6 +103,7 @@ def pivots(low: Array, high: Array) -> Array:
     return found
 
 
+@functools.cache
 def _precedes(dtype: DType, ahead: bool, inclusive: bool) -> Expr:
     """Whether another row's time comes before a row's own, once that is moved by a span."""
     other, own, bits = variables("item", (dtype, dtype, I64))
