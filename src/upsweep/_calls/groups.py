@@ -114,10 +114,8 @@ def distinct(groups: Groups) -> tuple[Array, Array]:
         return np.empty(0, I64), np.empty(0, I64)
     codes = coded([groups._codes])
     firsts, values = codes.last_rows(reverse=True), codes.from_zero()
-    rows, renamed = (
-        np.sort(firsts[firsts >= 0]),
-        np.empty(codes.count, np.min_scalar_type(-codes.count)),
-    )
+    rows = np.sort(firsts[firsts >= 0])
+    renamed = np.empty(codes.count, np.min_scalar_type(-codes.count))
     renamed[values[rows]] = np.arange(len(rows))
     return renamed[values], rows
 

@@ -177,17 +177,13 @@ class _Settled:
     def __init__(self, runner: Runner, call: Call) -> None:
         call, items, self.axis = placed(runner, call)
         self.other_axes = items.shape[: self.axis] + items.shape[self.axis + 1 :]
-        self.times = times = index.times_of(runner, call, items.shape, self.axis)
-        covered = windows.covered(call, times and times.dtype) if call.rules.windowed else None
-        self.window, self.tally, falls_short = covered and covered.windows, None, False
-        if covered and type(call.op) is Statistic:
-            narrow = casts.is_narrow(call.backend)
-            call, covered = operators.of_statistic(call, items.dtypes[0], covered, narrow), None
-        elif type(call.op) is Smoothing:
-            call = operators.of_smoothing(call, times)
+        self.times = index.times_of(runner, call, items.shape, self.axis)
+        self.window: Windows | None = None
+        call, uncounted = self._with_operator(call, items)
         bound, self.captured = operators.bind(call, items.form)
-        if covered and ((fewest := greatest(covered.least, 1)) > 1 or not covered.assured):
-            self.tally, falls_short = len(self.captured), bool(fewest > covered.assured)
+        self.tally, falls_short = None, False
+        if uncounted and ((fewest := greatest(uncounted.least, 1)) > 1 or not uncounted.assured):
+            self.tally, falls_short = len(self.captured), bool(fewest > uncounted.assured)
             self.captured = (*self.captured, operators.storable(fewest))
         definition = bound.definition
         if self.window and any(definition.result.shapes):
@@ -207,6 +203,19 @@ class _Settled:
             () if definition.associative else tuple([_numeral(runner, x) for x in self.initial]),
             falls_short,
         )
+
+    def _with_operator(self, call: Call, items: Items) -> tuple[Call, windows.Covered | None]:
+        """The call with its operator chosen; and its windows, if that does not count items."""
+        if type(call.op) is Smoothing:
+            return operators.of_smoothing(call, self.times), None
+        if not call.rules.windowed:
+            return call, None
+        covered = windows.covered(call, self.times.dtype if self.times else None)
+        self.window = covered.windows
+        if type(call.op) is not Statistic:
+            return call, covered
+        narrow = casts.is_narrow(call.backend)
+        return operators.of_statistic(call, items.dtypes[0], covered, narrow), None
 
     def stored_dtypes(self) -> tuple[DTypes, DTypes]:
         """The dtypes in memory of the outputs, and of a stream's last state."""
@@ -232,10 +241,8 @@ class _Settled:
         seeds = zip(
             self.initial, *([typed.item], [()]) if self.seed == "item" else as_state, strict=False
         )
-        is_ranged, timed = (
-            type(window := self.window) is Extent,
-            (self.times.operand,) if self.times else (),
-        )
+        is_ranged = type(window := self.window) is Extent
+        timed = (self.times.operand,) if self.times else ()
         resets = arrays.reset_operands(runner, self.call, *place)
         edges = [Operand(Slot(BOOL, role="reset"), x) for _, x in resets if is_ranged or timed]
         return Inputs(

@@ -90,10 +90,8 @@ def _recursive(mix: Mix, lone: Function, alpha: Function) -> _Weighing:
     def combine(p: _State, q: _State) -> _State:
         (p_first, p_gain, p_weight), (q_first, q_gain, q_weight) = p.weights, q.weights
         new, whole = alpha(fade := p.fade_since * q.fade)
-        scale, so_far = (
-            q_gain if whole is None else q_gain / whole,
-            (faded := fade * p_weight) + new,
-        )
+        scale = q_gain if whole is None else q_gain / whole
+        so_far = (faded := fade * p_weight) + new
         rest = mix(p.moments, faded, lone(q_first), new, so_far)
         weight = (kept := scale * so_far) + q_weight
         # For a single item this choice is known, and the second step is compiled away.
@@ -168,10 +166,8 @@ class Smoothing:
                 fade = np.where(later[-3], fade, 1.0) if self.ignore_na else fade
                 p = p._replace(fade_since=p.fade_since * fade)
                 timing = (*earlier[end + self.counts : -1], later[-1])
-            state, count = (
-                weighing.combine(p, q),
-                [earlier[end] + later[end]] if self.counts else [],
-            )
+            state = weighing.combine(p, q)
+            count = [earlier[end] + later[end]] if self.counts else []
             return *state[:2], *state.weights, *state.moments, *count, *timing
 
         def project(parts: Any) -> Any:

@@ -153,10 +153,8 @@ def _through_window(
 def _through_ranges(
     framework: Differentiable, job: Job, operands: Operands, wanted: Mask, cotangents: Sequence[Any]
 ) -> list[Any]:
-    parts, halves = (
-        ranged.decomposed(job, framework.has_64_bits),
-        ranged.halves(framework, job, operands),
-    )
+    parts = ranged.decomposed(job, framework.has_64_bits)
+    halves = ranged.halves(framework, job, operands)
     own = [not slot.role for slot in job.slots]
     count, size = sum(own), len(parts.scans[0].results)
     varying = (False,) * count + (True,) * (len(halves.joined.arrays) - count)

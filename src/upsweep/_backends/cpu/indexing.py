@@ -32,11 +32,9 @@ def launch(
     *arrays: Array,
 ) -> None:
     """`kernel` names a function of `_codegen.llvm.indexing`, and has its arguments."""
-    code, pieces, is_long = (
-        _compiled(*kernel),
-        ceil_div(length, piece),
-        length >= _WORTH_WAKING_FROM,
-    )
+    code = _compiled(*kernel)
+    pieces = ceil_div(length, piece)
+    is_long = length >= _WORTH_WAKING_FROM
     workers = min(threads - 1, pieces - 1, pool.MAX_WORKERS) if is_long else 0
     resources = launcher.Resources(workers, is_long, is_long, scratch_bytes=0)
     plan = [code.address(NAME), *resources, pieces, piece, length, *words]

@@ -32,10 +32,12 @@ def index_of(runner: Runner, job: Job, operands: Operands) -> Index:
 
 def check_if_at_hand(runner: Runner, job: Job, operands: Operands) -> None:
     """Raise now for bad times, if a runner that works later has their values already."""
+    if not any(slot.role == "time" for slot in job.slots):
+        return
     pairs = [(s, x) for s, x in zip(job.slots, operands.arrays, strict=True) if s.role]
     values = [x if isinstance(x, np.ndarray) else runner.values_of(x) for _, x in pairs]
     length, slots = job.shape(operands.arrays)[job.axis], [slot for slot, _ in pairs]
-    if any(s.role == "time" for s in slots) and all(x is not None and x.size for x in values):
+    if all(x is not None and x.size for x in values):
         Index.of(slots, values, np.asarray, job.axis, length, operands.window).require_order()
 
 
@@ -50,9 +52,7 @@ def with_positions(
         shape, start = job.shape(arrays), operands.start
         vector = np.arange(start, start + shape[job.axis], dtype=I64)
         positions = runner.index_array(along(vector, len(shape), len(shape) + job.axis))
-    return changed, operands.with_arrays((*arrays[:place], positions, *arrays[place:]))._replace(
-        start=0
-    )
+    return changed, operands._replace(arrays=(*arrays[:place], positions, *arrays[place:]), start=0)
 
 
 @functools.lru_cache(CACHE_SIZE)
@@ -81,12 +81,9 @@ class _Run:
     """One job, all of whose rows of the batch have the same index."""
 
     def __init__(self, runner: Runner, job: Job, operands: Operands) -> None:
-        self.runner, self.index, shape = (
-            runner,
-            index_of(runner, job, operands),
-            job.shape(operands.arrays),
-        )
-        self.rank, self.axis = len(shape), len(shape) + job.axis
+        self.runner, self.index = runner, index_of(runner, job, operands)
+        self.rank = len(job.shape(operands.arrays))
+        self.axis = self.rank + job.axis
         pairs = zip(operands.arrays, job.slots, strict=True)
         own = (x for x, slot in pairs if not slot.role)
         self.job, self.operands = _unindexed(job), operands.with_arrays(own)._replace(window=None)

@@ -66,7 +66,7 @@ class Index:
             if slot.role:
                 rows = whole(slot, fetch(x)).swapaxes(axis, -1)
                 rows = rows.reshape(-1, rows.shape[-1])
-                vector = rows.all(0) if slot.role == "reset" and len(rows) > 1 else rows[0]
+                vector: Any = rows.all(0) if slot.role == "reset" and len(rows) > 1 else rows[0]
                 vectors.append(
                     (slot.role, vector if len(vector) == length else vector.repeat(length))
                 )

@@ -40,13 +40,8 @@ class _Block:
         self, kernel: Kernel, rows: Cursor, upcoming: Cell, stop: Val, low: Val, latest: Val
     ) -> None:
         self.kernel, self.fn, self.program = kernel, kernel.fn, kernel.program
-        self.rows, self.upcoming, self.stop, self.low, self.latest = (
-            rows,
-            upcoming,
-            stop,
-            low,
-            latest,
-        )
+        self.rows, self.upcoming, self.stop = rows, upcoming, stop
+        self.low, self.latest = low, latest
         self.parts = state_parts(kernel.program)
         self.suffixes = Table(kernel.scratch["suffixes"], self.parts, rows.lanes)
 

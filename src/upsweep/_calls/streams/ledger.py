@@ -39,10 +39,6 @@ class Rows(NamedTuple):
         return found
 
 
-def kept_rows(ledger: Ledger) -> Rows:
-    return Rows(ledger.codes, ledger.times, ledger.positions)
-
-
 def _coded(known: dict[Any, int], by: Any, length: int) -> tuple[dict[Any, int], Array]:
     """The stream's codes, with any new labels added to a copy of them, and those of the rows."""
     found = groups.joint(groups.keys_in(by))

@@ -1,0 +1,97 @@
+"""A stream's windows: the rows that were kept and then the chunk's are rolled as one call.
+
+The rows that later windows may reach are kept, as plain items with their flags.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from upsweep._calls import windows
+from upsweep._calls.call import NAN, Call, Ledger, Outcome
+from upsweep._calls.lower import Lowered, lower
+from upsweep._calls.streams.ledger import Rows
+from upsweep._calls.streams.push import Push
+from upsweep._core.dtypes import Array
+from upsweep._core.forms import on_axis
+from upsweep._core.window import Extent
+from upsweep._run import indexed
+from upsweep._run.runner import Runner
+
+Arrays = dict[str, Any]  # the items, as "x", and any flags that go with them
+
+
+def _arrays(push: Push) -> tuple[Arrays, Arrays]:
+    """Those that were kept, and the chunk's. Each gets any flags that only the other has."""
+    broadcast, (mask,) = push.runner.broadcast, push.call.missing or (None,)
+    kept = dict(zip(("x", *push.earlier.marks), push.kept(), strict=False))
+    given = {"x": push.call.x, "missing": None if mask is NAN else mask, "reset": push.reset()}
+    own = {name: broadcast(push.own(x), push.shape) for name, x in given.items() if x is not None}
+    for one, other in ((kept, own), (own, kept)) if kept else ():
+        for name in other.keys() - one.keys():
+            one[name] = broadcast(push.own(push.along(np.zeros(1, bool))), one["x"].shape)
+    return kept, own
+
+
+def _are_read(earlier: Rows, entry: Ledger, rows: Rows) -> Array:
+    """Which of the kept rows belong to the chunk's own groups."""
+    if earlier.codes is None:
+        return np.ones(0 if earlier.positions is None else len(earlier.positions), bool)
+    is_present = np.zeros(len(entry.labels or ()), bool)
+    is_present[rows.codes] = True
+    return np.asarray(is_present[earlier.codes])
+
+
+def _rolled(push: Push, arrays: Arrays, rows: Rows) -> tuple[Lowered, Sequence[Any]]:
+    """The outputs of the last rows, which are the chunk's."""
+    runner, call = push.runner, push.call._replace(out=None, carry=None, kept=())
+    call = call._replace(x=arrays["x"], reset=arrays.get("reset"), by=rows.codes, times=rows.times)
+    lowered = lower(
+        runner, call._replace(missing=(arrays["missing"],)) if "missing" in arrays else call
+    )
+    positions = runner.index_array(push.along(rows.positions))
+    job, operands = indexed.with_positions(runner, lowered.job, lowered.operands, positions)
+    assert operands.window is not None
+    results, earlier = runner.deliver(job, operands, ()), len(rows.positions) - push.length
+    own = on_axis(push.axis, slice(max(earlier - operands.window.shrink, 0), None))
+    return lowered, [x[own] for x in results] if earlier else results
+
+
+def _extent(call: Call, rows: Rows) -> Extent:
+    if rows.times is None:
+        return windows.extent_in_rows(call)
+    extent = windows.covered(call, rows.times.dtype).windows
+    assert type(extent) is Extent
+    return extent
+
+
+def _write(runner: Runner, out: Any, result: Any) -> None:
+    runner.require_output(out)
+    if out.shape != result.shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
+    if not np.can_cast(runner.dtype_of(result), runner.dtype_of(out), "same_kind"):
+        raise TypeError(f"out is {out.dtype}, which cannot hold the result's {result.dtype}")
+    runner.assign(out, result)
+
+
+def run(push: Push, entry: Ledger, rows: Rows) -> Outcome:
+    earlier, (kept, arrays) = push.kept_rows, _arrays(push)
+    is_read = _are_read(earlier, entry, rows)
+    read, unread = np.flatnonzero(is_read), np.flatnonzero(~is_read)
+    rows = earlier.at(read).then(rows)
+    if kept:
+        arrays = {name: push.stacked(push.take(kept[name], read), x) for name, x in arrays.items()}
+    index = rows.indexed(push.in_every_row(arrays.get("reset")))
+    lowered, results = _rolled(push, arrays, rows)
+
+    reached = index.reached(_extent(push.call, rows), ahead=False)
+    arrays = {name: push.take(x, reached) for name, x in arrays.items()}
+    if len(unread):
+        arrays = {
+            name: push.stacked(push.take(kept[name], unread), x) for name, x in arrays.items()
+        }
+    if push.call.out is not None:
+        _write(push.runner, push.call.out, results[0])
+    entry, rows = entry._replace(marks=tuple(arrays)[1:]), earlier.at(unread).then(rows.at(reached))
+    return push.finished(lowered, results, entry, rows, list(arrays.values()))
