@@ -88,3 +88,11 @@ def test_bad_options_raise_at_the_call_and_bad_columns_in_the_query(frame):
         frame.select(us.cumsum(X, by="colour"))
     with pytest.raises(ValueError, match="times decreases at position 1"):
         frame.reverse().lazy().select(us.rolling_sum(X, "5m", times="time")).collect()
+
+
+def test_plain_vectors_beside_an_expression():
+    ones, x, times = pl.DataFrame({"x": [1, 1, 1]}), pl.col("x"), np.array([0, 1, 2], "M8[s]")
+    assert ones.select(us.rolling_sum(x, "2s", times=times))["x"].to_list() == [1, 2, 2]
+    assert ones.select(us.cumsum(x, by=["a", "b", "a"]))["x"].to_list() == [1, 1, 2]
+    with pytest.raises(ValueError, match="times has shape"):
+        ones.select(us.rolling_sum(x, "2s", times=times[:1]))

@@ -139,3 +139,13 @@ def test_options(call, words):
 def test_a_column_that_is_not_there(library, names):
     with pytest.raises(ValueError, match=f"{next(iter(names))} names 'kye', which is not a column"):
         us.rolling_sum(library.DataFrame({"key": BY, "x": X}), 2, **names)
+
+
+def test_a_mistyped_name_in_a_list():
+    with pytest.raises(ValueError, match="'symbl', which is not a column"):
+        us.cumsum(pd.DataFrame({"symbol": list("aba"), "x": 1}), by=["symbl"])
+
+
+def test_a_list_of_keys_is_no_error():
+    frame = pd.DataFrame({"k": list("abaa"), "x": 1})
+    assert us.cumsum(frame, by=["k", pd.Series([0, 0, 0, 1])])["x"].tolist() == [1, 1, 2, 1]

@@ -239,3 +239,53 @@ def test_feeds_saved_in_format_2_go_on():
     for name, options, x, vectors, stream in saved:
         later = stream.push(x[70:], **{key: v[70:] for key, v in vectors.items()})
         close(later, getattr(us, name)(x, axis=0, **options, **vectors)[70:], 1e-11, 1e-11)
+
+
+def test_a_window_is_computed_in_the_dtype_of_out():
+    stream, out = us.Stream(us.rolling_sum, window=2, min_periods=1), np.zeros(1)
+    assert [stream.push(np.float16([60000]), out=out)[0] for _ in range(2)] == [60000, 120000]
+    equal(us.rolling_argmax([1.5, 1.2], 2, out=np.zeros(2, int)), [-1, 0])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pl.Series(np.array([1, 2, 1], "M8[ns]")),
+        pl.Series([{"a": 1}, {"a": 2}, {"a": 1}]),
+        pl.Series([[1], [1, 2], [1]]),
+        pl.Series([np.nan, 1.0, None]),
+        pl.Series([np.nan, 1.0, None]).to_pandas(use_pyarrow_extension_array=True),
+    ],
+)
+def test_labels_mean_what_they_do_in_one_call(labels):
+    equal(us.cumsum([1, 1, 1], by=labels), [1, 1, 2])
+    stream = us.Stream(us.cumsum)
+    equal(np.r_[stream.push([1, 1], by=labels[:2]), stream.push([1], by=labels[2:])], [1, 1, 2])
+
+
+def test_a_date_is_one_label_in_any_container():
+    day, stream = pl.Series(np.array([3], "M8[D]")), us.Stream(us.cumsum)
+    forms = day, day.to_pandas(), day.to_numpy(), day.to_list()
+    assert [stream.push([1], by=form)[0] for form in forms] == [1, 2, 3, 4]
+
+
+def test_initial_follows_its_columns():
+    stream = us.Stream(us.cumsum, 0, initial=[1, 100])
+    stream.push(pd.DataFrame({"a": [1], "b": [10]}), by=[1])
+    equal(stream.push(pd.DataFrame({"b": [10], "a": [1]}), by=[2]), [[110, 2]])
+
+
+def test_times_with_and_without_a_zone_do_not_mix():
+    stream = us.Stream(us.rolling_sum, window="5min")
+    stream.push(1, times=pd.Timestamp("2024-03-08 09:30", tz="Asia/Tokyo"))
+    with pytest.raises(ValueError, match="only some have a zone"):
+        stream.push([1], times=pl.Series([datetime(2024, 3, 8, 9, 31)]))
+
+
+def test_integer_times_are_exact_until_floats_come():
+    sums, means = (
+        us.Stream(us.rolling_sum, window=1.1),
+        us.Stream(us.ewma, halflife=0.5, adjust=False),
+    )
+    assert [sums.push(1, times=17 * 10**14 + t) for t in (0, 1)] == [1, 2]
+    close([means.push(x, times=t) for x, t in ((0, 0), (4, 1), (1, 1.5), (0, 2))], [0, 3, 2, 1])

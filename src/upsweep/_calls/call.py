@@ -45,6 +45,7 @@ class Ledger(NamedTuple):
     codes: Any = None  # this and the next two are NumPy's vectors, for the rows
     times: Any = None
     positions: Any = None
+    zoned: bool | None = None  # whether its times have a zone, once a chunk has told
     marks: tuple[str, ...] = ()  # of a window, the flags that are kept beside its items
 
 

@@ -55,7 +55,7 @@ def _asked(bound: Bound, given: DTypes, dtype: DType | None, outs: DTypes) -> DT
         _require_kind(bound, source, "the input")
     if dtype is not None:
         cast = (dtype,) * len(given)
-    elif outs and traits:
+    elif outs and traits and not traits.positional:
         cast = (np.result_type(*outs),) * len(given)
     elif outs and definition.associative and not (definition.lift or definition.project):
         cast = tuple(map(dtypes.native, outs))

@@ -28,6 +28,7 @@ class Adapter(NamedTuple):
 
 ADAPTERS: dict[str, Adapter] = {}  # outermost first; the last is for NumPy
 FUNCTIONS: dict[str, Callable[..., Call]] = {}  # what makes each public function's call
+_MOST_KEYS = 16  # that are looked for in a list
 
 
 def takes_one_array(name: str) -> bool:
@@ -78,8 +79,15 @@ def reader(value: Any, name: str) -> Callable[[Any], Any] | None:
     return getattr(adapter(library), name, None) if library in ADAPTERS else None
 
 
+def _is_key(value: Any) -> bool:
+    """Whether it is labels, or an expression for some, and not itself one."""
+    return bool(getattr(value, "shape", ())) or _library_of(type(value)) == "expressions"
+
+
 def run(call: Call) -> Outcome:
     """An adapter that has unwrapped its own containers calls this again, for any within them."""
+    if type(call.by) is list and any(map(_is_key, call.by[:_MOST_KEYS])):  # as pandas takes them
+        call = call._replace(by=tuple(call.by))
     outcome: Outcome = adapter(library_among(call.data)).run(call)
     return outcome
 

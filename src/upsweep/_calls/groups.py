@@ -1,16 +1,16 @@
 """From labels in any container to groups: an integer for each row, equal where its labels are."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import Any
 
 import numpy as np
 
 from upsweep._calls import dispatch
 from upsweep._calls.checks import converted
+from upsweep._calls.times import of_object
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64
-from upsweep._run.indexed.codes import coded, is_missing
+from upsweep._run.indexed.codes import coded
 
 
 class Groups:
@@ -39,16 +39,12 @@ def codes_of(groups: Groups) -> Array:
 
 def _plain(label: Any) -> Any:
     """What equals the same label from any other container, and pickles without that."""
-    if isinstance(label, tuple):
-        return tuple(map(_plain, label))
-    if is_missing(label):
-        return None
-    label = label.to_numpy() if hasattr(label, "to_numpy") else label  # pandas' times
-    if isinstance(label, datetime) and (offset := label.utcoffset()) is not None:
-        return label.replace(tzinfo=None) - offset
-    if isinstance(label, np.datetime64 | np.timedelta64):
+    if isinstance(label, tuple | list | dict):
+        return tuple(map(_plain, label.values() if isinstance(label, dict) else label))
+    if isinstance(label := of_object(label), np.datetime64 | np.timedelta64):
         exact = label.astype(f"{label.dtype.kind}8[us]")
-        label = exact if exact == label and label.dtype != "M8[D]" else label
+        label = exact if exact == label else label.astype(f"{label.dtype.kind}8[ns]")
+        return label.item() if exact == label else str(label)
     return label.item() if isinstance(label, np.generic) else label
 
 

@@ -14,8 +14,11 @@ from upsweep._core.dtypes import Array
 from upsweep._core.expr import F64, I64, U64, DType
 from upsweep._run.indexed.codes import is_missing
 
+_ZONED = "zoned"  # in a dtype's metadata, so that a stream can tell what its container knew
 
-def _of_object(time: Any) -> Any:
+
+def of_object(time: Any) -> Any:
+    """A time as NumPy's, in UTC if it has a zone. What is missing is None, and all else stays."""
     if is_missing(time):
         return None
     if hasattr(time, "to_numpy"):  # pandas', which is then in UTC
@@ -32,12 +35,23 @@ def refuse_missing(position: int) -> ValueError:
 
 
 def _of_objects(given: list[Any]) -> Array:
-    times = list(map(_of_object, given))
-    for position in (i for i, time in enumerate(times) if time is None):
-        raise refuse_missing(position)
+    times = list(map(of_object, given))
+    if missing := [position for position, time in enumerate(times) if time is None]:
+        raise refuse_missing(missing[0])
     if len({x.utcoffset() is None for x in given if isinstance(x, datetime)}) > 1:
         raise ValueError("times holds datetimes with a zone and others without; give all one")
     return np.array(times)
+
+
+def _has_zone(value: Any) -> bool | None:
+    """That of the first time, if it is one of Python's, as those of pandas and Polars are."""
+    is_vector = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
+    first = (
+        next(iter(value.head(1) if hasattr(value, "head") else value[:1]), None)
+        if is_vector
+        else None
+    )
+    return first.utcoffset() is not None if isinstance(first, datetime) and first == first else None
 
 
 def as_times(value: Any) -> Array:
@@ -46,12 +60,22 @@ def as_times(value: Any) -> Array:
         raise ValueError(
             f"times is the name {value!r}, but the input has no columns; pass the times"
         )
+    zoned = _has_zone(value)
     if reader := dispatch.reader(value, "times"):
         value = reader(value)
     times = converted(dispatch.constant(value, "times"), "times")
     times = _of_objects(times.tolist()) if times.dtype == object and times.ndim == 1 else times
     is_in_months = times.dtype.kind == "M" and durations.tick_of(times.dtype) is None
-    return times.astype("M8[D]" if is_in_months else dtypes.native(times.dtype), copy=False)
+    times = times.astype("M8[D]" if is_in_months else dtypes.native(times.dtype), copy=False)
+    if zoned is None or times.dtype.kind != "M":
+        return times
+    return times.view(np.dtype(times.dtype.str, metadata={_ZONED: zoned}))
+
+
+def had_zone(times: Array) -> bool | None:
+    """Whether the times from `as_times` came with a zone, or None if they were NumPy's already."""
+    zoned: bool | None = (times.dtype.metadata or {}).get(_ZONED)
+    return zoned
 
 
 def require_times(dtype: DType) -> None:

@@ -78,11 +78,32 @@ def _own_order(earlier: Names | None, later: Names) -> Names:
     ]
 
 
-def matched(call: Call, names: Names, run: Callable[[Call], Outcome]) -> Outcome:
-    """Run a stream's call on a chunk with those names. Its state keeps the order that it had."""
+def _initial(call: Call, carry: Carry, names: Names) -> Any:
+    """What new groups start from. It was given in the order of the first chunk."""
+
+    def arranged(x: Any) -> Any:
+        if np.shape(x) != carry.other_axes:
+            return x
+        return _arranged(
+            carry._replace(state=np.asarray(x) if isinstance(x, list) else x), names
+        ).state
+
+    return None if call.initial is None else replaced(call.initial, object, arranged)
+
+
+def matched(
+    call: Call, names: Names, run: Callable[[Call], Outcome], has_labels: bool = False
+) -> Outcome:
+    """Run a stream's call on a chunk with those names. Its state keeps the order that it had.
+
+    An `initial` that `has_labels` is in the chunk's order already.
+    """
     assert call.carry is not None
     names = [(dim and _key(dim), None if x is None else _kept(x)) for dim, x in names]
     carry = _arranged(call.carry, names)._replace(names=None)
+    if call.carry.ledger and not has_labels:
+        call = call._replace(initial=_initial(call, call.carry, names))
+    assert call.carry is not None
     outcome = run(call.with_carry(carry) if call.carry.names else call)
     assert outcome.carry is not None
     if not (outcome.carry.ledger.items if outcome.carry.ledger else outcome.carry.dtypes):

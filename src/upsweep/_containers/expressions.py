@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upsweep._calls import dispatch, groups, operators, times
+from upsweep._calls import dispatch, durations, groups, operators, times
 from upsweep._calls.call import Call, Outcome, members
 from upsweep._containers.named import Finder
 from upsweep._core.exponential import Smoothing
@@ -26,13 +26,15 @@ def _expression(name: str, value: Any) -> Any:
     if name == "by":
         return pl.lit(pl.Series(groups.codes_of(groups.joint([value]))))
     if name == "times":
-        return pl.lit(pl.Series(times.as_times(value)))
+        given = times.as_times(value)
+        is_coarse = given.dtype.kind in "mM" and (durations.tick_of(given.dtype) or 0) >= 1
+        return pl.lit(pl.Series(given.astype(f"{given.dtype.kind}8[ms]") if is_coarse else given))
     return pl.lit(pl.Series(value)) if isinstance(value, pl.Series) or np.ndim(value) else value
 
 
 def _has_expressions(by: Any) -> bool:
     """Then it lists keys, and not labels."""
-    return isinstance(by, list | tuple) and any(isinstance(x, pl.Expr) for x in by)
+    return isinstance(by, tuple) and any(isinstance(x, pl.Expr) for x in by)
 
 
 def _with_expressions(call: Call) -> Call:
@@ -42,8 +44,6 @@ def _with_expressions(call: Call) -> Call:
         raise TypeError("an option is a Polars expression, and so the input must be one too")
     if any(isinstance(x, pl.Expr) for x in members(call.initial)):
         raise TypeError("initial cannot be an expression; pass a number")
-    if isinstance(call.by, list) and _has_expressions(call.by):
-        call = call._replace(by=tuple(call.by))
     call = Finder(pl.col, "a column", None).resolved(call)
     keys = call.by if _has_expressions(call.by) else groups.keys_in(call.by)
     by = None if call.by is None else tuple(_expression("by", x) for x in keys)
@@ -59,9 +59,13 @@ def _inputs(call: Call) -> list[tuple[str, Any]]:
 
 
 def _on_series(call: Call, columns: Sequence[Any]) -> Any:
-    length = next((len(x) for x in columns if len(x) != 1), 1)
-    remaining = (x.new_from_index(0, length) if len(x) == 1 else x for x in columns)
-    return dispatch.run(call.mapped(pl.Expr, lambda *_: next(remaining))).value
+    length, remaining = next((len(x) for x in columns if len(x) != 1), 1), iter(columns)
+
+    def series(name: str, _: Any) -> Any:
+        is_number = len(column := next(remaining)) == 1 and name in ("x", "reset")
+        return column.new_from_index(0, length) if is_number else column
+
+    return dispatch.run(call.mapped(pl.Expr, series)).value
 
 
 def _tried(call: Call) -> Any:

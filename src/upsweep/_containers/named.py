@@ -34,13 +34,19 @@ class Finder:
         return found
 
     def _are_labels(self, by: Any) -> bool:
-        """Texts that cannot be labels, as they are too few, are taken for names that are wrong."""
         if isinstance(by, tuple) and not all(map(_is_name, by)):
             return False
         if not by or not all(isinstance(x, str) for x in by):
             return True
-        known = (self._find(x) is not None for x in by)
-        return not all(known) if len(by) == self._length else not any(known)
+        if self._length is None:  # nothing is known yet, but no one names a key twice
+            return len(set(by)) < len(by)
+        unknown = next((x for x in by if self._find(x) is None), None)
+        if unknown is not None and len(by) != self._length:
+            raise ValueError(
+                f"by names {unknown!r}, which is not {self._what}; as labels, by has shape "
+                f"({len(by)},), and needs one label for each item, shape ({self._length},)"
+            )
+        return unknown is not None
 
     def resolved(self, call: Call) -> Call:
         by = call.by

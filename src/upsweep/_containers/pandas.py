@@ -115,7 +115,7 @@ class Pandas:
     def named(self, table: Any, name: Any) -> Any:
         if isinstance(table, pd.DataFrame) and name in table.columns:
             if isinstance(column := table[name], pd.DataFrame):
-                raise ValueError(f"more than one column has the name {name!r}; rename them")
+                raise ValueError(f"{name!r} names more than one column; pass the key itself")
             return column
         return table.index.get_level_values(name) if name in table.index.names else None
 
@@ -242,6 +242,8 @@ def groups(labels: Any) -> Groups:
         return joint([labels.get_level_values(i) for i in range(labels.nlevels)])
     if _is_plain(labels.dtype):
         return of_array(np.asarray(labels))
+    if labels.dtype.kind == "f":  # NA and NaN are both missing
+        return of_array(labels.to_numpy(float, na_value=np.nan))
     if isinstance(values := getattr(labels, "array", labels), pd.Categorical):
         return Groups(values.codes, Listed(values.codes, values.categories))
     codes, distinct = _factorized(values)

@@ -147,7 +147,7 @@ def _codes(labels: Any) -> Array:
         labels = labels.to_physical().cast(pl.Int64).fill_null(-1)
     if not (labels.dtype.is_float() or labels.dtype in (*_EXACT, *_TIMES)):
         labels = labels.rank("dense").fill_null(0)
-    if not labels.has_nulls():
+    if labels.dtype.is_float() or not labels.has_nulls():  # null and NaN are both missing
         return codes_of(of_array(labels.to_numpy()))
     values = labels.to_physical().fill_null(strategy="zero").to_numpy()
     return codes_of(joint([values, labels.is_null().to_numpy()]))
@@ -158,11 +158,13 @@ def groups(labels: Any) -> Groups:
         return joint(labels.get_columns())
     if not isinstance(labels, pl.Series):
         raise TypeError(f"by is a {type(labels).__name__}; collect it first")
+    if labels.dtype in _TIMES:  # Python's would lose nanoseconds
+        return of_array(labels.to_numpy())
     return Groups(_codes(labels), lambda rows: labels.gather(rows).to_list())
 
 
 def times(given: Any) -> Any:
-    if isinstance(given, pl.Series) and given.has_nulls():
+    if isinstance(given, pl.Series) and given.has_nulls() and given.dtype not in _TIMES:
         raise refuse_missing(given.is_null().arg_max() or 0)
     if getattr(given, "dtype", None) == pl.Time:  # of day
         return given.to_physical().to_numpy().view("m8[ns]")

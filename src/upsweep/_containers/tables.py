@@ -141,6 +141,6 @@ def _scanned(
     if call.carry is None:
         return scanned(call)
     names = library.labels(like, 1 - axis)
-    if isinstance(initial, library.series_type):
+    if has_labels := isinstance(initial, library.series_type):
         call = call._replace(initial=in_order(call.initial, library.labels(initial, 0), names))
-    return matched(call, [(None, names)], scanned)
+    return matched(call, [(None, names)], scanned, has_labels)

@@ -120,7 +120,9 @@ def run(call: Call) -> Outcome:
         return _labelled(values, like, arrays, dims, dim, kept)
 
     bare, batch = bare._replace(axis=axis), others[: len(others) - item_ndim]
-    outcome = (
-        matched(bare, _names(arrays, batch), dispatch.run) if call.carry else dispatch.run(bare)
-    )
+    if call.carry:
+        has_labels = isinstance(call.initial, xr.DataArray)
+        outcome = matched(bare, _names(arrays, batch), dispatch.run, has_labels)
+    else:
+        outcome = dispatch.run(bare)
     return _wrapped(call, outcome, lambda value: like_inputs(value, call, arrays[0], labelled))

@@ -6,7 +6,6 @@ import numpy as np
 
 from upsweep._calls import groups, index, times
 from upsweep._calls.call import Call, Ledger
-from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import F64, I64, DType
 from upsweep._core.job import Role
@@ -62,19 +61,40 @@ def _exactly(given: Array, clock: DType) -> Array | None:
     return converted if same.all() else None
 
 
-def _on_clock(value: Any, clock: DType | None, length: int) -> Array:
-    """Times in one unit for all chunks: nanoseconds or floats, unless the first do not fit."""
-    given = times.as_times(value)
-    index.require_vector("times", given.shape, length)
+def _clocks(given: DType, earlier: Array | None) -> list[DType]:
+    """What times may be counted in, best first. Integers become floats once a chunk has those."""
+    if given.kind not in "mM":
+        is_whole = given.kind in "iu" and (earlier is None or earlier.dtype == I64)
+        return (
+            [I64]
+            if is_whole
+            else [F64]
+            if earlier is None or _exactly(earlier, F64) is not None
+            else [I64]
+        )
+    return (
+        [np.dtype(f"{given.kind}8[ns]"), np.dtype(given.str)]
+        if earlier is None
+        else [earlier.dtype]
+    )
+
+
+def _on_clock(given: Array, earlier: Array | None) -> Array:
+    """Times in one unit for all chunks."""
     times.require_times(given.dtype)
-    kind = given.dtype.kind if given.dtype.kind in "mM" else None
-    if clock is not None and kind != (clock.kind if clock.kind in "mM" else None):
+    kinds = {x.dtype.kind for x in (given, earlier) if x is not None}
+    if len(kinds) > 1 and kinds & {"m", "M"}:
         raise TypeError(f"times holds {given.dtype}, which does not go with the earlier times")
-    usual = np.dtype(f"{kind}8[ns]") if kind else F64
-    for each in [usual, dtypes.native(given.dtype)] if clock is None else [clock]:
-        if (converted := _exactly(given, each)) is not None:
+    for clock in _clocks(given.dtype, earlier):
+        if (converted := _exactly(given, clock)) is not None:
             return converted
     raise ValueError(f"times has a time that {clock} cannot hold, in which this stream counts them")
+
+
+def _zoned(earlier: bool | None, given: Array) -> bool | None:
+    if {earlier, zoned := times.had_zone(given)} == {True, False}:
+        raise ValueError("of this chunk's times and the earlier ones, only some have a zone")
+    return earlier if zoned is None else zoned
 
 
 def entered(ledger: Ledger, call: Call, length: int) -> tuple[Ledger, Rows]:
@@ -87,9 +107,10 @@ def entered(ledger: Ledger, call: Call, length: int) -> tuple[Ledger, Rows]:
     if call.by is not None:
         labels, codes = _coded(ledger.labels or {}, call.by, length)
     if call.times is not None:
-        own_times = _on_clock(
-            call.times, None if ledger.times is None else ledger.times.dtype, length
-        )
+        given = times.as_times(call.times)
+        index.require_vector("times", given.shape, length)
+        own_times = _on_clock(given, ledger.times)
+        ledger = ledger._replace(zoned=_zoned(ledger.zoned, given))
     if call.rules.windowed or call.by is not None or call.times is not None:
         positions = np.arange(ledger.items, ledger.items + length, dtype=I64)
     return ledger._replace(items=ledger.items + length, labels=labels), Rows(

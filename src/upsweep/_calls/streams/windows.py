@@ -14,10 +14,9 @@ from upsweep._calls.lower import Lowered, lower
 from upsweep._calls.streams.ledger import Rows
 from upsweep._calls.streams.push import Push
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import on_axis
+from upsweep._core.forms import on_axis, with_length
 from upsweep._core.window import Extent
 from upsweep._run import indexed
-from upsweep._run.runner import Runner
 
 Arrays = dict[str, Any]  # the items, as "x", and any flags that go with them
 
@@ -43,19 +42,31 @@ def _are_read(earlier: Rows, entry: Ledger, rows: Rows) -> Array:
     return np.asarray(is_present[earlier.codes])
 
 
+def _longer_out(push: Push, outputs: int, skipped: int) -> Any:
+    """An array in the place of `out`, with room for the kept rows' outputs too."""
+    if (out := push.call.out) is None:
+        return None
+    push.runner.require_output(out)
+    if (found := tuple(out.shape)) != (shape := with_length(push.shape, push.axis, outputs)):
+        raise ValueError(f"out has shape {found}, but the result has shape {shape}")
+    longer = with_length(shape, push.axis, skipped + outputs)
+    return push.runner.constant(np.empty(longer, push.runner.dtype_of(out)))
+
+
 def _rolled(push: Push, arrays: Arrays, rows: Rows) -> tuple[Lowered, Sequence[Any]]:
     """The outputs of the last rows, which are the chunk's."""
-    runner, call = push.runner, push.call._replace(out=None, carry=None, kept=())
+    runner, call, count = push.runner, push.call, len(rows.positions)
+    outputs = max(count - (windows.in_rows(call)[1] if call.valid and rows.times is None else 0), 0)
+    skipped = max(outputs - push.length, 0)
     call = call._replace(x=arrays["x"], reset=arrays.get("reset"), by=rows.codes, times=rows.times)
+    call = call._replace(out=_longer_out(push, outputs - skipped, skipped), carry=None, kept=())
     lowered = lower(
         runner, call._replace(missing=(arrays["missing"],)) if "missing" in arrays else call
     )
     positions = runner.index_array(push.along(rows.positions))
     job, operands = indexed.with_positions(runner, lowered.job, lowered.operands, positions)
-    assert operands.window is not None
-    results, earlier = runner.deliver(job, operands, ()), len(rows.positions) - push.length
-    own = on_axis(push.axis, slice(max(earlier - operands.window.shrink, 0), None))
-    return lowered, [x[own] for x in results] if earlier else results
+    results = runner.deliver(job, operands, lowered.outs)
+    return lowered, [x[on_axis(push.axis, slice(skipped, None))] if skipped else x for x in results]
 
 
 def _extent(call: Call, rows: Rows) -> Extent:
@@ -64,15 +75,6 @@ def _extent(call: Call, rows: Rows) -> Extent:
     extent = windows.covered(call, rows.times.dtype).windows
     assert type(extent) is Extent
     return extent
-
-
-def _write(runner: Runner, out: Any, result: Any) -> None:
-    runner.require_output(out)
-    if out.shape != result.shape:
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
-    if not np.can_cast(runner.dtype_of(result), runner.dtype_of(out), "same_kind"):
-        raise TypeError(f"out is {out.dtype}, which cannot hold the result's {result.dtype}")
-    runner.assign(out, result)
 
 
 def run(push: Push, entry: Ledger, rows: Rows) -> Outcome:
@@ -92,6 +94,6 @@ def run(push: Push, entry: Ledger, rows: Rows) -> Outcome:
             name: push.stacked(push.take(kept[name], unread), x) for name, x in arrays.items()
         }
     if push.call.out is not None:
-        _write(push.runner, push.call.out, results[0])
+        push.runner.assign(push.call.out, results[0])
     entry, rows = entry._replace(marks=tuple(arrays)[1:]), earlier.at(unread).then(rows.at(reached))
     return push.finished(lowered, results, entry, rows, list(arrays.values()))
