@@ -4,7 +4,7 @@ import pytest
 from support import python
 from typer.testing import CliRunner
 
-from upsweep._bench import everyday, frameworks, peers, race, report, sweep, workloads
+from upsweep._bench import everyday, frameworks, peers, race, report, sweep, trades, workloads
 from upsweep._cli.main import app
 
 
@@ -96,7 +96,14 @@ def test_every_everyday_call_agrees_with_its_peers(errand):
     assert errand.installed_peers == list(errand.peers)
     sizes = errand.sizes[:6] if errand.sizes[1:] else range(40, 41)
     timed = everyday.run(errand._replace(sizes=sizes), rounds=1)
-    assert report.everyday_table([timed]).row_count == 1
+    assert report.everyday_table("Calls", [timed]).row_count == 1
+
+
+@pytest.mark.parametrize("errand", trades.ERRANDS, ids=lambda errand: errand.name)
+def test_every_call_on_trades_agrees_with_its_peers(errand):
+    assert (
+        everyday.run(errand._replace(sizes=range(30_000, 30_001)), rounds=1).rival in errand.peers
+    )
 
 
 def test_no_contender_meets_a_new_shape_twice():

@@ -24,7 +24,9 @@ def run(library: Library, call: Call, scan: Callable[[Call], Outcome]) -> Outcom
         )
 
     columns = columns_of(table)
-    others = {i: x for i, x in enumerate(columns) if library.read(x[:0]) is None}
+    samples = {column.dtype: column for column in columns}
+    unread = [dtype for dtype, column in samples.items() if library.read(column[:0]) is None]
+    others = {i: x for i, x in enumerate(columns) if x.dtype in unread} if unread else {}
     if not others:
         return scan(call)
     for i, column in others.items():
