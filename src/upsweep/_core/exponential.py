@@ -5,6 +5,7 @@ once its items do. The parts of their states belong to the format of a pickled `
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -42,11 +43,12 @@ def _mixed_spreads(p: Moments, p_weight: Any, q: Moments, q_weight: Any, weight:
 
 
 class _Weighing(NamedTuple):
-    """A state is (fade, fade_since, weights, moments), and each function takes it in that form."""
+    """How values are weighed. `combine` and `moments` take a `_State`."""
 
-    lift: Function  # of a value or NaN, its moments, and what it fades those before it by
+    lift: Function  # the weights of one value, or of NaN
     combine: Function
     moments: Function
+    is_empty: Function  # of the weights: there is no value
     weights: int  # how many parts those are
 
 
@@ -62,8 +64,8 @@ class _State(NamedTuple):
 def _adjusted(mix: Mix) -> _Weighing:
     """`fade` is up to the last value, and the one weight is that of all the values."""
 
-    def lift(value: Any, moments: Moments, fade: Any) -> _State:
-        return _State(fade, 1.0, (np.where(np.isnan(value), 0.0, 1.0),), moments)
+    def lift(value: Any) -> Any:
+        return (np.where(np.isnan(value), 0.0, 1.0),)
 
     def combine(p: _State, q: _State) -> _State:
         (p_weight,), (q_weight,), fade = p.weights, q.weights, p.fade_since * q.fade
@@ -73,7 +75,7 @@ def _adjusted(mix: Mix) -> _Weighing:
         moments = mix(p.moments, faded, q.moments, q_weight, weight)
         return _State(fades[0], fades[1], (kept,), moments)
 
-    return _Weighing(lift, combine, lambda state: state.moments, 1)
+    return _Weighing(lift, combine, lambda state: state.moments, lambda weights: weights[0] == 0, 1)
 
 
 def _recursive(mix: Mix, lone: Function, alpha: Function) -> _Weighing:
@@ -84,9 +86,6 @@ def _recursive(mix: Mix, lone: Function, alpha: Function) -> _Weighing:
     The shares add up to 1, and each has all its digits.
     """
 
-    def lift(value: Any, moments: Moments, fade: Any) -> _State:
-        return _State(fade, 1.0, (value, 1.0, 0.0), moments)
-
     def combine(p: _State, q: _State) -> _State:
         (p_first, p_gain, p_weight), (q_first, q_gain, q_weight) = p.weights, q.weights
         new, whole = alpha(fade := p.fade_since * q.fade)
@@ -96,7 +95,9 @@ def _recursive(mix: Mix, lone: Function, alpha: Function) -> _Weighing:
         weight = (kept := scale * so_far) + q_weight
         # For a single item this choice is known, and the second step is compiled away.
         rest = where_all(q_weight == 0, rest, mix(rest, kept, q.moments, q_weight, weight))
-        joined = p.fade, q.fade_since, p_first, scale * fade * p_gain, weight, *rest
+        # A share that underflows becomes zero. It could stay subnormal for ever, which is slow.
+        gain = np.where((gain := scale * fade * p_gain) < sys.float_info.min, 0.0, gain)
+        joined = p.fade, q.fade_since, p_first, gain, weight, *rest
         later = p.fade * fade, q.fade_since, *q.weights, *q.moments
         waiting = p.fade, fade * q.fade_since, *p.weights, *p.moments
         parts = where_all(np.isnan(q_first), waiting, where_all(np.isnan(p_first), later, joined))
@@ -106,14 +107,62 @@ def _recursive(mix: Mix, lone: Function, alpha: Function) -> _Weighing:
         first, gain, weight = state.weights
         return mix(lone(first), gain, state.moments, weight, 1.0)
 
-    return _Weighing(lift, combine, moments, 3)
+    return _Weighing(
+        lambda value: (value, 1.0, 0.0), combine, moments, lambda weights: np.isnan(weights[0]), 3
+    )
 
 
-def _elapsed(earlier: Any, later: Any, dtype: DType) -> Any:
+def _faded(earlier: Any, later: Any, dtype: DType) -> Any:
     """Integers are subtracted first, as a float would round nanoseconds since 1970."""
     if dtype.kind in "iu":
-        return (later.astype(U64) - earlier.astype(U64)).astype(F64)
-    return later.astype(F64) - earlier.astype(F64)
+        return np.exp((later.astype(U64) - earlier.astype(U64)).astype(F64) * _RATE)
+    return np.exp((later.astype(F64) - earlier.astype(F64)) * _RATE)
+
+
+Fades = tuple[Any, Any]  # the first two parts of a `_State`
+
+
+class _Fading(NamedTuple):
+    """The parts of a state that tell how much fades between values."""
+
+    lift: Function  # of whether an item is a value, and any time
+    fades: Callable[[Any, Any], tuple[Fades, Fades]]  # of two neighbours, from their parts
+    joined: Function  # of those parts, the fades of both together, and which has no value
+
+
+def _by_items(ignore_na: bool) -> _Fading:
+    def lift(is_value: Any) -> Any:
+        return np.where(is_value, _DECAY, 1.0) if ignore_na else _DECAY, 1.0
+
+    return _Fading(lift, lambda p, q: (p, q), lambda p, q, fades, are_empty: fades)
+
+
+def _by_times_of_values(time: DType, adjust: bool) -> _Fading:
+    """The parts are the time of the first value, unless weights are adjusted, and of the last."""
+
+    def fades(p: Any, q: Any) -> Any:
+        return (1.0, _faded(p[-1], q[0], time)), (1.0, 1.0)
+
+    def joined(p: Any, q: Any, fades: Fades, are_empty: Any) -> Any:
+        last = np.where(are_empty[1], p[-1], q[-1])
+        return (last,) if adjust else (np.where(are_empty[0], q[0], p[0]), last)
+
+    return _Fading(lambda is_value, at: (at,) if adjust else (at, at), fades, joined)
+
+
+def _by_times_of_items(time: DType) -> _Fading:
+    """Nothing fades on the way to a gap.
+
+    The parts are the fades, whether the first item is a value, its time, and that of the last item.
+    """
+
+    def fades(p: Any, q: Any) -> Any:
+        return (p[0], p[1] * np.where(q[2], _faded(p[4], q[3], time), 1.0)), q[:2]
+
+    def joined(p: Any, q: Any, fades: Fades, are_empty: Any) -> Any:
+        return *fades, p[2], p[3], q[4]
+
+    return _Fading(lambda is_value, at: (1.0, 1.0, is_value, at, at), fades, joined)
 
 
 @dataclass(frozen=True)
@@ -134,41 +183,52 @@ class Smoothing:
         variance = variance if self.bias else np.where(pairs > 0, variance / pairs, np.nan)
         return np.where(np.isnan(mean), np.nan, np.sqrt(variance) if self.root else variance)
 
-    @functools.cache  # noqa: B019 - there are few of these
-    def operator(self, time: DType | None = None) -> Builtin:
-        """With times, a state ends with its first and its last, from which the fades follow."""
-        extra, mix = ((), _mixed_means) if self.bias is None else ((0.0, 0.0), _mixed_spreads)
-
-        def lone(value: Any) -> Moments:
-            return value, *extra
+    def _weighing(self, is_timed: bool) -> _Weighing:
+        mix = _mixed_means if self.bias is None else _mixed_spreads
 
         def alpha(fade: Any) -> tuple[Any, Any]:
-            return (_ALPHA, fade + _ALPHA) if time is None else (1 - fade, None)
+            """A new value's weight, and the sum of all the weights unless that is 1."""
+            return (1 - fade, None) if is_timed else (_ALPHA, fade + _ALPHA)
 
-        weighing = _adjusted(mix) if self.adjust else _recursive(mix, lone, alpha)
-        middle, end = 2 + weighing.weights, 3 + weighing.weights + len(extra)
+        return _adjusted(mix) if self.adjust else _recursive(mix, self._lone, alpha)
 
-        def parsed(parts: Any) -> _State:
-            return _State(parts[0], parts[1], parts[2:middle], parts[middle:end])
+    def _lone(self, value: Any) -> Moments:
+        return (value,) if self.bias is None else (value, 0.0, 0.0)
+
+    @functools.cache  # noqa: B019 - there are few of these
+    def operator(self, time: DType | None = None) -> Builtin:
+        """A state is the weights, the moments, any count, and then what its fading keeps."""
+        weighing = self._weighing(time is not None)
+        if time is None:
+            fading = _by_items(self.ignore_na)
+        else:
+            fading = (
+                _by_times_of_items(time)
+                if self.ignore_na
+                else _by_times_of_values(time, self.adjust)
+            )
+        middle = weighing.weights
+        end = middle + len(self._lone(0.0))
+
+        def parsed(parts: Any, fades: Fades = (1.0, 1.0)) -> _State:
+            return _State(*fades, parts[:middle], parts[middle:end])
 
         def lift(x: Any, *at: Any) -> Any:
             value = np.where(is_value := np.isfinite(x), x, np.nan)
-            fade = 1.0 if at else np.where(is_value, _DECAY, 1.0) if self.ignore_na else _DECAY
-            state = weighing.lift(value, lone(value), fade)
             count = [np.where(is_value, 1.0, 0.0)] * self.counts
-            timing = [is_value] * self.ignore_na + [*at, *at] if at else []
-            return *state[:2], *state.weights, *state.moments, *count, *timing
+            return *weighing.lift(value), *self._lone(value), *count, *fading.lift(is_value, *at)
 
         def combine(earlier: Any, later: Any) -> Any:
-            p, q, timing = parsed(earlier), parsed(later), ()
-            if time is not None:
-                fade = np.exp(_elapsed(earlier[-1], later[-2], time) * _RATE)
-                fade = np.where(later[-3], fade, 1.0) if self.ignore_na else fade
-                p = p._replace(fade_since=p.fade_since * fade)
-                timing = (*earlier[end + self.counts : -1], later[-1])
-            state = weighing.combine(p, q)
+            kept = [parts[end + self.counts :] for parts in (earlier, later)]
+            state = weighing.combine(*map(parsed, (earlier, later), fading.fades(*kept)))
             count = [earlier[end] + later[end]] if self.counts else []
-            return *state[:2], *state.weights, *state.moments, *count, *timing
+            are_empty = [weighing.is_empty(parts) for parts in (earlier, later)]
+            return (
+                *state.weights,
+                *state.moments,
+                *count,
+                *fading.joined(*kept, state[:2], are_empty),
+            )
 
         def project(parts: Any) -> Any:
             result = self._result(weighing.moments(parsed(parts)))

@@ -19,13 +19,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from upsweep._codegen.llvm import atomics, inorder, traffic
-from upsweep._codegen.llvm.builder import Cell, Index, Val
+from upsweep._codegen.llvm.builder import Cell, Index, Val, joined
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import CARRY, TURN, Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Bindings, Values
 from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, record_bytes, zeros
 from upsweep._codegen.llvm.strands import BLOCK, LANES
-from upsweep._core.expr import BOOL, Expr, Exprs, select, substitute, used, var
+from upsweep._core.expr import BOOL, Expr, Exprs, select, substitute, used, var, walk
 from upsweep._core.program import CACHE_SIZE, Program
 
 
@@ -82,6 +82,11 @@ def scratch(spec: Spec, sizes: Sizes) -> Regions:
         "carry": sizes.width * record_bytes(parts.carry),
         **traffic.staging(spec, LANES * sizes.span * sizes.width),
     }
+
+
+def _is_deep(program: Program) -> bool:
+    """Whether `combine` is so long a chain that a core cannot overlap two by itself."""
+    return any(node.op == "exp" for node in walk(program.combine or ()))
 
 
 class Tile(NamedTuple):
@@ -191,12 +196,12 @@ class Runs:
         prefix, total = state.get(), tile.totals(column, lane).get()
         tile.prefixes(column, lane).set(prefix)
         (numbers,) = row.read([program.combine])
-        joined: Bindings = {"left": prefix, "right": total, "item": numbers}
-        state.set(row.compute_parts(program.combine, prefix, joined))
+        both: Bindings = {"left": prefix, "right": total, "item": numbers}
+        state.set(row.compute_parts(program.combine, prefix, both))
         if program.guard is None:
             return
         extremes = {0: total[count], 1: total[count + 1]}
-        (unsafe,) = row.compute((~program.guard.safe,), {**joined, "extreme": extremes})
+        (unsafe,) = row.compute((~program.guard.safe,), {**both, "extreme": extremes})
         tile.prefixes(column, lane).set({count: unsafe})
         with self.fn.when(unsafe):
             state.set(prefix)
@@ -221,7 +226,10 @@ class Runs:
                 if not self.kernel.spec.streaming:
                     traffic.prefetch(flat.outputs, self.tile_items + block * LANES, BLOCK * LANES)
                 runs, local, outputs = lanes.at(block), tile.locals(block), []
-                for i, item in enumerate(runs.read([program.combine, program.project], BLOCK)):
+                if abreast := not (self.interleaved or program.exclusive) and _is_deep(program):
+                    outputs = self._abreast(runs, prefix, local)
+                items = [] if abreast else runs.read([program.combine, program.project], BLOCK)
+                for i, item in enumerate(items):
                     waiting: Registers | Record = held
                     if self.interleaved:
                         index = self._next_column(column)
@@ -233,15 +241,29 @@ class Runs:
                     outputs.append(runs.compute(program.project, {"left": shown, "item": item}))
                 runs.write(outputs)
 
+    def _abreast(self, runs: Cursor, prefix: Values, local: Record) -> list[list[Val]]:
+        """A block's outputs as one long vector, so that their chains of operations overlap."""
+        program, wide = self.program, runs.with_lanes(LANES * BLOCK)
+
+        def together(each: list[Values]) -> Values:
+            return {i: joined([values[i] for values in each]) for i in each[0]}
+
+        item = together(runs.read([program.combine or (), program.project], BLOCK))
+        states = together([prefix] * BLOCK), together([local(i).get() for i in range(BLOCK)])
+        shown = self._joined(wide, *states, item)
+        outputs = wide.compute(program.project, {"left": shown, "item": item})
+        starts = range(0, LANES * BLOCK, LANES)
+        return [[x.shuffle(x, range(i, i + LANES)) for x in outputs] for i in starts]
+
     def _joined(self, runs: Cursor, prefix: Values, local: Values, item: Values) -> Values:
         program = self.program
         assert program.combine is not None
         bindings: Bindings = {"left": prefix, "right": local, "item": item}
-        joined = runs.compute_parts(program.combine, self.parts.shown, bindings)
+        shown = runs.compute_parts(program.combine, self.parts.shown, bindings)
         if program.guard is None:
-            return joined
+            return shown
         redone = prefix[len(program.state)]
-        return {i: redone.choose(local[i], value) for i, value in joined.items()}
+        return {i: redone.choose(local[i], value) for i, value in shown.items()}
 
 
 def build(kernel: Kernel) -> None:
