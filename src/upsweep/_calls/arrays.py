@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upsweep._calls.call import NAN, Call
-from upsweep._calls.checks import as_array, as_integer, as_number, converted
+from upsweep._calls.checks import as_array, as_integer, as_number, converted, require_vector
 from upsweep._core import dtypes
 from upsweep._core.algebra import DTypes
 from upsweep._core.dtypes import Array
@@ -185,11 +185,7 @@ def segment_flags(runner: Runner, segments: Any, shape: Shape, axis: int, revers
         found = runner.shape_of(labels)
     else:
         found = (labels := _labels(labels)).shape
-    if found != (shape[axis],):
-        raise ValueError(
-            f"segments has shape {found}; it needs one label for each item along the axis, "
-            f"shape ({shape[axis]},)"
-        )
+    require_vector("segments", found, shape[axis])
     return runner.segment_starts(labels, reverse, len(shape), axis)
 
 

@@ -17,6 +17,7 @@ from upsweep._calls import dispatch
 from upsweep._core import dtypes, symbols
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
+from upsweep._core.forms import Shape
 from upsweep._core.symbols import Symbol, example_of
 
 # What no adapter has taken. Converting one would drop its mask, index or device in silence.
@@ -131,3 +132,12 @@ def as_axis(axis: Any, rank: int, item_ndim: int = 0) -> int:
             f"axis {axis} lies within the item, which item_ndim makes the last {item_ndim} axes"
         )
     return index
+
+
+def require_vector(argument: str, found: Shape, length: int) -> None:
+    if found != (length,):
+        entry = "time" if argument == "times" else "label"
+        raise ValueError(
+            f"{argument} has shape {found}; it needs one {entry} for each item along the axis, "
+            f"shape ({length},)"
+        )

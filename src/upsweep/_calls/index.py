@@ -7,6 +7,7 @@ import numpy as np
 from upsweep._calls import groups, times
 from upsweep._calls.arrays import Operand
 from upsweep._calls.call import Call
+from upsweep._calls.checks import require_vector
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
 from upsweep._core.job import Role, Slot
@@ -24,15 +25,7 @@ def read(name: str, value: Any) -> Any:
     return groups.joint([value]) if name == "by" else times.as_times(value)
 
 
-def require_vector(argument: str, found: Shape, length: int) -> None:
-    if found != (length,):
-        raise ValueError(
-            f"{argument} has shape {found}; it needs one {'label' if argument == 'by' else 'time'} "
-            f"for each item along the axis, shape ({length},)"
-        )
-
-
-def operand(runner: Runner, vector: Any, role: Role | None, shape: Shape, axis: int) -> Operand:
+def operand(runner: Runner, vector: Any, role: Role, shape: Shape, axis: int) -> Operand:
     placed = along(vector, len(shape), axis)
     if isinstance(vector, np.ndarray):
         return Operand(Slot(vector.dtype, role=role), runner.index_array(placed))
@@ -55,11 +48,12 @@ def label_operands(runner: Runner, call: Call, shape: Shape, axis: int) -> tuple
 def times_of(runner: Runner, call: Call, shape: Shape, axis: int) -> Times | None:
     if (given := call.times) is None:
         return None
-    if not (is_at_hand := not runner.reads_later(given)):
-        dtype, found = runner.dtype_of(given), runner.shape_of(given)
-    else:
+    is_at_hand = not runner.reads_later(given)
+    if is_at_hand:
         given = times.as_times(given)
         dtype, found = given.dtype, given.shape
+    else:
+        dtype, found = runner.dtype_of(given), runner.shape_of(given)
     require_vector("times", found, shape[axis])
     if not shape[axis] and isinstance(call.times, list | tuple):
         dtype = times.like(call.window)  # an empty list has no type

@@ -145,7 +145,7 @@ def _codes(labels: Any) -> Array:
         if labels.dtype == pl.String:  # categories of its own, so that the global ones do not grow
             labels = labels.cast(pl.Categorical(pl.Categories.random()))
         labels = labels.to_physical().cast(pl.Int64).fill_null(-1)
-    if not (labels.dtype.is_float() or labels.dtype in (*_EXACT, *_TIMES)):
+    if not (labels.dtype.is_float() or labels.dtype in _EXACT):
         labels = labels.rank("dense").fill_null(0)
     if labels.dtype.is_float() or not labels.has_nulls():  # null and NaN are both missing
         return codes_of(of_array(labels.to_numpy()))

@@ -51,8 +51,8 @@ def _with_options_unwrapped(library: Library, call: Call) -> Call:
 
 def _require_no_other_library(call: Call, tables: Sequence[Any]) -> None:
     others = [x for x in call.data if not any(x is table for table in tables)]
+    marks = call.reset, call.segments, *members(call.by), call.times
     for x in others:
-        marks = call.reset, call.segments, *members(call.by), call.times
         allowed = ["polars"] * any(x is each for each in marks)
         if dispatch.library_among([x]) not in (None, "masked", *allowed):
             raise TypeError(

@@ -57,10 +57,17 @@ def merge_some_moments(p: Any, q: Any) -> Any:
     return count, p[1] + shift, p[2] + (q[2] + gap * shift * p[0])
 
 
-def merge_moments(p: Any, q: Any) -> Any:
-    """The same, where either may be of no items."""
-    count, *merged = merge_some_moments(p, q)
-    return count, *where_all(q[0] == 0, p[1:], where_all(p[0] == 0, q[1:], merged))
+def allowing_empty(merge_some: Function) -> Function:
+    """The same merge, where either state may be of no items. A state's first part is its count."""
+
+    def merge(p: Any, q: Any) -> Any:
+        count, *merged = merge_some(p, q)
+        return count, *where_all(q[0] == 0, p[1:], where_all(p[0] == 0, q[1:], merged))
+
+    return merge
+
+
+merge_moments = allowing_empty(merge_some_moments)
 
 
 def lift_moments(x: Any) -> Any:

@@ -148,7 +148,7 @@ def after_prefix(job: Job) -> Job:
     assert program.combine is not None
     left, right = variables("left", program.state * 2), variables("right", program.state)
     own, prefix, begun = left[:count], left[count:], var("left", 2 * count, BOOL)
-    unused, true = tuple(const(0, dtype) for dtype in program.state), const(True, BOOL)
+    unused, true = program.empty, const(True, BOOL)
     joined = select_all(begun, substitute(program.combine, {"left": prefix, "right": own}), prefix)
     program = replace(
         program,

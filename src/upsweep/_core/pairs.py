@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upsweep._core.builtin import PAIR, REAL, Builtin, where_all
+from upsweep._core.builtin import PAIR, REAL, Builtin, allowing_empty, variance
 from upsweep._core.operator import Function
 from upsweep._core.statistics import Statistic
 from upsweep._core.trace import Parameter, amended
@@ -39,15 +39,11 @@ def _merge_some(earlier: Any, later: Any) -> _Comoments:
     return _Comoments(size, p.x_mean + x_shift, p.y_mean + y_shift, p.xx + xx, p.yy + yy, p.xy + xy)
 
 
-def _merge(p: Any, q: Any) -> Any:
-    size, *merged = _merge_some(p, q)
-    return size, *where_all(q[0] == 0, p[1:], where_all(p[0] == 0, q[1:], merged))
+_merge = allowing_empty(_merge_some)
 
 
 def covariance(state: _Comoments) -> Any:
-    return np.where(
-        (state.size > _DDOF) & (state.size > 0), state.xy / (state.size - _DDOF), np.nan
-    )
+    return variance((state.size, state.x_mean, state.xy), _DDOF)
 
 
 def correlation(state: _Comoments) -> Any:

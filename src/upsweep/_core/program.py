@@ -66,7 +66,7 @@ class Program:
 
     @property
     def empty(self) -> Exprs:
-        """The state that is projected for a window of no items. Its count, if it has one, is 0."""
+        """The state that stands for no items. Its count, if it has one, is 0."""
         return tuple(const(0, dtype) for dtype in self.state)
 
     @property

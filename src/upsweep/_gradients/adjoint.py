@@ -100,7 +100,7 @@ def _states_job(job: Job, parts: list[int], has_64_bits: bool) -> Job:
     """The state before each item."""
     program = job.program
     slots, stored = handed_on(tuple(var("left", i, program.state[i]) for i in parts), has_64_bits)
-    opening = program.opening or tuple(const(0, dtype) for dtype in program.state)
+    opening = program.opening or program.empty
     return Draft(job).finished(
         replace(program, project=stored, opening=opening, exclusive=True), slots
     )

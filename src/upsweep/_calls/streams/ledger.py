@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upsweep._calls import groups, index, times
+from upsweep._calls import groups, times
 from upsweep._calls.call import Call, Ledger
+from upsweep._calls.checks import require_vector
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import F64, I64, DType
 from upsweep._core.job import Role
@@ -41,7 +42,7 @@ class Rows(NamedTuple):
 def _coded(known: dict[Any, int], by: Any, length: int) -> tuple[dict[Any, int], Array]:
     """The stream's codes, with any new labels added to a copy of them, and those of the rows."""
     found = groups.joint(groups.keys_in(by))
-    index.require_vector("by", groups.codes_of(found).shape, length)
+    require_vector("by", groups.codes_of(found).shape, length)
     own, rows = groups.distinct(found)
     labels = groups.labels_at(found, rows)
     if new := [label for label in dict.fromkeys(labels) if label not in known]:
@@ -108,7 +109,7 @@ def entered(ledger: Ledger, call: Call, length: int) -> tuple[Ledger, Rows]:
         labels, codes = _coded(ledger.labels or {}, call.by, length)
     if call.times is not None:
         given = times.as_times(call.times)
-        index.require_vector("times", given.shape, length)
+        require_vector("times", given.shape, length)
         own_times = _on_clock(given, ledger.times)
         ledger = ledger._replace(zoned=_zoned(ledger.zoned, given))
     if call.rules.windowed or call.by is not None or call.times is not None:

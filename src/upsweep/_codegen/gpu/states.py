@@ -27,7 +27,7 @@ class States:
 
     def __init__(self, program: Program, body: Body, steady: Exprs) -> None:
         self._program, self._body, self._steady = program, body, steady
-        self.absent = State(tuple(const(0, dtype) for dtype in program.state), FALSE)
+        self.absent = State(program.empty, FALSE)
 
     def opening(self) -> Exprs:
         return substitute(self._program.opening or (), {"item": self._steady})

@@ -23,10 +23,11 @@ from upsweep._codegen.llvm.builder import (
 from upsweep._codegen.llvm.kernel import NAME
 from upsweep._codegen.llvm.lowering import lower, type_of
 from upsweep._codegen.llvm.strands import LANES
+from upsweep._codegen.llvm.traffic import CACHE_LINE
 from upsweep._core.expr import I64, DType, Expr, var
 
 _CANDIDATES = 2 * LANES  # rows that a vector of bounds is compared with in one step
-_AHEAD, _LINE = 32, 64  # the rows by which a fetch comes early, and the bytes that it brings
+_AHEAD = 32  # the rows by which a fetch comes early
 _GOLDEN = -0x61C8864680B583EB  # 2**64 over the golden ratio, as Knuth's multiplicative hash has it
 
 
@@ -121,7 +122,7 @@ def moving(module: Module, item: DType, row: DType, back: bool) -> None:
         with fn.loop(start, stop) as i:
             place, later = places.word(i), places.word((i + _AHEAD).at_most(stop - 1))
             # Each group's places are a stream of their own, too many for the hardware to follow.
-            (source if back else target).prefetch(later + _LINE // item.itemsize - 1)
+            (source if back else target).prefetch(later + CACHE_LINE // item.itemsize - 1)
             target.set(i if back else place, source(place if back else i))
 
 

@@ -10,7 +10,7 @@ from upsweep._codegen.llvm.strands import Strand
 from upsweep._core.program import Program
 
 ITEMS_AHEAD = 1024  # the least distance at which to fetch
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _CHUNK = Type("i32", 4)  # the widest store that NumPy's alignment of arrays always allows
 _CHUNK_BYTES = 16
 
@@ -25,7 +25,7 @@ def prefetch(strands: Iterable[Strand], first: Index, count: int) -> None:
         if dense and not strand.address.fn.module.is_wasm:
             fn, start = strand.address.fn, strand.at(first)
             hints = [fn.constant(hint, INT) for hint in (0, 3, 1)]
-            for position in range(0, count, _CACHE_LINE // strand.item_bytes):
+            for position in range(0, count, CACHE_LINE // strand.item_bytes):
                 fn.call(VOID, "llvm.prefetch.p0", start.at(position).address, *hints)
 
 
@@ -38,7 +38,7 @@ def touch(strands: Iterable[Strand], count: Val) -> None:
     if dense := [
         strand for strand in strands if fn.module.is_wasm and strand.is_dense(strand.step)
     ]:
-        with fn.loop(0, count, _CACHE_LINE // max(x.dtype.itemsize for x in dense)) as position:
+        with fn.loop(0, count, CACHE_LINE // max(x.dtype.itemsize for x in dense)) as position:
             for strand in dense:
                 fn.emit(Type("i8"), f"load volatile i8, {strand.at(position).address}")
 
@@ -88,8 +88,8 @@ def _stream(target: Val, source: Val, size: Val) -> None:
     fn.module.parts["nontemporal"] = "!0 = !{i32 1}"
     first = (-target.convert("ptrtoint", WORD) & (_CHUNK_BYTES - 1)).at_most(size)
     end = size - (size - first) % _CHUNK_BYTES
-    lines_end = size - (size - first) % _CACHE_LINE
-    for start, stop, step in ((first, lines_end, _CACHE_LINE), (lines_end, end, _CHUNK_BYTES)):
+    lines_end = size - (size - first) % CACHE_LINE
+    for start, stop, step in ((first, lines_end, CACHE_LINE), (lines_end, end, _CHUNK_BYTES)):
         with fn.loop(start, stop, step) as offset:
             for within in range(0, step, _CHUNK_BYTES):
                 chunk, place = (source + offset + within).load(_CHUNK), target + offset + within
