@@ -130,6 +130,33 @@ def test_a_fork_during_an_import_statement():
     assert run(code) == "{0}"
 
 
+def test_a_fork_while_the_standard_library_calls_back():
+    """It may hold a lock of its own meanwhile, as `functools.cached_property` does."""
+    code = """
+        def call():
+            total = us.scan(lambda a, b: a + b, [1, 2], by=[0, 0], backend="reference")
+            return total[1] == 3 and us.rolling_max([1.0, 2.0], 2, backend="reference")[1] == 2
+        us.cumsum([1, 2], by=[0, 0])
+        library, seen, children = os.path.dirname(os.__file__), set(), []
+        def fork_inside(frame, event, _):
+            if event != "call" or (code := frame.f_code) in seen: return
+            caller = frame.f_back.f_code
+            is_callback = os.path.dirname(caller.co_filename) == library
+            if (is_callback or caller.co_name == "__get__") and "upsweep" in code.co_filename:
+                seen.add(code)
+                threads.append(threading.Thread(target=lambda: children.append(forked(call))))
+                threads[-1].start()
+                threads[-1].join(0.2)  # the fork may be waiting for this thread
+        threads = []
+        sys.setprofile(fork_inside)
+        call()
+        sys.setprofile(None)
+        for thread in threads: thread.join()
+        print(statuses(children))
+    """
+    assert run(code) == "{0}"
+
+
 def test_nothing_is_imported_without_holding_off_forks():
     code = """
         from upsweep._locks import COMPILING

@@ -6,9 +6,12 @@ import logging  # noqa: F401
 import os
 import sys
 import threading
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
+
+T = TypeVar("T")
 
 COMPILING = threading.RLock()  # held while anything is compiled, or imported at its first use
 INTERNING = threading.RLock()  # held while a new expression is entered
@@ -18,6 +21,20 @@ def imported(name: str) -> ModuleType:
     """Every late import comes here. A child forked in the middle of one would wait for its end."""
     with COMPILING:
         return importlib.import_module(name)
+
+
+class CachedProperty(Generic[T]):
+    """`functools.cached_property` without the lock that it has before Python 3.12.
+
+    All instances share that lock, and a child forked while it is held would wait for ever.
+    """
+
+    def __init__(self, find: Callable[[Any], T]) -> None:
+        self._find = find
+
+    def __get__(self, instance: Any, owner: type) -> T:
+        found = vars(instance)[self._find.__name__] = self._find(instance)
+        return found
 
 
 class Turns:

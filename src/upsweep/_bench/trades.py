@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import upsweep as us
+from upsweep import _locks
 from upsweep._bench.everyday import Errand
 
 ROWS = 2**21
@@ -30,7 +31,7 @@ class Trades:
         self.price, self.key, self.symbol, self.time = (frame[name] for name in self._columns)
         self.by_time = self.price.set_axis(self.time)
 
-    @functools.cached_property
+    @_locks.CachedProperty
     def _polars(self) -> Any:
         return importlib.import_module("polars").DataFrame(self._columns)
 

@@ -3,12 +3,12 @@
 A job is the one primitive that frameworks bind. Its derivatives are jobs too.
 """
 
-import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, Protocol, get_args
 
+from upsweep import _locks
 from upsweep._core import dtypes
 from upsweep._core.expr import I64, DType, Expr, Exprs, substitute, used, variables
 from upsweep._core.forms import Shape, on_axis, with_length
@@ -104,7 +104,7 @@ class Job:
     def __hash__(self) -> int:
         return self._hash
 
-    @functools.cached_property
+    @_locks.CachedProperty
     def _hash(self) -> int:
         return hash((self.program, self.sources, self.results, self.axis, self.reverse))
 
@@ -112,15 +112,15 @@ class Job:
         """A hash means nothing in another process."""
         return Job, tuple(getattr(self, each.name) for each in fields(self))
 
-    @functools.cached_property
+    @_locks.CachedProperty
     def slots(self) -> list[Slot]:
         return [source for source in self.sources if isinstance(source, Slot)]
 
-    @functools.cached_property
+    @_locks.CachedProperty
     def is_indexed(self) -> bool:
         return self.ranged or any(slot.role for slot in self.slots)
 
-    @functools.cached_property
+    @_locks.CachedProperty
     def is_grouped(self) -> bool:
         return any(slot.role == "label" for slot in self.slots)
 
@@ -159,7 +159,7 @@ class Job:
         read, pairs = set(used(roots, "item")), zip(self.sources, self.variables(), strict=True)
         return tuple(any(x.detail[1] in read for x in xs) for s, xs in pairs if type(s) is Slot)
 
-    @functools.cached_property
+    @_locks.CachedProperty
     def read_at_outputs(self) -> tuple[bool, ...]:
         """The arrays that a window reads at its output's position, and not at its items'."""
         return self.reads(self.program.project)

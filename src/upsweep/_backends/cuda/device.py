@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
+from upsweep import _locks
 from upsweep._backends import cache
 from upsweep._backends.cuda import compiler
 from upsweep._backends.gpu import tuning
@@ -76,7 +77,7 @@ class Device(Compute):
             self._load, None
         )  # never unloaded: a stream or a graph may hold one
 
-    @functools.cached_property
+    @_locks.CachedProperty
     def _context(self) -> Any:
         return _checked(driver.cuDevicePrimaryCtxRetain(self._handle))
 

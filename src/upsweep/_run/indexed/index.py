@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from upsweep import _locks
 from upsweep._core.dtypes import NAT, Array
 from upsweep._core.expr import F64, I64
 from upsweep._core.job import Role, Slot
@@ -13,19 +14,6 @@ from upsweep._core.window import Extent
 from upsweep._core.words import whole
 from upsweep._run.indexed import native
 from upsweep._run.indexed.codes import Codes, coded
-
-T = TypeVar("T")
-
-
-class _FoundOnce(Generic[T]):
-    """`functools.cached_property` without its lock, which before Python 3.12 all threads share."""
-
-    def __init__(self, find: Callable[[Any], T]) -> None:
-        self._find = find
-
-    def __get__(self, instance: Any, owner: type) -> T:
-        found = vars(instance)[self._find.__name__] = self._find(instance)
-        return found
 
 
 class Bounds(NamedTuple):
@@ -75,19 +63,19 @@ class Index:
     def _having(self, role: Role) -> list[Array]:
         return [x for each, x in self._vectors if each == role]
 
-    @_FoundOnce
+    @_locks.CachedProperty
     def codes(self) -> Codes | None:
         """None if all the rows are one group."""
         codes = coded(labels) if (labels := self._having("label")) else None
         return codes if codes and codes.count > 1 else None
 
-    @_FoundOnce
+    @_locks.CachedProperty
     def times(self) -> Array | None:
         for x in self._having("time"):
             return x.astype(I64 if x.dtype.kind in "iu" else F64, copy=False)
         return None
 
-    @_FoundOnce
+    @_locks.CachedProperty
     def _sorting(self) -> tuple[Array, Array]:
         assert self.codes is not None
         places, counts = native.sorted_places(*self.codes)
@@ -98,7 +86,7 @@ class Index:
         """Where each row lies once they are sorted by group."""
         return self._sorting[0] if self.codes else np.arange(self.length)
 
-    @_FoundOnce
+    @_locks.CachedProperty
     def order(self) -> Array:
         """Which row lies at each of those places."""
         return self.sorted(np.arange(self.length, dtype=native.row_dtype(self.length)))
@@ -114,7 +102,7 @@ class Index:
         """Among the sorted rows, where each group starts, and where the last ends."""
         return self._sorting[1] if self.codes else np.array([0, self.length], I64)
 
-    @_FoundOnce
+    @_locks.CachedProperty
     def edges(self) -> Array:
         """The same for the segments into which resets cut the groups."""
         if not (resets := self._having("reset")):
@@ -124,7 +112,7 @@ class Index:
         marks[self.group_edges] = True
         return np.flatnonzero(marks).astype(I64, copy=False)
 
-    @_FoundOnce
+    @_locks.CachedProperty
     def sorted_times(self) -> Array:
         assert self.times is not None
         return self.sorted(self.times)
