@@ -184,7 +184,7 @@ class _Settled:
         self.tally, falls_short = None, False
         if uncounted and ((fewest := greatest(uncounted.least, 1)) > 1 or not uncounted.assured):
             self.tally, falls_short = len(self.captured), bool(fewest > uncounted.assured)
-            self.captured = (*self.captured, operators.storable(fewest))
+            self.captured = (*self.captured, operators.capped(fewest))
         definition = bound.definition
         if self.window and any(definition.result.shapes):
             raise TypeError(f"rolling gives scalars, but {bound.name} gives {definition.result}")

@@ -110,7 +110,7 @@ def traced(call: Call, item: Form) -> Call:
 def of_statistic(call: Call, dtype: DType, covered: Covered, narrow: bool) -> Call:
     """The call of a named window, with the operator that suits it and that operator's numbers."""
     statistic: Statistic = call.op
-    size, least = (storable(n) for n in (covered.size, covered.least))
+    size, least = (capped(n) for n in (covered.size, covered.least))
     fewest = greatest(least, statistic.fewest) if statistic.fewest else least
     if statistic.exact and dtype.kind in "biu" and fewest <= covered.assured:
         return call._replace(op=statistic.exact, numbers=(fewest,))
@@ -121,7 +121,7 @@ def of_statistic(call: Call, dtype: DType, covered: Covered, narrow: bool) -> Ca
     return call._replace(op=counted, numbers=(fewest, *call.numbers))
 
 
-def storable(count: Any) -> Any:
+def capped(count: Any) -> Any:
     """A count of rows that a float can hold. No row is longer."""
     return min(count, _LONGEST) if type(count) is int else count
 

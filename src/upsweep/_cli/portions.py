@@ -107,10 +107,12 @@ class Portions:
 
     def _grouped(self, group: chunked.Selection, step: int) -> Iterator[tuple[int, Array]]:
         job, lasts = self._job, None
-        for start in range(0, self._length, step)[:: -1 if job.reverse else 1]:
+        starts = range(0, self._length, step)[:: -1 if job.reverse else 1]
+        for start in starts:
             operands = self._read(group, slice(start, start + step))
             yield start, carried.outputs(job, operands, lasts)[0]
-            lasts = carried.lasts_after(job, operands, lasts) if self._length > step else None
+            if start != starts[-1]:
+                lasts = carried.lasts_after(job, operands, lasts)
 
     def _ranged(self, group: chunked.Selection, step: int) -> Iterator[tuple[int, Array]]:
         """A first pass, from the end, finds the later rows that each portion's windows reach."""
@@ -124,4 +126,6 @@ class Portions:
         for start in starts:
             operands = self._read(group, slice(start, start + step))
             yield start, carried.rolled(job, operands, before, afters.pop() if afters else None)[0]
-            before = carried.reached(job, extent, False, before, carried.own_rows(job, operands))
+            if start != starts[-1]:
+                own = carried.own_rows(job, operands)
+                before = carried.reached(job, extent, False, before, own)

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from upsweep._core.expr import F32, F64, I32, I64, U32, U64, DType, Expr, Exprs, select
+from upsweep._core.expr import F32, F64, I32, I64, U32, DType, Expr, Exprs, select
 from upsweep._core.program import carrier
+from upsweep._core.words import low_and_high, of_words
 
 _ORDINARY = 2.0**60  # sizes within this factor of 1 are not scaled
 _BIAS, _FRACTION_BITS = 1023, 52
@@ -26,7 +27,7 @@ def _power_of_two(exponent: Expr) -> Expr:
 
 def _split(x: Expr) -> Exprs:
     if x.dtype != F64:
-        return x.cast(U32), (x >> 32).cast(U32)
+        return low_and_high(x)
     size = abs(x)
     extreme = ((size > 0) & (size < 1 / _ORDINARY)) | ((size > _ORDINARY) & (size < math.inf))
     exponent = (size.bitcast(I64) >> _FRACTION_BITS).cast(I32) - _BIAS
@@ -48,5 +49,5 @@ def received(dtype: DType, has_64_bits: bool, stored: Iterator[Expr]) -> Expr:
     if len(carriers(dtype, has_64_bits)) == 1:
         return next(stored).cast(dtype)
     if dtype != F64:
-        return (next(stored).cast(U64) | (next(stored).cast(U64) << 32)).cast(dtype)
+        return of_words(next(stored), next(stored), dtype)
     return (next(stored).cast(F64) + next(stored).cast(F64)) * _power_of_two(next(stored))

@@ -1,4 +1,4 @@
-"""Taking 8-byte labels, times and positions as pairs of words, where arrays have 32 bits."""
+"""8-byte scalars, and arrays of labels, times and positions, as pairs of 32-bit words."""
 
 import functools
 from dataclasses import replace
@@ -6,11 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from upsweep._core.dtypes import Array
-from upsweep._core.expr import F64, I32, I64, U32, U64, DType, Expr, substitute, variables
+from upsweep._core.expr import F64, I32, I64, U32, U64, DType, Expr, Exprs, substitute, variables
 from upsweep._core.job import Job, Slot, Source, stored_parts
 from upsweep._core.program import CACHE_SIZE
 
 _WORDS = {I64: I32, F64: U32}  # the dtype of the words tells what they stand for
+
+
+def low_and_high(x: Expr) -> Exprs:
+    """The two words of an 8-byte scalar."""
+    return tuple((x.bitcast(U64) >> shift).cast(U32) for shift in (0, 32))
+
+
+def of_words(low: Expr, high: Expr, dtype: DType) -> Expr:
+    return (low.bitcast(U32).cast(U64) | (high.bitcast(U32).cast(U64) << 32)).bitcast(dtype)
 
 
 def in_words(x: Array) -> Array:
@@ -43,8 +52,7 @@ def taking_words(job: Job, split: tuple[bool, ...]) -> Job:
         inputs += stored_parts(stored)
         parts = variables("item", inputs)[first:]
         if is_split and parts:
-            low, high = (x.bitcast(U32).cast(U64) for x in parts)
-            parts = ((low | (high << 32)).bitcast(stored_parts(source)[0]),)
+            parts = (of_words(parts[0], parts[1], stored_parts(source)[0]),)
         items += parts
     program = job.program.mapped(lambda roots: substitute(roots, {"item": tuple(items)}))
     return replace(job, program=replace(program, inputs=tuple(inputs)), sources=tuple(sources))

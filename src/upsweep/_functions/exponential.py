@@ -46,7 +46,7 @@ def _smoothed(rules: Rules, root: bool = False, **options: Any) -> Call:
         raise ValueError("times goes only with halflife, which is then a span of them")
     in_time = has_times or durations.is_duration(halflife)
     alpha = 1.0 if in_time else _alpha(**rates)
-    fewest = operators.storable(as_integer(options.pop("min_periods"), "min_periods", least=0))
+    fewest = operators.capped(as_integer(options.pop("min_periods"), "min_periods", least=0))
     adjust, ignore_na = (as_flag(options.pop(name), name) for name in ("adjust", "ignore_na"))
     bias = as_flag(options.pop("bias"), "bias") if "bias" in options else None
     op = Smoothing(rules.name, adjust, ignore_na, bool(fewest > 1), bias, root)

@@ -64,20 +64,12 @@ def _exactly(given: Array, clock: DType) -> Array | None:
 
 def _clocks(given: DType, earlier: Array | None) -> list[DType]:
     """What times may be counted in, best first. Integers become floats once a chunk has those."""
-    if given.kind not in "mM":
-        is_whole = given.kind in "iu" and (earlier is None or earlier.dtype == I64)
-        return (
-            [I64]
-            if is_whole
-            else [F64]
-            if earlier is None or _exactly(earlier, F64) is not None
-            else [I64]
-        )
-    return (
-        [np.dtype(f"{given.kind}8[ns]"), np.dtype(given.str)]
-        if earlier is None
-        else [earlier.dtype]
-    )
+    if given.kind in "mM":
+        nanoseconds = np.dtype(f"{given.kind}8[ns]")
+        return [nanoseconds, np.dtype(given.str)] if earlier is None else [earlier.dtype]
+    if given.kind in "iu" and (earlier is None or earlier.dtype == I64):
+        return [I64]
+    return [F64] if earlier is None or _exactly(earlier, F64) is not None else [I64]
 
 
 def _on_clock(given: Array, earlier: Array | None) -> Array:
@@ -114,6 +106,5 @@ def entered(ledger: Ledger, call: Call, length: int) -> tuple[Ledger, Rows]:
         ledger = ledger._replace(zoned=_zoned(ledger.zoned, given))
     if call.rules.windowed or call.by is not None or call.times is not None:
         positions = np.arange(ledger.items, ledger.items + length, dtype=I64)
-    return ledger._replace(items=ledger.items + length, labels=labels), Rows(
-        codes, own_times, positions
-    )
+    entry = ledger._replace(items=ledger.items + length, labels=labels)
+    return entry, Rows(codes, own_times, positions)

@@ -9,21 +9,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from upsweep._codegen.llvm import atomics
-from upsweep._codegen.llvm.builder import (
-    INT,
-    POINTER,
-    VOID,
-    WORD,
-    Cell,
-    Function,
-    Module,
-    Type,
-    Val,
-)
+from upsweep._codegen.llvm.builder import POINTER, VOID, WORD, Cell, Function, Module, Type, Val
 from upsweep._codegen.llvm.kernel import NAME
 from upsweep._codegen.llvm.lowering import lower, type_of
 from upsweep._codegen.llvm.strands import LANES
-from upsweep._codegen.llvm.traffic import CACHE_LINE
+from upsweep._codegen.llvm.traffic import CACHE_LINE, prefetch_line
 from upsweep._core.expr import I64, DType, Expr, var
 
 _CANDIDATES = 2 * LANES  # rows that a vector of bounds is compared with in one step
@@ -48,8 +38,7 @@ class _Vector(NamedTuple):
         (self.address + index * self.dtype.itemsize).store(value)
 
     def prefetch(self, index: Val) -> None:
-        hints = [index.fn.constant(hint, INT) for hint in (0, 3, 1)]
-        index.fn.call(VOID, "llvm.prefetch.p0", self.address + index * self.dtype.itemsize, *hints)
+        prefetch_line(self.address + index * self.dtype.itemsize)
 
 
 class _Piece(NamedTuple):

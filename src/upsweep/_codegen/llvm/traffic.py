@@ -15,6 +15,11 @@ _CHUNK = Type("i32", 4)  # the widest store that NumPy's alignment of arrays alw
 _CHUNK_BYTES = 16
 
 
+def prefetch_line(address: Val) -> None:
+    hints = [address.fn.constant(hint, INT) for hint in (0, 3, 1)]
+    address.fn.call(VOID, "llvm.prefetch.p0", address, *hints)
+
+
 def prefetch(strands: Iterable[Strand], first: Index, count: int) -> None:
     """Ask for `count` positions from `first` on. An address past the end does no harm."""
     for strand in strands:
@@ -23,10 +28,9 @@ def prefetch(strands: Iterable[Strand], first: Index, count: int) -> None:
             -strand.item_bytes,
         )
         if dense and not strand.address.fn.module.is_wasm:
-            fn, start = strand.address.fn, strand.at(first)
-            hints = [fn.constant(hint, INT) for hint in (0, 3, 1)]
+            start = strand.at(first)
             for position in range(0, count, CACHE_LINE // strand.item_bytes):
-                fn.call(VOID, "llvm.prefetch.p0", start.at(position).address, *hints)
+                prefetch_line(start.at(position).address)
 
 
 def touch(strands: Iterable[Strand], count: Val) -> None:

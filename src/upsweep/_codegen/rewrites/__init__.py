@@ -14,7 +14,6 @@ from upsweep._core.expr import (
     I32,
     I64,
     U32,
-    U64,
     DType,
     Expr,
     Exprs,
@@ -24,6 +23,7 @@ from upsweep._core.expr import (
 )
 from upsweep._core.problem import POSITIONS, Field, Problem
 from upsweep._core.program import CACHE_SIZE, Program, pruned, unless_partial, with_inputs
+from upsweep._core.words import low_and_high, of_words
 
 
 def _rewritten(program: Program, rule: Callable[[Expr], Expr]) -> Program:
@@ -68,7 +68,7 @@ def _stored_in_words(roots: Exprs) -> Exprs:
     words: list[Expr] = []
     for x in roots:
         if x.dtype.itemsize == 8:
-            words += ((x.bitcast(U64) >> shift).cast(U32) for shift in (0, 32))
+            words += low_and_high(x)
         else:
             words.append(x)
     return tuple(words)
@@ -85,7 +85,7 @@ def _in_words(program: Program, positions: tuple[bool, ...]) -> Program:
     def read(dtype: DType, is_position: bool) -> Expr:
         if is_position or dtype.itemsize < 8:
             return new_input(I32 if is_position else dtype).cast(dtype)
-        return (new_input(U32).cast(U64) | (new_input(U32).cast(U64) << 32)).bitcast(dtype)
+        return of_words(new_input(U32), new_input(U32), dtype)
 
     items = tuple(map(read, program.inputs, positions))
     program = program.mapped(lambda roots: substitute(roots, {"item": items}))

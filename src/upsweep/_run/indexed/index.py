@@ -25,9 +25,9 @@ class Bounds(NamedTuple):
 
     def arrays(self, length: int) -> tuple[Array, Array]:
         rows = np.arange(length + 1)
-        return rows[:-1] if self.low is None else self.low, rows[
-            1:
-        ] if self.high is None else self.high
+        low = rows[:-1] if self.low is None else self.low
+        high = rows[1:] if self.high is None else self.high
+        return low, high
 
 
 class Index:
@@ -178,7 +178,6 @@ class Index:
         else:
             starts = stops - 1 if low is None else np.minimum(low[stops - 1], stops - 1)
         counts = stops - starts
-        places: Array = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(
-            counts.sum()
-        )
+        skipped = stops - np.cumsum(counts)  # the rows that are left out before each group's
+        places: Array = np.arange(counts.sum()) + np.repeat(skipped, counts)
         return self.order[places] if self.codes else places
