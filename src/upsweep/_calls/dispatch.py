@@ -36,6 +36,7 @@ def takes_one_array(name: str) -> bool:
     return "x" in parameters and "y" not in parameters
 
 
+@functools.lru_cache(256)
 def _library_of(kind: type) -> str | None:
     bases = {f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
     for name, each in ADAPTERS.items():
@@ -75,13 +76,14 @@ def quickly_for(kind: type) -> Callable[..., Any] | None:
 
 def reader(value: Any, name: str) -> Callable[[Any], Any] | None:
     """The `groups` or the `times` of the library whose value this is, if it has them."""
-    library = _library_of(type(value)) or type(value).__module__.partition(".")[0]
+    kind: type = type(value)
+    library = _library_of(kind) or kind.__module__.partition(".")[0]
     return getattr(adapter(library), name, None) if library in ADAPTERS else None
 
 
 def _is_key(value: Any) -> bool:
     """Whether it is labels, or an expression for some, and not itself one."""
-    return bool(getattr(value, "shape", ())) or _library_of(type(value)) == "expressions"
+    return bool(getattr(value, "shape", ())) or library_among([value]) == "expressions"
 
 
 def run(call: Call) -> Outcome:

@@ -20,9 +20,11 @@ class Times(NamedTuple):
     operand: Operand
 
 
-def read(name: str, value: Any) -> Any:
+def read(call: Call, name: str, value: Any) -> Any:
     """What an adapter puts in the place of its own container in `by` or `times`."""
-    return groups.joint([value]) if name == "by" else times.as_times(value)
+    if name == "by":
+        return groups.joint([value])
+    return times.as_times(value) if call.carry is None else times.noting_zone(value)
 
 
 def operand(runner: Runner, vector: Any, role: Role, shape: Shape, axis: int) -> Operand:

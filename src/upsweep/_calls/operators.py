@@ -32,7 +32,7 @@ from upsweep._core.operator import (
 from upsweep._core.probe import Probe, distinct_items
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.statistics import Statistic
-from upsweep._core.symbols import Symbol, example_of
+from upsweep._core.symbols import Symbol, as_float, example_of
 from upsweep._core.trace import Tape
 from upsweep._run import shortcuts
 from upsweep._run.keys import unchanging
@@ -133,7 +133,7 @@ def of_smoothing(call: Call, given: Times | None) -> Call:
             raise times.refuse_duration(call.window, "halflife")
         return call._replace(op=call.op.operator())
     halflife = times.as_span(call.window, given.dtype, "halflife")
-    rate = -math.log(2) / max(float(halflife), sys.float_info.min)
+    rate = -math.log(2) / max(as_float(halflife), sys.float_info.min)
     return call._replace(
         op=call.op.operator(given.operand.source.dtype), numbers=(rate, *call.numbers[1:])
     )

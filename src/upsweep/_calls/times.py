@@ -1,6 +1,5 @@
 """From times in any container to plain numbers, and from a window to a span of those."""
 
-import math
 from datetime import date, datetime, timedelta
 from fractions import Fraction
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from upsweep._calls import dispatch, durations
-from upsweep._calls.checks import as_real, converted
+from upsweep._calls.checks import as_integer, as_real, converted
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import F64, I64, U64, DType
+from upsweep._core.symbols import as_float, example_of
 from upsweep._run.indexed.codes import is_missing
 
 _ZONED = "zoned"  # in a dtype's metadata, so that a stream can tell what its container knew
@@ -60,20 +60,25 @@ def as_times(value: Any) -> Array:
         raise ValueError(
             f"times is the name {value!r}, but the input has no columns; pass the times"
         )
-    zoned = _has_zone(value)
     if reader := dispatch.reader(value, "times"):
         value = reader(value)
     times = converted(dispatch.constant(value, "times"), "times")
     times = _of_objects(times.tolist()) if times.dtype == object and times.ndim == 1 else times
     is_in_months = times.dtype.kind == "M" and durations.tick_of(times.dtype) is None
-    times = times.astype("M8[D]" if is_in_months else dtypes.native(times.dtype), copy=False)
-    if zoned is None or times.dtype.kind != "M":
+    return times.astype("M8[D]" if is_in_months else dtypes.native(times.dtype), copy=False)
+
+
+def noting_zone(value: Any) -> Array:
+    """The same for a stream, which must know whether each chunk's times came with a zone."""
+    times = as_times(value)
+    if times.dtype.kind != "M" or (zoned := _has_zone(value)) is None:
         return times
-    return times.view(np.dtype(times.dtype.str, metadata={_ZONED: zoned}))
+    noted: Array = times.view(np.dtype(times.dtype.str, metadata={_ZONED: zoned}))
+    return noted
 
 
 def had_zone(times: Array) -> bool | None:
-    """Whether the times from `as_times` came with a zone, or None if they were NumPy's already."""
+    """Whether the times from `noting_zone` came with a zone, or None if they were NumPy's."""
     zoned: bool | None = (times.dtype.metadata or {}).get(_ZONED)
     return zoned
 
@@ -88,20 +93,16 @@ def require_times(dtype: DType) -> None:
 
 
 def as_numbers(times: Any) -> Any:
-    """A NumPy or a Dask array of times as int64 or float64, with NaT as the least integer."""
+    """An array of times as int64 or float64, with NaT as the least integer."""
     if times.dtype.kind in "mM":
-        return (
-            times.view(I64)
-            if isinstance(times, np.ndarray) and times.dtype.isnative
-            else times.astype(I64)
-        )
+        return times.view(I64) if times.dtype.isnative else times.astype(I64)
     if times.dtype == U64 and isinstance(times, np.ndarray) and (times >= 2**63).any():
         raise ValueError("times holds integers from 2**63 on; subtract the first from all")
     return times.astype(F64 if dtypes.kind(times.dtype) == "f" else I64, copy=False)
 
 
-def as_span(value: Any, times: DType, argument: str) -> Fraction:
-    """A length of time, counted in the units of times of that dtype."""
+def as_span(value: Any, times: DType, argument: str) -> Any:
+    """A length of time, exactly, in the units of times of that dtype. It may be a symbol."""
     tick = durations.tick_of(times) if times.kind in "mM" else None
     if durations.is_duration(value):
         seconds = durations.in_seconds(value, argument)
@@ -110,7 +111,7 @@ def as_span(value: Any, times: DType, argument: str) -> Fraction:
                 f"{argument} is the duration {value}, but times holds {times}; "
                 "pass a number in the same unit, or datetimes"
             )
-        span = seconds / tick
+        span: Any = seconds / tick
     else:
         real = as_real(value, argument)
         if tick is not None:
@@ -118,17 +119,22 @@ def as_span(value: Any, times: DType, argument: str) -> Fraction:
                 f"{argument} is the number {value}, but times holds {times}; "
                 "pass a duration, such as '5min'"
             )
-        span = Fraction(int(value) if isinstance(value, int | np.integer) else real)
+        is_whole = isinstance(example_of(value), int | np.integer)
+        span = as_integer(value, argument) if is_whole else real
     if span <= 0:
         raise ValueError(f"{argument} must be more than 0, not {value}")
     return span
 
 
-def farthest(span: Fraction, times: DType, is_open: bool) -> tuple[float, bool]:
-    """One end of an `Extent`. Between integers, an open end is a nearer one that is closed."""
+def farthest(span: Any, parts: int, times: DType, is_open: bool) -> tuple[float, bool]:
+    """An end of an `Extent`, one of a span's `parts` away.
+
+    Between integers, an open end is a nearer one that is closed.
+    """
     if dtypes.kind(times) == "f":
-        return float(span), is_open
-    return math.ceil(span) - 1 if is_open else math.floor(span), False
+        return as_float(span) / parts, is_open
+    exact = Fraction(float(span)) if isinstance(example_of(span), float) else span
+    return -(-exact // parts) - 1 if is_open else exact // parts, False
 
 
 def refuse_duration(value: Any, argument: str) -> TypeError:

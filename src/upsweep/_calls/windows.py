@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from upsweep._calls import durations, times
 from upsweep._calls.call import Call
 from upsweep._calls.checks import as_flag, as_integer
+from upsweep._core import counts
 from upsweep._core.expr import DType
 from upsweep._core.window import Extent, Window, Windows
 
@@ -54,7 +55,7 @@ def in_rows(call: Call) -> tuple[Any, Any, Any]:
 
 
 def extent_in_rows(call: Call) -> Extent:
-    back, lead = (min(int(count), _LONGEST) or None for count in in_rows(call)[1:])
+    back, lead = (counts.least(count, _LONGEST) or None for count in in_rows(call)[1:])
     return Extent(back, lead, reverse=call.reverse)
 
 
@@ -82,10 +83,9 @@ def _of_times(call: Call, dtype: DType) -> Covered:
             "valid=True does not go with times, as no such window is more whole than another"
         )
     span, (far, near) = times.as_span(call.window, dtype, "window"), _closed(call)
-    spans = (span / 2, span / 2) if call.center else (span, span * 0)
-    (back, open_back), (lead, open_lead) = map(
-        times.farthest, spans, [dtype] * 2, (not far, not near)
-    )
+    parts = 2 if call.center else 1
+    back, open_back = times.farthest(span, parts, dtype, not far)
+    lead, open_lead = times.farthest(span if call.center else 0, parts, dtype, not near)
     extent = Extent(back, None if near and not call.center else lead, open_back, open_lead)
     return Covered(extent.mirrored() if call.reverse else extent, _least(call, 1), int(near))
 

@@ -39,7 +39,7 @@ def without_masks(call: Call) -> Call:
 
     def plain(name: str, x: Any) -> Any:
         if name in ("by", "times"):
-            return index.read(name, x)
+            return index.read(call, name, x)
         return x if name in ("x", "out") else option(name, *read(x))
 
     return call.mapped(MaskedArray, plain)

@@ -17,10 +17,12 @@ from upsweep._containers import masked, tables
 from upsweep._containers.columns import end_to_end
 from upsweep._containers.labels import of_index, refuse_extra_output, require_labels
 from upsweep._containers.masked import Gapped
+from upsweep._containers.named import needs_times
 from upsweep._core import dtypes
 from upsweep._core.counts import ceil_div
 from upsweep._core.dtypes import Array
 from upsweep._run import shortcuts
+from upsweep._run.keys import unchanging
 from upsweep._run.recorder import refuse
 from upsweep._run.runner import Runner
 from upsweep._run.threads import get_num_threads
@@ -28,8 +30,12 @@ from upsweep._run.threads import get_num_threads
 _NULLABLE = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray} | dict.fromkeys(
     "iu", pd.arrays.IntegerArray
 )
+_OF_TIMES = pd.arrays.DatetimeArray, pd.arrays.TimedeltaArray
+_INDEX = frozenset({"by", "times"})
 _ALL = slice(None)
 _FACTORIZED_BY_A_THREAD = 2**17  # labels, at least
+
+unchanging(pd.Timedelta)
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -261,20 +267,36 @@ def times(given: Any) -> Any:
     return found[0]
 
 
-def _of_floats(runner: Runner, name: str, /, *args: Any, **kwargs: Any) -> Any:
+def _of_floats(runner: Runner, name: str, own_times: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Records a call on the values of a Series, if its result needs only the same labels."""
     call = dispatch.FUNCTIONS[name](*args, **kwargs)
     changes_labels = call.is_tuple or call.include_initial or call.valid
     if changes_labels or call.out is not None or call.dtype is not None:
         refuse()
+    if needs_times(call):
+        call = call._replace(times=own_times)
     values, missing, _ = road.run(runner, call._replace(missing=(NAN,)))
     return values if missing is None else refuse()
+
+
+def _bare(name: str, value: Any, like: Any) -> Any:
+    """An option as an array, if it is a Series of labels or times that needs no conversion."""
+    if name not in _INDEX or type(value) is not pd.Series or not like.index.equals(value.index):
+        return value
+    if type(values := value._values) is pd.Categorical and name == "by":
+        return values.codes
+    return values._ndarray if type(values) in _OF_TIMES else values
 
 
 def quickly(name: str, args: Any, kwargs: Any) -> Any:
     """The commonest call, on one Series of floats, takes the fewest steps."""
     like = args[0]
     if type(like) is pd.Series and type(x := like._values) is np.ndarray and x.dtype.kind == "f":
-        values = shortcuts.recall(_of_floats, (name, x, *args[1:]), kwargs)
+        if not _INDEX.isdisjoint(kwargs):
+            kwargs = {option: _bare(option, value, like) for option, value in kwargs.items()}
+        own_times = (
+            index._values._ndarray if type(index := like.index) is pd.DatetimeIndex else None
+        )
+        values = shortcuts.recall(_of_floats, (name, own_times, x, *args[1:]), kwargs)
         return None if values is None else Pandas.series(values, like, _ALL)
     return None

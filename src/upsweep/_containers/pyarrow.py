@@ -1,5 +1,6 @@
 """Bare PyArrow arrays and tables. They are read as NumPy reads them, which would lose any null."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,11 @@ def _count_nulls(x: Any) -> int:
     return sum(pc.sum(pc.is_null(column), min_count=0).as_py() for column in columns)
 
 
-def _unwrapped(name: str, x: Any) -> Any:
+def _unwrapped(call: Call, name: str, x: Any) -> Any:
     if name == "out":
         raise TypeError("out cannot be a PyArrow array, which is immutable; use the result instead")
     if name in ("by", "times"):
-        return index.read(name, x)
+        return index.read(call, name, x)
     nulls = _count_nulls(x)
     if name == "segments" and not isinstance(x, _TABLES):
         # NumPy has NaN for these types' nulls. Beside any other it would round or merge labels.
@@ -61,7 +62,7 @@ def times(given: Any) -> Any:
 
 
 def run(call: Call) -> Outcome:
-    bare = call.mapped((pa.Array, pa.ChunkedArray, *_TABLES), _unwrapped)
+    bare = call.mapped((pa.Array, pa.ChunkedArray, *_TABLES), functools.partial(_unwrapped, call))
     tables = [x for x in call.items if isinstance(x, _TABLES)]
     if call.carry is None or not tables or call.axis not in (0, -2):
         return dispatch.run(bare)

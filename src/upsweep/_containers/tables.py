@@ -29,7 +29,7 @@ def _with_options_unwrapped(library: Library, call: Call) -> Call:
         if name == "x":
             return table
         if name in ("by", "times"):
-            return index.read(name, table)
+            return index.read(call, name, table)
         if name == "out":
             raise TypeError(f"out cannot be a {type(table).__name__}; assign the result instead")
         if isinstance(table, library.frame_type):
@@ -86,8 +86,8 @@ def _tables(library: Library, call: Call) -> list[Any]:
 
 def _with_index(library: Library, call: Call, tables: Sequence[Any], axis: int) -> Call:
     """The call with columns in the place of their names, and no longer among its items."""
-    if needs_times(call):
-        call = call._replace(times=library.own_times(tables[0], axis))
+    if needs_times(call) and (own := library.own_times(tables[0], axis)) is not None:
+        call = call._replace(times=index.read(call, "times", own))
     if axis or (call.by is None and call.times is None):
         return call
 

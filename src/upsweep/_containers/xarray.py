@@ -10,7 +10,7 @@ from upsweep._calls import dispatch
 from upsweep._calls.call import Call, Names, Outcome, replaced
 from upsweep._calls.checks import as_axis, as_integer
 from upsweep._calls.groups import Groups, joint
-from upsweep._calls.times import as_times
+from upsweep._calls.times import noting_zone
 from upsweep._containers.carries import matched
 from upsweep._containers.labels import kept_labels, like_inputs, of_index, refuse_extra_output
 from upsweep._containers.named import Finder, needs_times
@@ -73,7 +73,7 @@ def groups(labels: Any) -> Groups:
 
 
 def times(given: Any) -> Any:
-    return as_times(given.data)
+    return noting_zone(given.data)
 
 
 def with_index(call: Call, like: Any, dim: Hashable) -> tuple[Call, list[Hashable]]:

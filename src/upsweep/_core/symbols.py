@@ -39,7 +39,7 @@ class Unrecordable(Exception):
 
 
 class Step(NamedTuple):
-    """An operation on earlier steps. An input has its index instead, and a constant its bits."""
+    """An operation on earlier steps. An input or a finding has an index, a constant its bits."""
 
     name: str
     arguments: tuple[int, ...]
@@ -57,6 +57,10 @@ class Worksheet:
     def input(self, example: Any) -> Symbol:
         self.inputs += 1
         return Symbol(self, self._add(Step("input", (self.inputs - 1,))), example)
+
+    def finding(self, example: int) -> Symbol:
+        """A word that a kernel has written. It may be past `LIMIT`."""
+        return Symbol(self, self._add(Step("finding", (len(self.steps),))), example)
 
     def place(self, value: Any) -> int:
         """The step that gives a symbol or a number."""
@@ -221,6 +225,11 @@ def _applied(name: str, *operands: Any) -> Any:
 
 def as_float(number: Any) -> Any:
     return number if _is_float(number) else _applied("to_float", number)
+
+
+def stored(number: Any, dtype: DType) -> Any:
+    """A launch's operand for a number that a word of that dtype holds."""
+    return number.stored_as(dtype) if isinstance(number, Symbol) else np.asarray(number, dtype)
 
 
 def expm1(number: Any) -> Any:

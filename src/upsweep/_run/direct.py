@@ -60,7 +60,7 @@ class Direct(Runner):
         if not job.is_indexed:
             return self.launched(job, operands)
         layouts = problems.result_layouts(job, tuple(map(self.layout, operands.arrays)), None)
-        return list(map(self._laid_out, indexed.run(self, job, operands), layouts))
+        return tuple(map(self._laid_out, indexed.run(self, job, operands), layouts))
 
     def _laid_out(self, x: Any, layout: Layout) -> Any:
         """Results lie as the input does, however they were put together."""

@@ -87,6 +87,12 @@ class Host(Direct):
         for launch in prepared:
             launch(*operands)
 
+    def run(self, job: Job, operands: Operands) -> Sequence[Any]:
+        results = None
+        if job.is_indexed and registry.is_cpu(job.backend):
+            results = shortcuts.started()(Direct.run, (job, operands), {})
+        return results or super().run(job, operands)
+
     def launched(self, job: Job, operands: Operands, outs: Sequence[Any] = ()) -> Sequence[Any]:
         results = None
         if registry.is_cpu(job.backend):

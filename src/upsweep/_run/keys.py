@@ -1,5 +1,6 @@
 """Which values may stand in the key of a shortcut, as they are."""
 
+from datetime import timedelta
 from types import FunctionType, NoneType
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ KEYED = {
     NoneType,
     bool,
     str,
+    timedelta,
     type,
     np.ufunc,
     Operator,

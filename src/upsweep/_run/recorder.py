@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
-from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout
 from upsweep._core.symbols import Unrecordable
 from upsweep._run.direct import Direct
@@ -33,6 +32,14 @@ class StandIn:
 
     __array__ = __bool__ = __iter__ = refuse
 
+    def view(self, dtype: DType) -> "StandIn":
+        if dtype.itemsize != self.dtype.itemsize:
+            refuse()
+        return StandIn(self.source, Layout(dtype, self.shape, self.strides))
+
+    def astype(self, dtype: DType, copy: bool = True) -> "StandIn":
+        return refuse() if copy or dtype != self.dtype else self
+
     def __getitem__(self, subscript: tuple[Any, ...]) -> "StandIn":
         """A view, which may only add axes and drop those of size 1."""
         remaining, axes = zip(self.shape, self.strides, strict=True), []
@@ -49,10 +56,10 @@ class StandIn:
 
 
 class Recorder(Direct):
-    """A runner that notes launches. It has `model`'s dtypes, and by default its `prepare`."""
+    """A runner that notes launches. It has `model`'s dtypes, and prepares them as that does."""
 
-    def __init__(self, model: Direct, prepare: Callable[..., Any] | None = None) -> None:
-        self._model, self._prepare = model, prepare or model.prepare
+    def __init__(self, model: Direct) -> None:
+        self._model = model
         self.arrays: list[StandIn] = []  # those that were given, and then the new ones
         self.launches: list[tuple[Any, Sequence[Any]]] = []
         self.gathered: dict[int, int] = {}  # the new arrays that are flat copies, and of which
@@ -90,9 +97,6 @@ class Recorder(Direct):
     def broadcast(self, x: StandIn, shape: Shape) -> StandIn:
         return x if x.shape == shape else refuse()
 
-    def run(self, job: Job, operands: Operands) -> Sequence[Any]:
-        return refuse() if job.is_indexed else super().run(job, operands)
-
     def flattened(self, x: StandIn) -> StandIn:
         axes = [axis for axis in zip(x.shape, x.strides, strict=True) if axis[0] != 1]
         size, stride = math.prod(x.shape), x.dtype.itemsize
@@ -106,7 +110,7 @@ class Recorder(Direct):
     constant = copy = pad = segment_starts = fetched = take = concatenated = refuse
 
     def prepare(self, placement: Placement) -> Any:
-        return self._prepare(placement)
+        return self._model.prepare(placement)
 
     def launch(self, prepared: Any, operands: Sequence[Any]) -> None:
         self.launches.append((prepared, operands))

@@ -11,10 +11,13 @@ from upsweep._core.expr import DType
 from upsweep._core.forms import Shape, with_length
 from upsweep._core.job import Job, Operands, shifted
 from upsweep._run import chunked, segments
+from upsweep._run.workspace import ON_HOST
 
 
 class Runner:
     """Runs jobs on one library's arrays. The defaults suit those that take NumPy's functions."""
+
+    workspace = ON_HOST  # of the arrays that are `fetched`
 
     @property
     def has_64_bits(self) -> bool:

@@ -1,35 +1,32 @@
 """Recording a call on the host as a script, in which its sizes and numbers are symbols."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from upsweep._backends import cpu, registry
+from upsweep._backends import cpu
 from upsweep._backends.cpu import recall
 from upsweep._backends.cpu.script import Script
 from upsweep._backends.cpu.structs import WRITEABLE
+from upsweep._core.dtypes import Array
 from upsweep._core.problem import Layout
 from upsweep._core.symbols import Symbol, Worksheet
-from upsweep._run import problems
-from upsweep._run.direct import Direct
 from upsweep._run.keys import is_told_by_its_key
-from upsweep._run.recorder import NeedsValues, Recorder, StandIn, leaves, refuse
+from upsweep._run.recorder import NeedsValues, StandIn, leaves, refuse
+from upsweep._run.rehearsal import HostRecorder
 from upsweep._run.threads import get_num_threads
-
-
-def _planned(placement: problems.Placement) -> list[Any]:
-    if not registry.is_cpu(placement.job.backend):
-        refuse()
-    return [cpu.planned(problem, get_num_threads()) for problem in problems.problems_of(placement)]
 
 
 class _Recording:
     def __init__(self) -> None:
-        self.sheet, self._recorder = Worksheet(), Recorder(Direct(), _planned)
+        self.sheet = Worksheet()
+        self.examples: dict[int, Array] = {}
+        self._recorder = HostRecorder(self.sheet, self.examples)
         self._script, self._others = Script(self.sheet), list[Any]()
         self._arrays: list[Any] = []  # the script's value for each of the recorder's arrays
+        self._addresses: list[Any] = []  # and for where each starts
         self._tuples: dict[int, Symbol] = {}  # the same for each argument's, by its stand-in's id
 
     def stand_in(self, value: Any) -> Any:
@@ -42,6 +39,7 @@ class _Recording:
         if type(value) is np.ndarray:
             inputs: list[Any] = list(map(self.sheet.input, recall.inputs_of(value)))
             itself, address, *sizes = inputs
+            self.examples[len(self._arrays)] = value
             self._arrays.append(itself)
             layout = Layout(value.dtype, (*sizes[: value.ndim],), (*sizes[value.ndim :],))
             # NumPy warns when `flags.writeable` is read of a result of `broadcast_arrays`.
@@ -56,29 +54,39 @@ class _Recording:
         if not all(map(is_told_by_its_key, self._others)):
             refuse()
         result = function(recorder, *args, **kwargs)
-        addresses = list(map(recorder.address, recorder.arrays[: len(self._arrays)]))
-        for layout in recorder.fresh(result):
-            original = recorder.gathered.get(len(self._arrays))
+        given, done = len(self._arrays), 0
+        self._addresses = list(map(recorder.address, recorder.arrays[:given]))
+        fresh = recorder.fresh(result)
+        for finding, source, arrays, launches in recorder.workspace.readings:
+            self._run(fresh[len(self._arrays) - given : arrays - given], slice(done, launches))
+            script.read(self._addresses[source], finding)
+            done = launches
+        self._run(fresh[len(self._arrays) - given :], slice(done, None))
+        return script.finished(self._made(result))
+
+    def _run(self, fresh: Sequence[Layout], launches: slice) -> None:
+        """Make the next arrays, and then some of the recorder's launches."""
+        script = self._script
+        for layout in fresh:
+            original = self._recorder.gathered.get(len(self._arrays))
             array = (
                 script.array(layout)
                 if original is None
                 else script.call(np.ndarray.flatten, self._arrays[original])
             )
             self._arrays.append(array)
-            addresses.append(script.data(array))
+            self._addresses.append(script.data(array))
             size = math.prod(layout.shape) * layout.dtype.itemsize
             if touching := cpu.touching(size, get_num_threads()):
-                script.launch(touching, addresses[-1:])
+                script.launch(touching, self._addresses[-1:])
+        for prepared, operands in self._recorder.launches[launches]:
+            for planned in prepared:
+                script.launch(planned, list(map(self._address, operands)))
 
-        def address(x: Any) -> Any:
-            if type(x) is StandIn:
-                return addresses[x.source]
-            return script.address_of(x) if type(x) is Symbol else script.data(x)
-
-        for launches, operands in recorder.launches:
-            for planned in launches:
-                script.launch(planned, list(map(address, operands)))
-        return script.finished(self._made(result))
+    def _address(self, x: Any) -> Any:
+        if type(x) is StandIn:
+            return self._addresses[x.source]
+        return self._script.address_of(x) if type(x) is Symbol else self._script.data(x)
 
     def _made(self, value: Any) -> Any:
         if type(value) is StandIn:
@@ -104,3 +112,5 @@ def script_for(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     except Exception:  # the whole way then raises any error, in the caller's own terms
         nothing = Script(recording.sheet)
         return nothing.finished(nothing.object(None))
+    finally:  # the recorder is in a cycle, which must not keep the caller's arrays
+        recording.examples.clear()

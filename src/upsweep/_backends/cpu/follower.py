@@ -58,6 +58,7 @@ def _computed(name: str, a: Val, b: Val, c: Val) -> Val:
         "max": lambda: a.load().at_least(b.load()),
         "shift": lambda: fn.emit(WORD, f"ashr {a.load()}, {b.load().ref}"),
         "locate": lambda: a,
+        "read": lambda: a.load(POINTER).load(),
         "data": lambda: structs.field(a.load(POINTER), "data"),
     }
     return others[name]()
@@ -111,8 +112,9 @@ def define(module: Module, imports: Imports) -> None:
         for case in fn.cases(here.load(), len(OPERATIONS)):
             match name := OPERATIONS[case]:
                 case _ if name in REQUIREMENTS:
-                    with fn.when(_computed(REQUIREMENTS[name], a, b, c).eq(0)):
-                        fn.finish(script)
+                    with fn.when(unfit := _computed(REQUIREMENTS[name], a, b, c).eq(0)):
+                        outcome.set(script)
+                    leave_if(unfit)
                 case "move":
                     result.store(a.load())
                     b.store(c.load())
@@ -128,6 +130,9 @@ def define(module: Module, imports: Imports) -> None:
                     leave_if(fn.constant(1, BIT))
                 case _:
                     result.store(_computed(name, a, b, c))
-    with fn.loop(header.inputs, header.owned, 8) as offset:
-        imports.call(fn, VOID, "Py_DecRef", (registers + offset).load(POINTER))
+    with (
+        fn.loop(header.inputs, header.owned, 8) as offset,
+        fn.when((owned := (registers + offset).load(POINTER)).ne(fn.null())),
+    ):
+        imports.call(fn, VOID, "Py_DecRef", owned)
     fn.finish(outcome.get())

@@ -1,4 +1,4 @@
-"""Launching the kernels that prepare a job's index."""
+"""Planning the kernels that prepare a job's index."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,6 @@ from upsweep._codegen.llvm import indexing
 from upsweep._codegen.llvm.builder import Module
 from upsweep._codegen.llvm.kernel import NAME
 from upsweep._core.counts import ceil_div
-from upsweep._core.dtypes import Array
 
 _WORTH_WAKING_FROM = 2**17  # rows
 
@@ -23,19 +22,17 @@ def _compiled(name: str, *spec: Any) -> jit.Code:
     return jit.Code((name, *spec), source)
 
 
-def launch(
-    kernel: tuple[Any, ...],
-    length: int,
-    piece: int,
-    threads: int,
-    words: Sequence[int],
-    *arrays: Array,
-) -> None:
-    """`kernel` names a function of `_codegen.llvm.indexing`, and has its arguments."""
+def planned(
+    kernel: tuple[Any, ...], length: int, piece: int, threads: int, words: Sequence[int]
+) -> launcher.Planned:
     code = _compiled(*kernel)
     pieces = ceil_div(length, piece)
-    is_long = length >= _WORTH_WAKING_FROM
+    is_long = bool(length >= _WORTH_WAKING_FROM)
     workers = min(threads - 1, pieces - 1, pool.MAX_WORKERS) if is_long else 0
     resources = launcher.Resources(workers, is_long, is_long, scratch_bytes=0)
-    plan = [code.address(NAME), *resources, pieces, piece, length, *words]
-    launcher.PortableLaunch(launcher.Planned(code, plan))(*arrays)
+    return launcher.Planned(code, [code.address(NAME), *resources, pieces, piece, length, *words])
+
+
+def prepare(*launch: Any) -> launcher.PortableLaunch:
+    """It takes the arguments of `planned`."""
+    return launcher.PortableLaunch(planned(*launch))

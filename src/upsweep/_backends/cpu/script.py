@@ -11,14 +11,14 @@ import numpy as np
 
 from upsweep._backends.cpu.launcher import Planned
 from upsweep._core.problem import Layout
-from upsweep._core.symbols import CONDITIONS, MEANINGS, Step, Worksheet
+from upsweep._core.symbols import CONDITIONS, MEANINGS, Step, Symbol, Worksheet
 
-EFFECTS = ("move", "locate", "array", "data", "launch", "tuple", "call", "integer", "return")
+MAKERS = ("array", "tuple", "call", "integer")
+EFFECTS = (*MAKERS, "move", "locate", "data", "launch", "read", "return")
 # Each does the work of two steps, or of a slow one.
 REQUIREMENTS = {f"require_{name}": name for name in ("lt", "le", "eq", "ne")}
 OPERATIONS = (*MEANINGS, *REQUIREMENTS, "min", "max", "shift", *EFFECTS)
 _OPPOSITES = {"lt": "le", "le": "lt", "eq": "ne", "ne": "eq"}  # with the operands swapped
-MAKERS = ("array", "tuple", "call", "integer")
 
 
 class Header(NamedTuple):
@@ -44,6 +44,7 @@ class Effect:
 
     def __init__(self, name: str, *lists: Sequence[Any]) -> None:
         self.name, self.lists = name, lists
+        self.finding: int | None = None  # the step whose value this gives
 
 
 class Script:
@@ -77,6 +78,9 @@ class Script:
     def launch(self, planned: Planned, addresses: Sequence[Any]) -> None:
         self.object(planned.code)
         self._add("launch", planned.words, addresses)
+
+    def read(self, address: Any, finding: Symbol) -> None:
+        self._add("read", [address]).finding = finding.place
 
     def integer(self, value: Any) -> Effect:
         return self._add("integer", [value])
@@ -172,11 +176,19 @@ class _Assembler:
         ]
         return first
 
-    def words(self) -> bytes:
-        # Every condition comes before any effect, so a script that does not apply does nothing.
-        for place, step in enumerate(self._steps[:]):
-            if step.name in CONDITIONS:
+    def _test_conditions(self) -> None:
+        """Test each as soon as its findings are read. Effects before that write only new arrays."""
+        unknown: set[int] = set()
+        for place, (name, arguments) in enumerate(self._steps[:]):
+            if place in self._homes or name in ("input", "constant"):
+                continue
+            if name == "finding" or not unknown.isdisjoint(arguments):
+                unknown.add(place)
+            elif name in CONDITIONS:
                 self._computed(place, 0)
+
+    def words(self) -> bytes:
+        self._test_conditions()
         for effect in self._effects:
             lists = list(map(self._listed, effect.lists))
             while moves := self._moves[:4]:  # two at a time; a lone one is done twice
@@ -185,6 +197,9 @@ class _Assembler:
             if effect not in self._homes:
                 self._homes[effect] = self._register()
             self._emit(effect.name, self._homes[effect], *lists)
+            if effect.finding is not None:
+                self._homes[effect.finding] = self._homes[effect]
+                self._test_conditions()
         inputs = self._sheet.inputs
         header = Header(8 * inputs, 8 * self._owned, 8 * len(self._values))
         code = [word for instruction in self._instructions for word in instruction]

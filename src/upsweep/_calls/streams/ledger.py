@@ -100,7 +100,7 @@ def entered(ledger: Ledger, call: Call, length: int) -> tuple[Ledger, Rows]:
     if call.by is not None:
         labels, codes = _coded(ledger.labels or {}, call.by, length)
     if call.times is not None:
-        given = times.as_times(call.times)
+        given = times.noting_zone(call.times)
         require_vector("times", given.shape, length)
         own_times = _on_clock(given, ledger.times)
         ledger = ledger._replace(zoned=_zoned(ledger.zoned, given))

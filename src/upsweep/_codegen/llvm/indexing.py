@@ -4,16 +4,28 @@ Each is called as a scan is. Its plan is its number of pieces, the rows in a pie
 and then its own words. No result depends on how the rows are cut.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from upsweep._codegen.llvm import atomics
-from upsweep._codegen.llvm.builder import POINTER, VOID, WORD, Cell, Function, Module, Type, Val
+from upsweep._codegen.llvm.builder import (
+    BIT,
+    POINTER,
+    VOID,
+    WORD,
+    Cell,
+    Function,
+    Module,
+    Type,
+    Val,
+)
 from upsweep._codegen.llvm.kernel import NAME
 from upsweep._codegen.llvm.lowering import lower, type_of
 from upsweep._codegen.llvm.strands import LANES
 from upsweep._codegen.llvm.traffic import CACHE_LINE, prefetch_line
+from upsweep._core.dtypes import NAT
 from upsweep._core.expr import I64, DType, Expr, var
 
 _CANDIDATES = 2 * LANES  # rows that a vector of bounds is compared with in one step
@@ -36,6 +48,11 @@ class _Vector(NamedTuple):
         own = type_of(self.dtype, value.type.lanes)
         value = value if value.type == own else value.convert("trunc", own)
         (self.address + index * self.dtype.itemsize).store(value)
+
+    def clear(self, start: Val, count: Val) -> None:
+        fn, size = start.fn, self.dtype.itemsize
+        zeroed = self.address + start * size, fn.constant(0, Type("i8")), count * size
+        fn.call(VOID, "llvm.memset.p0.i64", *zeroed, fn.constant(0, BIT))
 
     def prefetch(self, index: Val) -> None:
         prefetch_line(self.address + index * self.dtype.itemsize)
@@ -93,15 +110,30 @@ def _extreme(name: str, a: Val, b: Val) -> Val:
 
 
 def counting(module: Module, code: DType, row: DType, keeps: bool) -> None:
-    """Add one to a piece's counter for each row's code, and perhaps keep what it was before."""
+    """Count each piece's rows by code; or count on from offsets, and keep each row's number."""
     with _pieces(module, 2, code, row, *[row] * keeps) as (fn, number, start, stop, words, vectors):
         (least, count), (codes, counters, *kept) = words, vectors
         own = number * count - least
+        if not keeps:
+            counters.clear(number * count, count)
         with fn.loop(start, stop) as i:
             before = counters(counter := own + codes.word(i))
             counters.set(counter, before + 1)
             for places in kept:
                 places.set(i, before)
+
+
+def offsetting(module: Module, row: DType) -> None:
+    """In one piece of codes, turn counts into the places where those rows start, and give edges."""
+    with _pieces(module, 1, row, I64) as (fn, _, start, count, (pieces,), (counters, edges)):
+        place = Cell(fn, 0)
+        with fn.loop(start, count) as code:
+            edges.set(code, place.get())
+            with fn.loop(code, pieces * count, count) as counter:
+                rows = counters.word(counter)
+                counters.set(counter, place.get())
+                place.set(place.get() + rows)
+        edges.set(count, place.get())
 
 
 def moving(module: Module, item: DType, row: DType, back: bool) -> None:
@@ -115,19 +147,20 @@ def moving(module: Module, item: DType, row: DType, back: bool) -> None:
             target.set(i if back else place, source(place if back else i))
 
 
-def hashing(module: Module, row: DType) -> None:
-    """Number 64-bit labels as they first appear, in one piece, until the table is a quarter full.
+def hashing(module: Module, label_type: DType, row: DType) -> None:
+    """Number labels as they first appear, in one piece, until the table is a quarter full.
 
-    An entry is a label, and one more than its code. The last array gets how many rows were done,
-    and how many labels were found.
+    An entry is a label, and one more than its code. The last array gets how many labels were
+    found, or 0 if the table was too small.
     """
-    with _pieces(module, 1, I64, I64, row, I64) as (fn, _, start, stop, (bits,), vectors):
-        labels, entries, codes, progress = vectors
+    with _pieces(module, 1, label_type, I64, row, I64) as (fn, _, start, stop, (bits,), vectors):
+        labels, entries, codes, count = vectors
         size = fn.emit(WORD, f"shl i64 1, {bits.ref}")
+        entries.clear(start, size * 2)
         done, found = Cell(fn, start), Cell(fn, 0)
         with fn.repeat() as leave_if:
             leave_if(((i := done.get()) >= stop) | (found.get() * 4 > size))
-            label = labels(i)
+            label = labels.word(i)
             folded = fn.emit(WORD, f"xor {label}, {fn.emit(WORD, f'lshr {label}, 32').ref}")
             slot = Cell(fn, fn.emit(WORD, f"lshr {folded * _GOLDEN}, {(64 - bits).ref}"))
             with fn.repeat() as leave_probe_if:
@@ -139,21 +172,7 @@ def hashing(module: Module, row: DType) -> None:
                 slot.set(slot.get() + 1 & size - 1)
             codes.set(i, entries(slot.get() * 2 + 1) - 1)
             done.set(i + 1)
-        progress.set(fn.word(0), done.get())
-        progress.set(fn.word(1), found.get())
-
-
-def ordering(module: Module, time: DType) -> None:
-    """Tell for each piece whether each of its rows is followed by one that is no earlier."""
-    in_order = var("item", 0, time) <= var("item", 1, time)
-    with _pieces(module, 0, time, I64) as (fn, number, start, stop, _, (times, found)):
-        faults = Cell(fn, 0)
-        for i, lanes in _in_vectors(fn, start, stop):
-            (falls,) = lower(
-                fn, lanes, (~in_order,), {"item": {0: times(i, lanes), 1: times(i + 1, lanes)}}
-            )
-            faults.set(faults.get() | falls.any().convert("zext", WORD))
-        found.set(number, faults.get())
+        count.set(fn.word(0), (done.get() < stop).choose(0, found.get()))
 
 
 def pivoting(module: Module) -> None:
@@ -178,24 +197,49 @@ def _bisection(fn: Function, low: Cell, high: Val) -> Iterator[tuple[Val, Cell]]
 
 
 @contextmanager
-def _segments(piece: _Piece, edges: _Vector, count: Val) -> Iterator[tuple[Val, Val, Val, Val]]:
-    """Loop over the segments in a piece. Yields each one's range, and its part in the piece."""
+def _segments(piece: _Piece) -> Iterator[tuple[Val, Val, Val, Val]]:
+    """Loop over the segments in a piece. Yields each one's range, and its part in the piece.
+
+    Their edges are the first vector. The first words are how many edges there are, and rows.
+    """
     fn, following = piece.fn, Cell(piece.fn, 1)
+    edges, (count, length, *_) = piece.vectors[0], piece.words
     with _bisection(fn, following, count) as (middle, precedes):
         precedes.set(edges(middle) <= piece.start)
     with fn.repeat() as leave_if:
-        low, high = edges(following.get() - 1), edges(following.get())
+        low, high = edges(following.get() - 1), edges(following.get()).at_most(length)
         yield low, high, low.at_least(piece.start), high.at_most(piece.stop)
         leave_if(high >= piece.stop)
         following.set(following.get() + 1)
 
 
+def ordering(module: Module, time: DType) -> None:
+    """Tell for each piece whether a time is absent, or later than the next of its segment."""
+    own, following = var("item", 0, time), var("item", 1, time)
+    is_present = own > NAT if time == I64 else (own > -math.inf) & (own < math.inf)
+    with _pieces(module, 2, I64, time, I64) as piece:
+        fn, (_, times, found) = piece.fn, piece.vectors
+        faults = Cell(fn, 0)
+
+        def require(condition: Expr, *items: Val) -> None:
+            (fails,) = lower(
+                fn, items[0].type.lanes, (~condition,), {"item": dict(enumerate(items))}
+            )
+            faults.set(faults.get() | fails.any().convert("zext", WORD))
+
+        with _segments(piece) as (_, high, start, stop), fn.when(start < stop):
+            for end in (start, stop - 1):  # times that are in order lie between these
+                require(is_present, times(end))
+            for i, lanes in _in_vectors(fn, start, stop.at_most(high - 1)):
+                require(own <= following, times(i, lanes), times(i + 1, lanes))
+        found.set(piece.number, faults.get())
+
+
 def bounding_rows(module: Module, row: DType) -> None:
     """For each row, the one that is so many further on, within its segment's edges."""
-    with _pieces(module, 2, I64, row) as piece:
-        (count, offset), (edges, bounds) = piece.words, piece.vectors
-        fn = piece.fn
-        with _segments(piece, edges, count) as (low, high, start, stop):
+    with _pieces(module, 3, I64, row) as piece:
+        fn, offset, bounds = piece.fn, piece.words[-1], piece.vectors[-1]
+        with _segments(piece) as (low, high, start, stop):
             for i, lanes in _in_vectors(fn, start, stop):
                 steps = fn.vector([fn.word(lane) for lane in range(lanes)])
                 wanted, least, most = (fn.vector([x] * lanes) for x in (i + offset, low, high))
@@ -208,16 +252,16 @@ def bounding_times(module: Module, precedes: Expr, time: DType, row: DType) -> N
     `precedes` reads another row's time, the row's own, and the bits of a span. A vector of rows
     counts the next candidates that precede each, so no branch depends on a single time.
     """
-    with _pieces(module, 2, I64, time, row, I64) as piece:
-        fn, (count, span), (edges, times, bounds, farthest) = piece.fn, piece.words, piece.vectors
-        reach = Cell(fn, 0)
+    with _pieces(module, 2, I64, time, I64, row, I64) as piece:
+        fn, (_, times, spans, bounds, farthest) = piece.fn, piece.vectors
+        reach, span = Cell(fn, 0), spans(fn.word(0))
 
         def compared(candidate: Val, own: Val) -> Val:
             lanes = own.type.lanes
             items = {0: fn.vector([candidate] * lanes), 1: own, 2: fn.vector([span] * lanes)}
             return lower(fn, lanes, (precedes,), {"item": items})[0]
 
-        with _segments(piece, edges, count) as (low, high, start, stop):
+        with _segments(piece) as (low, high, start, stop):
             bound, upcoming = Cell(fn, low), Cell(fn, start)
             with _bisection(fn, bound, high) as (middle, found):
                 found.set(compared(times(middle), times(start)))

@@ -17,6 +17,7 @@ from upsweep._core.expr import I64, U8, DType
 from upsweep._core.forms import with_length
 from upsweep._core.job import Job, Number, Operands, Position, Slot, Source
 from upsweep._core.program import CACHE_SIZE, with_inputs
+from upsweep._core.symbols import stored
 from upsweep._core.window import Extent, Window
 from upsweep._run import chunked
 from upsweep._run.indexed import blocks
@@ -27,7 +28,8 @@ from upsweep._run.segments import along
 
 def index_of(runner: Runner, job: Job, operands: Operands) -> Index:
     length = job.shape(operands.arrays)[job.axis]
-    return Index.of(job.slots, operands.arrays, runner.fetched, job.axis, length, operands.window)
+    place = job.axis, length, operands.window, runner.workspace
+    return Index.of(job.slots, operands.arrays, runner.fetched, *place)
 
 
 def check_if_at_hand(runner: Runner, job: Job, operands: Operands) -> None:
@@ -95,8 +97,10 @@ class _Run:
         index = self.index
         if index.codes is None or x.shape[self.axis] == 1:
             return x
-        if type(x) is np.ndarray and x.size == index.length and x.itemsize <= 8:
-            return (index.unsorted if back else index.sorted)(x.reshape(-1)).reshape(x.shape)
+        is_vector = all(size == 1 for size in with_length(x.shape, self.axis, 1))
+        if is_vector and self.runner.workspace.holds(x) and x.dtype.itemsize <= 8:
+            vector = x[tuple([slice(None) if i == self.axis else 0 for i in range(x.ndim)])]
+            return along((index.unsorted if back else index.sorted)(vector), x.ndim, self.axis)
         rows = along(index.places if back else index.order, x.ndim, self.axis)
         return self.runner.take(x, self.runner.constant(rows), self.axis)
 
@@ -114,7 +118,7 @@ class _Run:
     def in_table(self) -> Sequence[Any]:
         assert self.index.codes is not None
         (codes, least, count), operands = self.index.codes, self.operands
-        numbers = (*operands.numbers, np.asarray(least, I64))
+        numbers = (*operands.numbers, stored(least, I64))
         operands = Operands(
             (*operands.arrays, self.along(codes)), numbers, None, operands.start, count
         )

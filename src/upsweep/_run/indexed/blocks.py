@@ -11,7 +11,7 @@ from upsweep._run.indexed.index import Index
 def cuts(index: Index, extent: Extent) -> Cuts:
     length, order = index.length, index.order
     low, high = index.bounds(extent).arrays(length)
-    pivots, marks = native.pivots(low, high), np.zeros(length + 1, bool)
+    pivots, marks = native.pivots(index.space, low, high), np.zeros(length + 1, bool)
     marks[pivots] = True
     has_suffix = low < high
     has_prefix = has_suffix & (pivots < high)

@@ -9,7 +9,9 @@ import numpy as np
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import F64, I64, U8
+from upsweep._core.symbols import LIMIT
 from upsweep._run.indexed import native
+from upsweep._run.workspace import ON_HOST, Workspace
 
 _SPARE_CODES = 2**12  # that may never occur, beyond one for each row
 
@@ -37,12 +39,12 @@ def is_missing(label: Any) -> bool:
     return label is None or not (isinstance(itself, bool | np.bool_) and itself)
 
 
-def _of_integers(labels: Array) -> Codes:
-    """Labels that lie near each other serve as they are."""
-    least, greatest = native.extremes(labels)
-    if greatest - least < len(labels) + _SPARE_CODES:
+def _of_integers(labels: Array, space: Workspace = ON_HOST) -> Codes:
+    """Labels that lie near each other serve as they are, if a symbol can stand for them."""
+    least, greatest = native.extremes(space, labels)
+    if least > -LIMIT and greatest < LIMIT and greatest - least < labels.shape[0] + _SPARE_CODES:
         return Codes(labels, least, greatest - least + 1)
-    codes, count = native.hashed(labels.astype(I64, copy=False))
+    codes, count = native.hashed(space, labels)
     return Codes(codes, 0, count)
 
 
@@ -62,14 +64,13 @@ def _words(text: Array) -> Iterator[Array]:
     return iter(words.T)
 
 
-def _coded(labels: Array) -> Codes:
+def _coded(labels: Array, space: Workspace = ON_HOST) -> Codes:
     labels, kind = labels.astype(dtypes.native(labels.dtype), copy=False), dtypes.kind(labels.dtype)
     if kind == "f":
         labels = np.where(labels != labels, np.nan, labels.astype(F64) + 0.0)  # -0.0 becomes 0.0
     if kind in "biufmM":
-        return _of_integers(
-            labels.view(I64 if labels.itemsize == 8 else U8 if kind == "b" else labels.dtype)
-        )
+        dtype = I64 if labels.dtype.itemsize == 8 else U8 if kind == "b" else labels.dtype
+        return _of_integers(labels.view(dtype), space)
     if kind in "SU" and labels.itemsize:
         return coded(_words(labels))
     if labels.dtype.names:
@@ -83,6 +84,6 @@ def _joint(a: Codes, b: Codes) -> Codes:
     return _of_integers(a.from_zero() * b.count + b.from_zero())
 
 
-def coded(keys: Iterable[Array]) -> Codes:
+def coded(keys: Iterable[Array], space: Workspace = ON_HOST) -> Codes:
     """The codes of one key, or of several together. They are vectors of one length, not 0."""
-    return functools.reduce(_joint, map(_coded, keys))
+    return functools.reduce(_joint, (_coded(key, space) for key in keys))

@@ -1,12 +1,12 @@
 """A job's index on the host: its rows sorted by group, its times checked, its windows' bounds."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from upsweep import _locks
+from upsweep._core.counts import greatest, least
 from upsweep._core.dtypes import NAT, Array
 from upsweep._core.expr import F64, I64
 from upsweep._core.job import Role, Slot
@@ -14,6 +14,7 @@ from upsweep._core.window import Extent
 from upsweep._core.words import whole
 from upsweep._run.indexed import native
 from upsweep._run.indexed.codes import Codes, coded
+from upsweep._run.workspace import ON_HOST, Workspace
 
 
 class Bounds(NamedTuple):
@@ -30,13 +31,27 @@ class Bounds(NamedTuple):
         return low, high
 
 
+def _vector(role: Role, x: Array, axis: int, length: int) -> Array:
+    """A reset that is not in every row of the batch counts in none."""
+    others = [each for each in range(-x.ndim, 0) if each != axis]
+    if role == "reset" and others:
+        vector: Any = x.all(tuple(others))
+    else:
+        vector = x[tuple([0 if each in others else slice(None) for each in range(-x.ndim, 0)])]
+    return vector if vector.shape[0] == length else vector.repeat(length)  # type: ignore[no-any-return]
+
+
 class Index:
     """The vectors of each role, for `length` rows, of which there is at least one."""
 
     def __init__(
-        self, length: int, vectors: Sequence[tuple[Role, Array]], reverse: bool = False
+        self,
+        length: int,
+        vectors: Sequence[tuple[Role, Array]],
+        reverse: bool = False,
+        space: Workspace = ON_HOST,
     ) -> None:
-        self.length, self._vectors, self._reverse = length, vectors, reverse
+        self.length, self._vectors, self._reverse, self.space = length, vectors, reverse, space
 
     @classmethod
     def of(
@@ -47,18 +62,15 @@ class Index:
         axis: int,
         length: int,
         window: Any = None,
+        space: Workspace = ON_HOST,
     ) -> "Index":
-        """From a job's arrays. A reset that is not in every row of the batch counts in none."""
-        vectors = []
-        for slot, x in zip(slots, arrays, strict=True):
-            if slot.role:
-                rows = whole(slot, fetch(x)).swapaxes(axis, -1)
-                rows = rows.reshape(-1, rows.shape[-1])
-                vector: Any = rows.all(0) if slot.role == "reset" and len(rows) > 1 else rows[0]
-                vectors.append(
-                    (slot.role, vector if len(vector) == length else vector.repeat(length))
-                )
-        return cls(length, vectors, bool(window and window.reverse))
+        """From a job's arrays."""
+        vectors = [
+            (slot.role, _vector(slot.role, whole(slot, fetch(x)), axis, length))
+            for slot, x in zip(slots, arrays, strict=True)
+            if slot.role
+        ]
+        return cls(length, vectors, bool(window and window.reverse), space)
 
     def _having(self, role: Role) -> list[Array]:
         return [x for each, x in self._vectors if each == role]
@@ -66,7 +78,7 @@ class Index:
     @_locks.CachedProperty
     def codes(self) -> Codes | None:
         """None if all the rows are one group."""
-        codes = coded(labels) if (labels := self._having("label")) else None
+        codes = coded(labels, self.space) if (labels := self._having("label")) else None
         return codes if codes and codes.count > 1 else None
 
     @_locks.CachedProperty
@@ -78,8 +90,7 @@ class Index:
     @_locks.CachedProperty
     def _sorting(self) -> tuple[Array, Array]:
         assert self.codes is not None
-        places, counts = native.sorted_places(*self.codes)
-        return places, np.concatenate([[0], np.cumsum(counts[counts > 0], dtype=I64)])
+        return native.sorted_places(self.space, *self.codes)
 
     @property
     def places(self) -> Array:
@@ -92,22 +103,25 @@ class Index:
         return self.sorted(np.arange(self.length, dtype=native.row_dtype(self.length)))
 
     def sorted(self, vector: Array) -> Array:
-        return native.moved(vector, self.places) if self.codes else vector
+        return native.moved(self.space, vector, self.places) if self.codes else vector
 
     def unsorted(self, vector: Array) -> Array:
-        return native.moved(vector, self.places, back=True) if self.codes else vector
-
-    @property
-    def group_edges(self) -> Array:
-        """Among the sorted rows, where each group starts, and where the last ends."""
-        return self._sorting[1] if self.codes else np.array([0, self.length], I64)
+        return native.moved(self.space, vector, self.places, back=True) if self.codes else vector
 
     @_locks.CachedProperty
-    def edges(self) -> Array:
-        """The same for the segments into which resets cut the groups."""
+    def group_edges(self) -> Array:
+        """Among the sorted rows, where each group starts, and where the last ends."""
+        if not self.codes:
+            return np.array([0, self.length], I64)
+        edges = self._sorting[1]
+        return np.append(edges[:-1][edges[:-1] < edges[1:]], self.length)
+
+    @_locks.CachedProperty
+    def _edges(self) -> Array:
+        """Those that a kernel takes, for the segments into which resets cut the groups."""
         if not (resets := self._having("reset")):
-            return self.group_edges
-        marks, flags = np.zeros(self.length + 1, bool), functools.reduce(np.logical_or, resets)
+            return self._sorting[1] if self.codes else native.ONE_SEGMENT
+        flags, marks = np.any(resets, 0), np.zeros(self.length + 1, bool)
         marks[self._reverse : self.length + self._reverse] = self.sorted(flags)
         marks[self.group_edges] = True
         return np.flatnonzero(marks).astype(I64, copy=False)
@@ -124,15 +138,17 @@ class Index:
         """Raise unless the times, if there are any, are all there and in order."""
         if (times := self.times) is None:
             return
-        lowest, highest = (NAT, np.inf) if times.dtype == I64 else (-np.inf, np.inf)
-        if lowest < times[0] and times[-1] < highest and native.is_ascending(times):
+        if native.are_in_order(self.space, native.ONE_SEGMENT, times):  # which spares a sort
             return
+        if not native.are_in_order(self.space, self._edges, self.sorted_times):
+            self._refuse(self.space.values_of(times))
+
+    def _refuse(self, times: Array) -> None:
+        """Name the first row whose time is absent or out of order."""
         absent = times == NAT if times.dtype == I64 else ~np.isfinite(times)
         falls = np.zeros(self.length + 1, bool)
         falls[1:-1] = self.sorted_times[1:] < self.sorted_times[:-1]
-        falls[self.edges] = False
-        if not (absent.any() or falls.any()):
-            return
+        falls[self._edges.clip(max=self.length)] = False
         row = int(np.argmax(absent | self.unsorted(falls[:-1])))
         if absent[row]:
             what = "infinite" if np.isinf(times[row]) else "missing"
@@ -147,22 +163,22 @@ class Index:
         )
 
     def bounds(self, extent: Extent) -> Bounds:
-        back, lead, length = extent.back, extent.lead, self.length
+        back, lead, length, where = extent.back, extent.lead, self.length, (self.space, self._edges)
         if self.times is None:
-            back, lead = min(back or 0, length), min(lead or 0, length)
-            low = native.bounds_in_rows(self.edges, -back) if back else None
-            high = native.bounds_in_rows(self.edges, lead + 1) if lead else None
-            return Bounds(low, high, min(back + 1 + lead, length) or 1)
+            back, lead = least(back or 0, length), least(lead or 0, length)
+            low = native.bounds_in_rows(*where, length, -back) if back else None
+            high = native.bounds_in_rows(*where, length, lead + 1) if lead else None
+            return Bounds(low, high, greatest(least(back + 1 + lead, length), 1))
         (low, behind), (high, ahead) = (
             (None, 0)
             if span is None
-            else native.bounds_in_time(self.edges, self.sorted_times, sign * span, inclusive)
+            else native.bounds_in_time(*where, self.sorted_times, sign * span, inclusive)
             for span, sign, inclusive in (
                 (back, -1, extent.open_back),
                 (lead, 1, not extent.open_lead),
             )
         )
-        return Bounds(low, high, min(behind + 1 + ahead, length))
+        return Bounds(low, high, least(behind + 1 + ahead, length))
 
     def reached(self, extent: Extent, ahead: bool) -> Array:
         """The rows that the windows of later rows may reach, or those of earlier rows `ahead`.

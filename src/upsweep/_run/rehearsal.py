@@ -1,0 +1,102 @@
+"""The recorder of calls on the host. It runs an index's kernels, as later sizes depend on them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upsweep._backends import cpu, registry
+from upsweep._backends.cpu import indexing, launcher
+from upsweep._core.dtypes import Array
+from upsweep._core.expr import DType
+from upsweep._core.job import Job
+from upsweep._core.symbols import Symbol, Worksheet, example_of
+from upsweep._run import problems
+from upsweep._run.direct import Direct
+from upsweep._run.recorder import NeedsValues, Recorder, StandIn, refuse
+from upsweep._run.threads import get_num_threads
+from upsweep._run.workspace import Workspace
+
+
+class Reading(NamedTuple):
+    """A finding, the array that holds it, and how many arrays and launches come before it."""
+
+    finding: Symbol
+    source: int
+    arrays: int
+    launches: int
+
+
+class _Rehearsal(Workspace):
+    """Each vector is a stand-in, and has a real one with the values of this very call."""
+
+    def __init__(self, recorder: Recorder, sheet: Worksheet, examples: dict[int, Array]) -> None:
+        self._recorder, self._sheet, self._examples, self._done = recorder, sheet, examples, 0
+        self.readings: list[Reading] = []
+
+    def holds(self, x: Any) -> bool:
+        return self._recorder.owns(x)
+
+    def empty(self, length: int, dtype: DType) -> Any:
+        return self._recorder.empty(problems.packed(dtype, (length,)))
+
+    def dense(self, vector: Any) -> Any:
+        return vector if vector.strides[0] == vector.dtype.itemsize else refuse()
+
+    def launch(
+        self,
+        kernel: tuple[Any, ...],
+        length: int,
+        piece: int,
+        words: Sequence[int],
+        *operands: Any,
+    ) -> None:
+        # A long call gains little by a script, and would lose much by one that proved unfit.
+        if length > piece:
+            refuse()
+        planned = indexing.planned(kernel, length, piece, get_num_threads(), words)
+        self._recorder.launch([planned], operands)
+
+    def _example(self, x: Any) -> Array:
+        if type(x) is not StandIn:
+            return np.asarray(example_of(x))
+        if x.source not in self._examples:
+            self._examples[x.source] = np.empty(list(map(example_of, x.shape)), x.dtype)
+        return self._examples[x.source]
+
+    def read(self, findings: Any, pick: Callable[[list[int]], int] = max) -> Any:
+        """There is one piece, and so one word to pick."""
+        recorder = self._recorder
+        for ((code, words),), operands in recorder.launches[self._done :]:
+            planned = launcher.Planned(code, list(map(example_of, words)))
+            launcher.PortableLaunch(planned)(*map(self._example, operands))
+        self._done, finding = len(recorder.launches), self._example(findings).item()
+        symbol = self._sheet.finding(finding)
+        self.readings.append(Reading(symbol, findings.source, len(recorder.arrays), self._done))
+        return symbol
+
+    def values_of(self, vector: Any) -> Any:
+        raise NeedsValues
+
+
+class HostRecorder(Recorder):
+    """`examples` has the real array behind each stand-in that is given, by its source."""
+
+    workspace: _Rehearsal
+
+    def __init__(self, sheet: Worksheet, examples: dict[int, Array]) -> None:
+        super().__init__(Direct())
+        self.workspace = _Rehearsal(self, sheet, examples)
+
+    def looks_up(self, job: Job) -> bool:
+        return registry.is_cpu(job.backend) or refuse()
+
+    def fetched(self, x: Any) -> Any:
+        return x if self.owns(x) else refuse()
+
+    constant = fetched
+
+    def prepare(self, placement: problems.Placement) -> list[Any]:
+        if not registry.is_cpu(placement.job.backend):
+            refuse()
+        return [cpu.planned(each, get_num_threads()) for each in problems.problems_of(placement)]
