@@ -96,3 +96,25 @@ def test_plain_vectors_beside_an_expression():
     assert ones.select(us.cumsum(x, by=["a", "b", "a"]))["x"].to_list() == [1, 1, 2]
     with pytest.raises(ValueError, match="times has shape"):
         ones.select(us.rolling_sum(x, "2s", times=times[:1]))
+
+
+def test_one_row_is_a_number_only_if_it_was_meant_as_one():
+    frame = pl.DataFrame({"k": [1, 1, 2, 2], "x": [1, 2, 4, 8]})
+    with pytest.raises(ValueError, match=r"by has shape \(4,\)"):
+        frame.select(us.cumsum(pl.col("x").filter(pl.col("x") > 7), by="k"))
+    assert frame.select(us.cumsum(pl.lit(1), by="k")).to_series().to_list() == [1, 2, 1, 2]
+    scaled = us.linear_recurrence(pl.col("k").max(), pl.col("x"), by="k")
+    assert frame.select(scaled).to_series().to_list() == [1, 4, 4, 16]
+
+
+def test_an_expression_keeps_the_vectors_that_it_was_given():
+    by, times, y = np.array([1, 2, 1, 2]), np.arange(4), np.array([1.0, 2, 3, 6])
+    covariance = us.rolling_cov(pl.col("x"), y, 3, by=by, times=times)
+    by[:], times[:], y[:] = 0, 0, 0
+    found = pl.DataFrame({"x": [1.0, 2, 4, 8]}).select(covariance).to_series()
+    assert found.to_list() == [None, None, 3, 12]
+
+
+def test_segments_cannot_be_a_name():
+    with pytest.raises(TypeError, match=r"segments cannot be a name; pass pl.col\('k'\)"):
+        us.cumsum(pl.col("x"), segments="k")

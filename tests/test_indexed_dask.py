@@ -122,3 +122,8 @@ def test_times_that_decrease_from_one_chunk_to_a_later_one(name):
     lazy = function(x, times=da.from_array(times, 3), by=by, **{name: 1})
     with pytest.raises(ValueError, match="times decreases at position 5"):
         lazy.compute()
+
+
+def test_the_position_of_one_item_after_an_empty_chunk():
+    x = da.from_array(np.ones(1), ((0, 1),))
+    assert us.rolling_argmax(x, 2, min_periods=1).compute().tolist() == [0]

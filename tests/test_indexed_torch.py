@@ -96,3 +96,10 @@ def test_float_times_have_a_gradient():
     """The weights are smooth in them, and every float result is differentiable in every input."""
     x, times = tensors()[0][0], torch.linspace(0, 5, 10, dtype=torch.float64, requires_grad=True)
     assert gradcheck(lambda times: us.ewma(x.detach(), halflife=2, times=times, by=BY), [times])
+
+
+@pytest.mark.parametrize("silence", [790, 1030])
+def test_a_spread_after_a_long_silence_has_a_finite_gradient(silence):
+    x = torch.tensor([1.0, 2, 4, 3, 5], dtype=torch.float64, requires_grad=True)
+    times = [0, 1, silence + 1, silence + 2, silence + 3]
+    assert torch.autograd.gradcheck(lambda x: us.ewmvar(x, halflife=1, times=times).nansum(), x)

@@ -27,6 +27,10 @@ def spread(*three):
 
 TEXT, HOLED, FAR = spread("b", "", "β"), spread("b", "", None), spread(2**62, 2**62 + 1, None)
 LABELS = {
+    "Polars objects": pl.Series(spread(object(), object(), None), dtype=pl.Object),
+    "pandas, Arrow's dictionaries": pd.arrays.ArrowExtensionArray(
+        pa.chunked_array([pa.array(x).dictionary_encode("encode") for x in (HOLED[:3], HOLED[3:])])
+    ),
     "list of texts": TEXT,
     "tuple of numbers": tuple(CODES),
     "mixed list": spread(1, "1", None),
@@ -182,3 +186,59 @@ def test_text_and_categories_are_filled(limit, reverse):
     expected = frame.select(filled.over("key"))
     assert_frame_equal(us.ffill(frame, by="key", **options), expected)
     assert_series_equal(us.ffill(frame["text"], by=key, **options), expected["text"])
+
+
+def test_labels_that_python_does_not_take_for_equal():
+    import torch
+
+    numbers = list(torch.tensor(spread(1, 2, nan)))
+    for by in (numbers, list(zip(numbers, "a" * 7, strict=True)), [(float(x),) for x in numbers]):
+        equal(us.cumsum(X, by=by), SUMS)
+        stream = us.Stream(us.cumsum)
+        equal(np.r_[stream.push(X[:3], by=by[:3]), stream.push(X[3:], by=by[3:])], SUMS)
+
+
+def test_a_list_of_lists_is_several_keys():
+    keys = [spread(1, 1, 2), spread("a", "b", "a")]
+    for by in (keys, us.groups(keys), us.groups(list(map(np.array, keys)))):
+        equal(us.cumsum(X, by=by), SUMS)
+
+
+def test_keys_must_have_one_index():
+    keys = pd.Series(CODES), pd.Series(TEXT)[::-1]
+    for call in (lambda: us.groups(keys), lambda: us.cumsum(X, by=keys)):
+        with pytest.raises(ValueError, match="keys in by have different indexes"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("by", "message"),
+    [
+        (pd.Series(CODES).groupby(CODES), "by is a SeriesGroupBy; pass the labels"),
+        (pd.arrays.ArrowExtensionArray(pa.array([[1]] * 7)), "labels that cannot be compared"),
+    ],
+)
+def test_what_holds_no_labels(by, message):
+    with pytest.raises(TypeError, match=message):
+        us.cumsum(X, by=by)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_stream_matches_its_keys_by_name(library):
+    frame = library.DataFrame({"from": ["a"], "to": ["b"], "x": [1]})
+    stream = us.Stream(us.cumsum, axis=0)
+    orders = ["from", "to"], ["to", "from"], frame[["to", "from"]], (["a"], ["b"])
+    for by in (*orders, us.groups(frame[["to", "from"]])):
+        stream.push(frame if by is orders[0] or by is orders[1] else frame[["x"]], by=by)
+        stream = pickle.loads(pickle.dumps(stream))
+    assert {label: x.tolist() for label, x in stream.state.items()} == {("a", "b"): [5]}
+
+
+def test_a_stream_keeps_its_number_of_keys():
+    one, two = ["a"], (["a"], [1])
+    for first, then, message in ((one, two, "is 2, not 1"), (two, one, "is 1, not 2")):
+        (stream := us.Stream(us.cumsum)).push([1], by=first)
+        with pytest.raises(ValueError, match=f"number of keys in by {message}"):
+            stream.push([1], by=then)
+        assert stream.push([1], by=first) == 2
+    assert stream.push([1], by=[("a", 1)]) == 3

@@ -69,6 +69,18 @@ def test_a_long_silence_forgets_a_spike(backend, real, adjust):
     close(found, weighted(x[1:], times[1:], adjust), tolerance(real, 1e-14, 2e-6))
 
 
+@pytest.mark.parametrize("adjust", [True, False])
+def test_a_spread_after_any_silence_is_right_or_missing(backend, real, adjust):
+    silences = np.r_[40:160:10, 790, 810, 1000:1100:10]
+    x, times = real([1e-4, 2e-4, 4e-4]), np.array([[0, 1, 1 + n] for n in silences])
+    options = {"by": np.repeat(silences, 3), "times": times.ravel(), "adjust": adjust}
+    found = us.ewmvar(np.tile(x, len(times)), halflife=1, backend=backend, **options)[2::3]
+    expected = np.array([weighted(x, each, adjust)[1, -1] for each in times])
+    assert not np.isnan(found[silences < (60 if backend.startswith("web") else 800)]).any()
+    assert np.isnan(found[silences > 800]).all()
+    close(found[found == found], expected[found == found], tolerance(real, 1e-12, 1e-5))
+
+
 def test_a_long_weighted_variance_is_never_negative(fast, real, rng):
     x = real(100 + np.repeat(rng.random(500), 300).round(2))
     assert (us.ewmvar(x, span=3, backend=fast)[1:] >= 0).all()

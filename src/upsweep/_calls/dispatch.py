@@ -83,12 +83,18 @@ def reader(value: Any, name: str) -> Callable[[Any], Any] | None:
 
 def _is_key(value: Any) -> bool:
     """Whether it is labels, or an expression for some, and not itself one."""
-    return bool(getattr(value, "shape", ())) or library_among([value]) == "expressions"
+    is_vector = type(value) is list or bool(getattr(value, "shape", ()))
+    return is_vector or library_among([value]) == "expressions"
+
+
+def lists_keys(by: Any) -> bool:
+    """Whether it is a list of several keys, as pandas takes them, and not of labels."""
+    return type(by) is list and any(map(_is_key, by[:_MOST_KEYS]))
 
 
 def run(call: Call) -> Outcome:
     """An adapter that has unwrapped its own containers calls this again, for any within them."""
-    if type(call.by) is list and any(map(_is_key, call.by[:_MOST_KEYS])):  # as pandas takes them
+    if lists_keys(call.by):
         call = call._replace(by=tuple(call.by))
     outcome: Outcome = adapter(library_among(call.data)).run(call)
     return outcome

@@ -10,14 +10,19 @@ from upsweep._calls.checks import converted
 from upsweep._calls.times import of_object
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64
-from upsweep._run.indexed.codes import coded
+from upsweep._run.indexed.codes import coded, comparable
+
+KeyNames = tuple[str | int | None, ...]  # for each key, that of its column if it has one
 
 
 class Groups:
     """The groups of some rows. It can be passed as `by` with any data that has those rows."""
 
-    def __init__(self, codes: Array, labels_at: Callable[[Array], Sequence[Any]]) -> None:
-        self._codes, self._labels_at = codes, labels_at
+    def __init__(
+        self, codes: Array, labels_at: Callable[[Array], Sequence[Any]], names: KeyNames = ()
+    ) -> None:
+        self._codes, self._labels_at, self._names = codes, labels_at, names
+        self._index: Any = None  # pandas', which must be that of any other key
 
     def __repr__(self) -> str:
         return f"<the groups of {len(self._codes)} rows>"
@@ -37,11 +42,15 @@ def codes_of(groups: Groups) -> Array:
     return groups._codes
 
 
+def names_of(groups: Groups) -> KeyNames:
+    return groups._names
+
+
 def _plain(label: Any) -> Any:
     """What equals the same label from any other container, and pickles without that."""
     if isinstance(label, tuple | list | dict):
         return tuple(map(_plain, label.values() if isinstance(label, dict) else label))
-    if isinstance(label := of_object(label), np.datetime64 | np.timedelta64):
+    if isinstance(label := of_object(comparable(label)), np.datetime64 | np.timedelta64):
         exact = label.astype(f"{label.dtype.kind}8[us]")
         label = exact if exact == label else label.astype(f"{label.dtype.kind}8[ns]")
         return label.item() if exact == label else str(label)
@@ -72,10 +81,14 @@ def _of_key(key: Any) -> Groups:
         raise ValueError(f"by is the name {key!r}, but the input has no columns; pass the labels")
     if isinstance(key, list | tuple):  # NumPy would make some different labels equal
         return of_array(np.fromiter(key, object, len(key)))
-    if reader := dispatch.reader(key, "groups"):
-        found: Groups = reader(key)
-        return found
-    return of_array(converted(dispatch.constant(key, "by"), "by"))
+    if not (reader := dispatch.reader(key, "groups")):
+        return of_array(converted(dispatch.constant(key, "by"), "by"))
+    found: Groups = reader(key)
+    if not found._names and type(name := getattr(key, "name", None)) in (str, int):
+        found._names = (name,)
+    if hasattr(type(key), "axes"):
+        found._index = key.index
+    return found
 
 
 def keys_in(by: Any) -> tuple[Any, ...]:
@@ -98,10 +111,17 @@ def joint(keys: Sequence[Any]) -> Groups:
         raise ValueError(
             f"the keys in by must have one length, not {[len(x._codes) for x in each]}"
         )
+    indexes = [x._index for x in each if x._index is not None]
+    if not all(indexes[0].equals(other) for other in indexes[1:]):
+        raise ValueError("the keys in by have different indexes; align them first")
     if not others or not len(first._codes):
         return first
     codes = coded(x._codes for x in each).values
-    return Groups(codes, lambda rows: list(zip(*(x._labels_at(rows) for x in each), strict=True)))
+
+    def labels(rows: Array) -> list[Any]:
+        return list(zip(*(x._labels_at(rows) for x in each), strict=True))
+
+    return Groups(codes, labels, tuple(x._names[0] if len(x._names) == 1 else None for x in each))
 
 
 def distinct(groups: Groups) -> tuple[Array, Array]:
@@ -119,4 +139,4 @@ def distinct(groups: Groups) -> tuple[Array, Array]:
 def settled(groups: Groups) -> Groups:
     """The same groups with narrow codes, and no hold on the arrays that they came from."""
     codes, rows = distinct(groups)
-    return Groups(codes, Listed(codes, groups._labels_at(rows)))
+    return Groups(codes, Listed(codes, groups._labels_at(rows)), groups._names)

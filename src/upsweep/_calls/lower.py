@@ -165,7 +165,7 @@ def placed(runner: Runner, call: Call) -> tuple[Call, Items, int]:
     other_axes = items.shape[:axis] + items.shape[axis + 1 :]
     if call.carry and (earlier := call.carry.other_axes) not in (None, other_axes):
         raise ValueError(
-            f"chunk has shape {items.shape}, but apart from the axis of the scan the earlier "
+            f"apart from the axis of the scan, chunk has shape {other_axes}, but the earlier "
             f"chunks had shape {earlier}"
         )
     return call, items, axis

@@ -18,17 +18,25 @@ _VECTORS = "x", "by", "times", "reset", "segments"
 
 
 def _expression(name: str, value: Any) -> Any:
-    """A vector becomes a literal, so that Polars can make up others like it to find the dtype."""
+    """A vector becomes a literal, so that Polars can make up others like it to find the dtype.
+
+    It is copied, as the query may run much later.
+    """
     if name == "by" and isinstance(value, pl.Expr) and value.meta.has_multiple_outputs():
         return pl.struct(value)
     if isinstance(value, pl.Expr) or value is None:
         return value
+    if isinstance(value, str):
+        raise TypeError(f"{name} cannot be a name; pass pl.col({value!r})")
     if name == "by":
-        return pl.lit(pl.Series(groups.codes_of(groups.joint([value]))))
+        return pl.lit(pl.Series(groups.codes_of(groups.joint([value])).copy()))
     if name == "times":
         given = times.as_times(value)
         is_coarse = given.dtype.kind in "mM" and (durations.tick_of(given.dtype) or 0) >= 1
-        return pl.lit(pl.Series(given.astype(f"{given.dtype.kind}8[ms]") if is_coarse else given))
+        return pl.lit(
+            pl.Series(given.astype(f"{given.dtype.kind}8[ms]" if is_coarse else given.dtype))
+        )
+    value = value.copy() if isinstance(value, np.ndarray) else value
     return pl.lit(pl.Series(value)) if isinstance(value, pl.Series) or np.ndim(value) else value
 
 
@@ -59,10 +67,13 @@ def _inputs(call: Call) -> list[tuple[str, Any]]:
 
 
 def _on_series(call: Call, columns: Sequence[Any]) -> Any:
+    """One row stands for a number beside other items, or if it was made of no column."""
     length, remaining = next((len(x) for x in columns if len(x) != 1), 1), iter(columns)
 
-    def series(name: str, _: Any) -> Any:
-        is_number = len(column := next(remaining)) == 1 and name in ("x", "reset")
+    def series(name: str, source: Any) -> Any:
+        if len(column := next(remaining)) != 1 or length == 1 or name not in ("x", "reset"):
+            return column
+        is_number = name == "reset" or call.items[1:] or not source.meta.root_names()
         return column.new_from_index(0, length) if is_number else column
 
     return dispatch.run(call.mapped(pl.Expr, series)).value

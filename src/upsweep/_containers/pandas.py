@@ -246,8 +246,12 @@ def groups(labels: Any) -> Groups:
         return joint([labels.iloc[:, i] for i in range(labels.shape[1])])
     if isinstance(labels, pd.MultiIndex):
         return joint([labels.get_level_values(i) for i in range(labels.nlevels)])
+    if not isinstance(labels, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        raise TypeError(f"by is a {type(labels).__name__}; pass the labels themselves")
     if _is_plain(labels.dtype):
         return of_array(np.asarray(labels))
+    if isinstance(labels.dtype, pd.ArrowDtype) and labels.dtype.kind == "O":  # few can be hashed
+        return joint([getattr(labels, "array", labels).__arrow_array__()])
     if labels.dtype.kind == "f":  # NA and NaN are both missing
         return of_array(labels.to_numpy(float, na_value=np.nan))
     if isinstance(values := getattr(labels, "array", labels), pd.Categorical):

@@ -158,6 +158,8 @@ def groups(labels: Any) -> Groups:
         return joint(labels.get_columns())
     if not isinstance(labels, pl.Series):
         raise TypeError(f"by is a {type(labels).__name__}; collect it first")
+    if labels.dtype == pl.Object:
+        return joint([labels.to_list()])
     if labels.dtype in _TIMES:  # Python's would lose nanoseconds
         return of_array(labels.to_numpy())
     return Groups(_codes(labels), lambda rows: labels.gather(rows).to_list())

@@ -42,6 +42,14 @@ def _mixed_spreads(p: Moments, p_weight: Any, q: Moments, q_weight: Any, weight:
     return where_all(b > 0, where_all(a > 0, mixed, q), p)
 
 
+def _are_enough(pairs: Any) -> Any:
+    """Near underflow, the variance has lost its digits and the quotient's gradient overflows.
+
+    The factor leaves room above the least float32, for the web's GPUs, where the bound is zero.
+    """
+    return pairs * 2.0**-66 > 2.0**-866
+
+
 class _Weighing(NamedTuple):
     """How values are weighed. `combine` and `moments` take a `_State`."""
 
@@ -180,7 +188,8 @@ class Smoothing:
         if self.bias is None:
             return moments[0]
         mean, variance, pairs = moments
-        variance = variance if self.bias else np.where(pairs > 0, variance / pairs, np.nan)
+        if not self.bias:
+            variance = np.where(_are_enough(pairs), variance / pairs, np.nan)
         return np.where(np.isnan(mean), np.nan, np.sqrt(variance) if self.root else variance)
 
     def _weighing(self, is_timed: bool) -> _Weighing:

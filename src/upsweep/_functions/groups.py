@@ -16,5 +16,5 @@ def groups(by: Any) -> Any:
     >>> us.cumsum([1, 2, 4, 8], by=g), us.cummax([3, 2, 1, 0], by=g)
     (array([1, 2, 5, 8]), array([3, 2, 3, 0]))
     """
-    keys = keys_in(by)
+    keys = keys_in(tuple(by) if dispatch.lists_keys(by) else by)
     return settled(joint(keys)) if all(map(dispatch.has_values, keys)) else by

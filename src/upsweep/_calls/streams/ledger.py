@@ -7,6 +7,7 @@ import numpy as np
 from upsweep._calls import groups, times
 from upsweep._calls.call import Call, Ledger
 from upsweep._calls.checks import require_vector
+from upsweep._calls.groups import KeyNames
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import F64, I64, DType
 from upsweep._core.job import Role
@@ -39,15 +40,34 @@ class Rows(NamedTuple):
         return found
 
 
-def _coded(known: dict[Any, int], by: Any, length: int) -> tuple[dict[Any, int], Array]:
-    """The stream's codes, with any new labels added to a copy of them, and those of the rows."""
+def _width(label: Any) -> int:
+    return len(label) if type(label) is tuple else 1
+
+
+def _matched(ledger: Ledger, names: KeyNames, labels: list[Any]) -> tuple[KeyNames, list[Any]]:
+    """The stream's keys, and the labels in their order. The same names may come in another."""
+    if ledger.labels and (ledger.keys or names[1:]):
+        earlier = _width(next(iter(ledger.labels)))
+        if (count := next((n for n in map(_width, labels) if n != earlier), None)) is not None:
+            raise ValueError(f"the number of keys in by is {count}, not {earlier} as before")
+    if len(set(names) - {None}) == len(names) and set(names) == set(ledger.keys) and names:
+        places = list(map(names.index, ledger.keys))
+        return ledger.keys, [tuple([label[i] for i in places]) for label in labels]
+    is_told = names[1:] and not any(name is not None for name in ledger.keys)
+    return names if is_told else ledger.keys, labels
+
+
+def _coded(ledger: Ledger, by: Any, length: int) -> tuple[Ledger, Array]:
+    """The ledger with any new labels added to a copy of its own, and the codes of the rows."""
     found = groups.joint(groups.keys_in(by))
     require_vector("by", groups.codes_of(found).shape, length)
     own, rows = groups.distinct(found)
-    labels = groups.labels_at(found, rows)
+    keys, labels = _matched(ledger, groups.names_of(found), groups.labels_at(found, rows))
+    known = ledger.labels or {}
     if new := [label for label in dict.fromkeys(labels) if label not in known]:
         known = known | {label: code for code, label in enumerate(new, len(known))}
-    return known, np.array([known[label] for label in labels], I64)[own]
+    codes = np.array([known[label] for label in labels], I64)[own]
+    return ledger._replace(labels=known, keys=keys), codes
 
 
 def _exactly(given: Array, clock: DType) -> Array | None:
@@ -96,9 +116,9 @@ def entered(ledger: Ledger, call: Call, length: int) -> tuple[Ledger, Rows]:
         if ledger.items and (before is None) != (getattr(call, name) is None):
             had = "had none" if before is None else "had it"
             raise ValueError(f"pass {name} with every chunk or with none; the earlier ones {had}")
-    labels = codes = own_times = positions = None
+    codes = own_times = positions = None
     if call.by is not None:
-        labels, codes = _coded(ledger.labels or {}, call.by, length)
+        ledger, codes = _coded(ledger, call.by, length)
     if call.times is not None:
         given = times.noting_zone(call.times)
         require_vector("times", given.shape, length)
@@ -106,5 +126,4 @@ def entered(ledger: Ledger, call: Call, length: int) -> tuple[Ledger, Rows]:
         ledger = ledger._replace(zoned=_zoned(ledger.zoned, given))
     if call.rules.windowed or call.by is not None or call.times is not None:
         positions = np.arange(ledger.items, ledger.items + length, dtype=I64)
-    entry = ledger._replace(items=ledger.items + length, labels=labels)
-    return entry, Rows(codes, own_times, positions)
+    return ledger._replace(items=ledger.items + length), Rows(codes, own_times, positions)

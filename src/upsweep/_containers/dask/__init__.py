@@ -44,9 +44,8 @@ def _positions(job: Job, operands: Operands) -> Any:
         for x in operands.arrays
         if isinstance(x, da.Array) and x.shape[axis] == length
     )
-    return along(
-        da.arange(length, chunks=(next(sizes, (length,)),), dtype=I64) + start, len(shape), axis
-    )
+    positions = da.arange(start, start + length, chunks=(next(sizes, (length,)),), dtype=I64)
+    return along(positions, len(shape), axis)
 
 
 class Dask(Runner):

@@ -34,9 +34,18 @@ class Codes(NamedTuple):
 
 
 def is_missing(label: Any) -> bool:
-    """None, NaN, NaT, and pandas' NA, whose comparisons have no truth value."""
+    """None, NaN, NaT, and pandas' NA, whose comparisons give NA again."""
     itself = label == label
-    return label is None or not (isinstance(itself, bool | np.bool_) and itself)
+    return label is None or (not itself if isinstance(itself, bool | np.bool_) else itself is label)
+
+
+def comparable(label: Any) -> Any:
+    """What equals the same label, as NaN in a tuple and a tensor of one number do not."""
+    if isinstance(label, tuple):
+        return tuple(map(comparable, label))
+    if getattr(label, "shape", None) == () and not isinstance(label, np.generic | np.ndarray):
+        label = label.item()
+    return None if is_missing(label) else label
 
 
 def _of_integers(labels: Array, space: Workspace = ON_HOST) -> Codes:
@@ -53,8 +62,9 @@ def _of_objects(labels: list[Any]) -> Codes:
         distinct = dict.fromkeys(labels)
     except TypeError as error:
         raise TypeError(f"by holds labels that cannot be compared: {error}") from None
-    codes = {label: 0 if is_missing(label) else i for i, label in enumerate(distinct, 1)}
-    return Codes(np.fromiter(map(codes.__getitem__, labels), I64, len(labels)), 0, len(codes) + 1)
+    found: dict[Any, int] = {}
+    codes = {label: found.setdefault(comparable(label), len(found)) for label in distinct}
+    return Codes(np.fromiter(map(codes.__getitem__, labels), I64, len(labels)), 0, len(found))
 
 
 def _words(text: Array) -> Iterator[Array]:
