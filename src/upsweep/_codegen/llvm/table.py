@@ -4,7 +4,7 @@ import functools
 import operator
 from typing import NamedTuple
 
-from upsweep._codegen.llvm import inorder
+from upsweep._codegen.llvm import inorder, traffic
 from upsweep._codegen.llvm.builder import BIT, VOID, Cell, Type, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
@@ -13,11 +13,12 @@ from upsweep._codegen.llvm.states import Table, entry_bytes
 from upsweep._codegen.llvm.strands import LANES
 
 _BYTE = Type("i8")
+_STRETCH = 256  # items whose outputs may be staged together
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
     entry = entry_bytes(inorder.live_parts(spec.program), spec.lanes)
-    return {"states": sizes.window * entry, "begun": sizes.window}
+    return {"states": sizes.window * entry, "begun": sizes.window} | traffic.staging(spec, _STRETCH)
 
 
 def strip_at(kernel: Kernel, origin: Cursor, strip: Val) -> Cursor:
@@ -56,19 +57,31 @@ def _repeats(groups: Val) -> Val:
     return functools.reduce(operator.or_, equal).any()
 
 
-def _advance_together(kernel: Kernel, row: Cursor, states: Table, upcoming: Cell) -> None:
-    """Scan a vector of items at a time, for as long as their groups differ and have begun."""
+def _advance_together(
+    kernel: Kernel, row: Cursor, states: Table, upcoming: Cell, stop: Val
+) -> None:
+    """Scan eight items at a time, for as long as their groups have begun.
+
+    They make a vector, which takes groups that differ. A cheap operator has them one by one, as
+    gathering and scattering its states would cost more than the vector saves.
+    """
     fn, program = kernel.fn, kernel.program
     with fn.repeat() as leave_if:
-        leave_if((position := upcoming.get()) + LANES > kernel.sizes.length)
-        here = row.at(position).folded(LANES, 1)
-        groups = [looked_up(kernel, row.at(position).at(lane), 0) for lane in range(LANES)]
-        begun = functools.reduce(
-            operator.and_, ((kernel.scratch["begun"] + x).load(_BYTE) for x in groups)
-        )
-        (vector,) = here.compute(program.lookup, {"item": here.read([program.lookup])[0]})
-        leave_if(begun.eq(0) | _repeats(vector))
-        inorder.advance(program, here, _Entries([states(x) for x in groups]), fn.word(1))
+        leave_if((position := upcoming.get()) + LANES > stop)
+        first = row.at(position)
+        fetched = first.inputs if kernel.spec.streaming else first.inputs + first.outputs
+        traffic.prefetch(fetched, traffic.ITEMS_AHEAD, LANES)
+        groups = [looked_up(kernel, first.at(lane), 0) for lane in range(LANES)]
+        flags = ((kernel.scratch["begun"] + x).load(_BYTE) for x in groups)
+        leave_if(functools.reduce(operator.and_, flags).eq(0))
+        if inorder.is_light(program):
+            for lane, group in enumerate(groups):
+                inorder.advance(program, first.at(lane), states(group), fn.word(1))
+        else:
+            here = first.folded(LANES, 1)
+            (vector,) = here.compute(program.lookup, {"item": here.read([program.lookup])[0]})
+            leave_if(_repeats(vector))
+            inorder.advance(program, here, _Entries([states(x) for x in groups]), fn.word(1))
         upcoming.set(position + LANES)
 
 
@@ -83,19 +96,25 @@ def _advance(kernel: Kernel, here: Cursor, states: Table) -> None:
         inorder.advance(program, here, states(group), fn.word(1 - is_first))
 
 
+def _advance_stretch(kernel: Kernel, rows: Cursor, states: Table, count: Val) -> None:
+    fn, upcoming = kernel.fn, Cell(kernel.fn, 0)
+    with fn.repeat() as leave_if:
+        if rows.lanes == 1:
+            _advance_together(kernel, rows, states, upcoming, count)
+        leave_if((start := upcoming.get()) >= count)
+        upcoming.set((start + LANES).at_most(count))
+        with fn.loop(start, upcoming.get()) as position:
+            _advance(kernel, rows.at(position), states)
+
+
 def build(kernel: Kernel) -> None:
     fn, sizes, lanes = kernel.fn, kernel.sizes, kernel.spec.lanes
     states = Table(kernel.scratch["states"], inorder.live_parts(kernel.program), lanes)
-    # Gathering and scattering states would cost a cheap operator more than vectors save it.
-    together = lanes == 1 and not inorder.is_light(kernel.program)
     with kernel.units() as (_, piece, origin):
         zeroed = kernel.scratch["begun"], fn.constant(0, _BYTE), sizes.window
         fn.call(VOID, "llvm.memset.p0.i64", *zeroed, fn.constant(0, BIT))
-        rows, upcoming = strip_at(kernel, origin, piece), Cell(fn, 0)
-        with fn.repeat() as leave_if:
-            if together:
-                _advance_together(kernel, rows, states, upcoming)
-            leave_if((start := upcoming.get()) >= sizes.length)
-            upcoming.set((start + LANES).at_most(sizes.length) if together else sizes.length)
-            with fn.loop(start, upcoming.get()) as position:
-                _advance(kernel, rows.at(position), states)
+        strip = strip_at(kernel, origin, piece)
+        with fn.loop(0, sizes.length, _STRETCH) as start:
+            count = (sizes.length - start).at_most(_STRETCH)
+            with traffic.staged(kernel, strip.at(start), count) as rows:
+                _advance_stretch(kernel, rows, states, count)

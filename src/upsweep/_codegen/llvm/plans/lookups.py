@@ -4,7 +4,7 @@ All rows look up the same, so lanes lie across eight of them where there are tha
 """
 
 from upsweep._codegen.llvm.kernel import Machine, Schedule, Sizes, Spec
-from upsweep._codegen.llvm.plans import work
+from upsweep._codegen.llvm.plans import scans, work
 from upsweep._codegen.llvm.plans.work import Work
 from upsweep._codegen.llvm.strands import LANES
 from upsweep._core.counts import ceil_div, greatest
@@ -28,7 +28,8 @@ def arranged(problem: Problem, threads: int, machine: Machine) -> Work:
         span = greatest(_WINDOWS_IN_A_UNIT * longest, _LEAST_OUTPUTS)
         sizes = Sizes(length, width, span, strips * ceil_div(length, span), window=longest)
     access = work.access(problem, along=not across, across=across)
-    spec = Spec(problem.program, schedule, access, False, machine, LANES if across else 1)
+    streaming = schedule == "table" and not across and scans.streams(problem, schedule, access, 1)
+    spec = Spec(problem.program, schedule, access, streaming, machine, LANES if across else 1)
     return Work(
         problem, spec, work.shared_out(problem, sizes, work.useful_threads(problem, threads))
     )

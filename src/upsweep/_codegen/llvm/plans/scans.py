@@ -118,7 +118,7 @@ _CUTS = {
 }
 
 
-def _streams(problem: Problem, schedule: Schedule, known: tuple[Access, ...], threads: int) -> bool:
+def streams(problem: Problem, schedule: Schedule, known: tuple[Access, ...], threads: int) -> bool:
     written = traffic.written_items(problem.program, known)
     fields, sizes = [problem.outputs[i] for i in written], list(written.values())
 
@@ -129,7 +129,7 @@ def _streams(problem: Problem, schedule: Schedule, known: tuple[Access, ...], th
                 _WIDE if schedule == "columns" else 0
             )
         short_rows = problem.length < SIDE_BY_SIDE_BELOW and pitch == field.step * problem.length
-        return abs(field.step) == size and (schedule == "runs" or short_rows)
+        return abs(field.step) == size and (schedule in ("runs", "table") or short_rows)
 
     # Staging is extra work, which pays only where memory and not the cores sets the pace.
     waits_for_memory = sum(sizes) >= 8 or threads >= {"columns": 1, "runs": 2}.get(schedule, 3)
@@ -141,6 +141,6 @@ def scheduled(problem: Problem, schedule: Schedule, threads: int, machine: Machi
     threads = useful_threads(problem, threads)
     across = schedule in ("columns", "interleaved")
     known = access(problem, along=not across, across=across)
-    streaming = not machine.alone and _streams(problem, schedule, known, threads)
+    streaming = not machine.alone and streams(problem, schedule, known, threads)
     spec = Spec(problem.program, schedule, known, streaming, machine)
     return Work(problem, spec, shared_out(problem, _CUTS[schedule](problem, threads), threads))
