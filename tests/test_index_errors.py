@@ -149,3 +149,14 @@ def test_a_mistyped_name_in_a_list():
 def test_a_list_of_keys_is_no_error():
     frame = pd.DataFrame({"k": list("abaa"), "x": 1})
     assert us.cumsum(frame, by=["k", pd.Series([0, 0, 0, 1])])["x"].tolist() == [1, 1, 2, 1]
+
+
+@pytest.mark.parametrize("position", [2, 2**15 - 1, 2**15, 2**15 + 1, 39_999, 40_001, 2**17 - 1])
+def test_one_bad_time_among_many_that_are_in_order_only_by_group(position):
+    by = np.arange(2**17) // 40_000 * 3
+    x, times = np.ones(2**17), np.arange(2**17) % 40_000.0
+    assert us.rolling_sum(x, 2, by=by, times=times).sum() == 2 * 2**17 - 4
+    for bad, what in ((-1, "decreases"), (nan, "is missing"), (np.inf, "is infinite")):
+        times[position] = bad
+        with pytest.raises(ValueError, match=f"times {what} at position {position}[,;]"):
+            us.rolling_sum(x, 2, by=by, times=times)

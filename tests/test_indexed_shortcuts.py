@@ -27,6 +27,20 @@ def in_polars(x, by, ticks, n):
     return us.rolling_max(pl.Series(x), n, by=pl.Series(by), times=pl.Series(ticks))
 
 
+def pushed(function, **options):
+    def push(x, by, ticks, n):
+        stream = us.Stream(function, **options)
+        return [stream.push(x[part], by=by[part], times=ticks[part]) for part in np.s_[:n, n:]]
+
+    return push
+
+
+def backward(x, by, ticks, n):
+    import torch
+
+    us.rolling_var(torch.tensor(x, requires_grad=True), n, by=by, times=ticks).nansum().backward()
+
+
 # Each takes items, labels, integer times, and an integer from which it makes its numbers.
 CALLS = {
     "by": lambda x, by, ticks, n: us.cumsum(x, by=by, initial=n),
@@ -49,6 +63,12 @@ UNRECORDED = {
     "columns": lambda x, by, ticks, n: us.rolling_sum(np.c_[x, x], n, 0, by=by),
     "strided": lambda x, by, ticks, n: us.cumsum(x, by=np.c_[by, by][:, 0]),
     "two keys": lambda x, by, ticks, n: us.cumsum(x, by=(by, ticks)),
+    "a window's stream": pushed(us.rolling_mean, window=5),
+    "a scan's stream": pushed(us.ewma, halflife=5),
+    "a window's gradient": backward,
+    "times that start again": lambda x, by, ticks, n: us.ewma(
+        x, halflife=n, times=ticks[::-1], reset=x >= 0
+    ),
     "out": lambda x, by, ticks, n: us.cumsum(x, by=by, out=np.empty_like(x)),
 }
 
@@ -104,9 +124,12 @@ def test_a_script_does_what_python_would_for_any_index(name, rng, monkeypatch):
 def test_a_call_that_has_no_script_is_not_recorded_again_for_each_size(name, rng, monkeypatch):
     recordings, begin = [], scripts._Recording
     monkeypatch.setattr(scripts, "_Recording", lambda: recordings.append(1) or begin())
-    for case in (cases := similar_cases(rng)):
-        UNRECORDED[name](*case)
-    assert 0 < len(recordings) < len(cases) / 3
+    every = similar_cases(rng)
+    for cases in (every[::2], every[1::2]):
+        recordings.clear()
+        for case in cases:
+            UNRECORDED[name](*case)
+    assert len(recordings) < len(cases) / 3
 
 
 def test_a_gradient_has_the_script_of_its_job(rng, monkeypatch):

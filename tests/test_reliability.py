@@ -70,3 +70,17 @@ def test_an_operator_too_large_to_compile_is_refused_while_it_is_traced():
 
     with pytest.raises(ValueError, match="at most 20000 operations"):
         us.scan(endless, [1, 2])
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_by_group_whose_outputs_bypass_the_cache(rng, reverse):
+    x, by = rng.integers(-99, 99, 2**21 + 261), rng.integers(50, size=2**21 + 261)
+    sums = us.cumsum(x, by=by, reverse=reverse)
+    pairs = us.scan(lambda p, q: (p[0] + q[0], p[1] ^ q[1]), (x, x.astype("i1")), by=by)
+    means, way = us.ewma(x, span=9, by=by), slice(None, None, -1 if reverse else 1)
+    for group in (by[0], by[-1], 7):
+        own = x[rows := by == group]
+        assert np.array_equal(sums[rows], own[way].cumsum()[way])
+        assert np.array_equal(pairs[0][rows], own.cumsum())
+        assert np.array_equal(pairs[1][rows], np.bitwise_xor.accumulate(own))
+        np.testing.assert_allclose(means[rows], us.ewma(own, span=9), atol=1e-11)
