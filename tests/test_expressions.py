@@ -100,8 +100,9 @@ def test_plain_vectors_beside_an_expression():
 
 def test_one_row_is_a_number_only_if_it_was_meant_as_one():
     frame = pl.DataFrame({"k": [1, 1, 2, 2], "x": [1, 2, 4, 8]})
-    with pytest.raises(ValueError, match=r"by has shape \(4,\)"):
-        frame.select(us.cumsum(pl.col("x").filter(pl.col("x") > 7), by="k"))
+    for x in (pl.col("x"), pl.nth(1)):
+        with pytest.raises(ValueError, match=r"by has shape \(4,\)"):
+            frame.select(us.cumsum(x.filter(x > 7), by="k"))
     assert frame.select(us.cumsum(pl.lit(1), by="k")).to_series().to_list() == [1, 2, 1, 2]
     scaled = us.linear_recurrence(pl.col("k").max(), pl.col("x"), by="k")
     assert frame.select(scaled).to_series().to_list() == [1, 4, 4, 16]

@@ -27,6 +27,7 @@ def spread(*three):
 
 TEXT, HOLED, FAR = spread("b", "", "β"), spread("b", "", None), spread(2**62, 2**62 + 1, None)
 LABELS = {
+    "dtypes": spread(*map(np.dtype, "ifb")),
     "Polars objects": pl.Series(spread(object(), object(), None), dtype=pl.Object),
     "pandas, Arrow's dictionaries": pd.arrays.ArrowExtensionArray(
         pa.chunked_array([pa.array(x).dictionary_encode("encode") for x in (HOLED[:3], HOLED[3:])])
@@ -206,9 +207,13 @@ def test_a_list_of_lists_is_several_keys():
 
 def test_keys_must_have_one_index():
     keys = pd.Series(CODES), pd.Series(TEXT)[::-1]
-    for call in (lambda: us.groups(keys), lambda: us.cumsum(X, by=keys)):
+    for call in (
+        us.groups,
+        lambda by: us.cumsum(X, by=by),
+        lambda by: us.ffill(pl.col("x"), by=by),
+    ):
         with pytest.raises(ValueError, match="keys in by have different indexes"):
-            call()
+            call(keys)
 
 
 @pytest.mark.parametrize(
@@ -223,15 +228,51 @@ def test_what_holds_no_labels(by, message):
         us.cumsum(X, by=by)
 
 
-@pytest.mark.parametrize("library", [pd, pl])
-def test_a_stream_matches_its_keys_by_name(library):
-    frame = library.DataFrame({"from": ["a"], "to": ["b"], "x": [1]})
-    stream = us.Stream(us.cumsum, axis=0)
-    orders = ["from", "to"], ["to", "from"], frame[["to", "from"]], (["a"], ["b"])
-    for by in (*orders, us.groups(frame[["to", "from"]])):
-        stream.push(frame if by is orders[0] or by is orders[1] else frame[["x"]], by=by)
+NAMED_KEYS = {
+    "pandas": pd.DataFrame,
+    "pandas, Arrow's struct": lambda keys: pd.Series(
+        pd.arrays.ArrowExtensionArray(pa.table(keys).to_struct_array())
+    ),
+    "Polars": pl.DataFrame,
+    "Polars' struct": lambda keys: pl.DataFrame(keys).to_struct(),
+    "PyArrow": pa.table,
+    "PyArrow's struct": lambda keys: pa.table(keys).to_struct_array(),
+    "records": lambda keys: pd.DataFrame(keys).to_records(index=False).view(np.ndarray),
+    "found groups": lambda keys: us.groups(pd.DataFrame(keys)),
+}
+
+
+@pytest.mark.parametrize("kind", NAMED_KEYS)
+def test_a_stream_matches_its_keys_by_name(kind):
+    stream, make = us.Stream(us.cumsum), NAMED_KEYS[kind]
+    ordered, swapped = {"from": ["a"], "to": ["b"]}, {"to": ["b"], "from": ["a"]}
+    for by in (make(ordered), make(swapped), (["a"], ["b"]), pl.DataFrame(swapped)):
+        stream.push([1], by=by)
         stream = pickle.loads(pickle.dumps(stream))
-    assert {label: x.tolist() for label, x in stream.state.items()} == {("a", "b"): [5]}
+    assert stream.state == {("a", "b"): 4}
+
+
+@pytest.mark.parametrize(
+    ("chunk", "names"),
+    [
+        (pd.DataFrame({10: ["a"], 3: ["b"], 7: [1]}), (10, 3)),
+        (xr.DataArray([1], {"p": ("row", ["a"]), "q": ("row", ["b"])}, "row"), ("p", "q")),
+    ],
+)
+def test_a_stream_matches_the_names_in_by(chunk, names):
+    stream = us.Stream(us.cumsum)
+    for step in (1, -1):
+        items = chunk[[7]] if isinstance(chunk, pd.DataFrame) else chunk
+        found = stream.push(items, by=tuple(chunk[name] for name in names[::step]))
+    assert found.to_numpy().item() == 2
+
+
+def test_a_stream_takes_tuples_for_several_keys():
+    stream, key = us.Stream(us.cumsum), pd.Series(["a"], name="k")
+    stream.push([1, 1], by=[None, ("a", "ab")])
+    for by in ((key, key + "b"), pd.Series([("a", "ab")], name="k")):
+        stream.push([1], by=by)
+    assert stream.state == {None: 1, ("a", "ab"): 3}
 
 
 def test_a_stream_keeps_its_number_of_keys():

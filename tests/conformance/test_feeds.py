@@ -278,8 +278,9 @@ def test_initial_follows_its_columns():
 def test_times_with_and_without_a_zone_do_not_mix():
     stream = us.Stream(us.rolling_sum, window="5min")
     stream.push(1, times=pd.Timestamp("2024-03-08 09:30", tz="Asia/Tokyo"))
-    with pytest.raises(ValueError, match="only some have a zone"):
-        stream.push([1], times=pl.Series([datetime(2024, 3, 8, 9, 31)]))
+    for times in (naive := pl.Series([datetime(2024, 3, 8, 9, 31)]), naive.to_arrow()):
+        with pytest.raises(ValueError, match="only some have a zone"):
+            stream.push([1], times=times)
 
 
 def test_integer_times_are_exact_until_floats_come():

@@ -47,7 +47,7 @@ class Ledger(NamedTuple):
     positions: Any = None
     zoned: bool | None = None  # whether its times have a zone, once a chunk has told
     marks: tuple[str, ...] = ()  # of a window, the flags that are kept beside its items
-    keys: tuple[Any, ...] = ()  # the name or None of each, once a chunk has had several
+    keys: tuple[str | None, ...] = ()  # the name of each, once a chunk has had several
 
 
 class Carry(NamedTuple):

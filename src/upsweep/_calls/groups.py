@@ -1,6 +1,6 @@
 """From labels in any container to groups: an integer for each row, equal where its labels are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,20 @@ from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64
 from upsweep._run.indexed.codes import coded, comparable
 
-KeyNames = tuple[str | int | None, ...]  # for each key, that of its column if it has one
+KeyNames = tuple[str | None, ...]  # for each key, that of its column if it has one
 
 
 class Groups:
     """The groups of some rows. It can be passed as `by` with any data that has those rows."""
 
     def __init__(
-        self, codes: Array, labels_at: Callable[[Array], Sequence[Any]], names: KeyNames = ()
+        self,
+        codes: Array,
+        labels_at: Callable[[Array], Sequence[Any]],
+        names: KeyNames = (None,),
+        index: Any = None,  # pandas', which must be that of any other key
     ) -> None:
-        self._codes, self._labels_at, self._names = codes, labels_at, names
-        self._index: Any = None  # pandas', which must be that of any other key
+        self._codes, self._labels_at, self._names, self._index = codes, labels_at, names, index
 
     def __repr__(self) -> str:
         return f"<the groups of {len(self._codes)} rows>"
@@ -46,6 +49,12 @@ def names_of(groups: Groups) -> KeyNames:
     return groups._names
 
 
+def named(groups: Groups, names: Iterable[Any], index: Any = None) -> Groups:
+    """The same groups, with the names that a container has for their keys."""
+    texts = tuple([None if name is None else str(name) for name in names]) or (None,)
+    return Groups(groups._codes, groups._labels_at, texts, index)
+
+
 def _plain(label: Any) -> Any:
     """What equals the same label from any other container, and pickles without that."""
     if isinstance(label, tuple | list | dict):
@@ -54,7 +63,7 @@ def _plain(label: Any) -> Any:
         exact = label.astype(f"{label.dtype.kind}8[us]")
         label = exact if exact == label else label.astype(f"{label.dtype.kind}8[ns]")
         return label.item() if exact == label else str(label)
-    return label.item() if isinstance(label, np.generic) else label
+    return comparable(label.item()) if isinstance(label, np.generic) else label
 
 
 def labels_at(groups: Groups, rows: Array) -> list[Any]:
@@ -71,7 +80,7 @@ def of_array(labels: Array) -> Groups:
     codes = (
         labels if serves_as_it_is else coded([labels]).values if len(labels) else np.empty(0, I64)
     )
-    return Groups(codes, lambda rows: list(labels[rows]))
+    return Groups(codes, lambda rows: list(labels[rows]), labels.dtype.names or (None,))
 
 
 def _of_key(key: Any) -> Groups:
@@ -81,14 +90,10 @@ def _of_key(key: Any) -> Groups:
         raise ValueError(f"by is the name {key!r}, but the input has no columns; pass the labels")
     if isinstance(key, list | tuple):  # NumPy would make some different labels equal
         return of_array(np.fromiter(key, object, len(key)))
-    if not (reader := dispatch.reader(key, "groups")):
-        return of_array(converted(dispatch.constant(key, "by"), "by"))
-    found: Groups = reader(key)
-    if not found._names and type(name := getattr(key, "name", None)) in (str, int):
-        found._names = (name,)
-    if hasattr(type(key), "axes"):
-        found._index = key.index
-    return found
+    if reader := dispatch.reader(key, "groups"):
+        found: Groups = reader(key)
+        return found
+    return of_array(converted(dispatch.constant(key, "by"), "by"))
 
 
 def keys_in(by: Any) -> tuple[Any, ...]:
@@ -121,7 +126,7 @@ def joint(keys: Sequence[Any]) -> Groups:
     def labels(rows: Array) -> list[Any]:
         return list(zip(*(x._labels_at(rows) for x in each), strict=True))
 
-    return Groups(codes, labels, tuple(x._names[0] if len(x._names) == 1 else None for x in each))
+    return Groups(codes, labels, tuple(None if x._names[1:] else x._names[0] for x in each))
 
 
 def distinct(groups: Groups) -> tuple[Array, Array]:

@@ -45,6 +45,8 @@ def _of_objects(given: list[Any]) -> Array:
 
 def _has_zone(value: Any) -> bool | None:
     """That of the first time, if it is one of Python's, as those of pandas and Polars are."""
+    if hasattr(value, "to_pylist"):  # PyArrow's
+        value = value[:1].to_pylist()
     is_vector = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
     first = (
         next(iter(value.head(1) if hasattr(value, "head") else value[:1]), None)

@@ -1,5 +1,6 @@
 """Polars' expressions. The call is made on Series, once the query has found them."""
 
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -26,7 +27,7 @@ def _expression(name: str, value: Any) -> Any:
         return pl.struct(value)
     if isinstance(value, pl.Expr) or value is None:
         return value
-    if isinstance(value, str):
+    if isinstance(value, str) and name != "x":
         raise TypeError(f"{name} cannot be a name; pass pl.col({value!r})")
     if name == "by":
         return pl.lit(pl.Series(groups.codes_of(groups.joint([value])).copy()))
@@ -36,8 +37,8 @@ def _expression(name: str, value: Any) -> Any:
         return pl.lit(
             pl.Series(given.astype(f"{given.dtype.kind}8[ms]" if is_coarse else given.dtype))
         )
-    value = value.copy() if isinstance(value, np.ndarray) else value
-    return pl.lit(pl.Series(value)) if isinstance(value, pl.Series) or np.ndim(value) else value
+    is_vector = isinstance(value, pl.Series) or np.ndim(value)
+    return pl.lit(pl.Series(copy.deepcopy(value))) if is_vector else value
 
 
 def _has_expressions(by: Any) -> bool:
@@ -54,6 +55,8 @@ def _with_expressions(call: Call) -> Call:
         raise TypeError("initial cannot be an expression; pass a number")
     call = Finder(pl.col, "a column", None).resolved(call)
     keys = call.by if _has_expressions(call.by) else groups.keys_in(call.by)
+    if not (call.by is None or _has_expressions(keys)):
+        keys = (groups.joint(keys),)
     by = None if call.by is None else tuple(_expression("by", x) for x in keys)
     others = {name: _expression(name, getattr(call, name)) for name in _VECTORS[2:]}
     return call.with_items([_expression("x", x) for x in call.items], by=by, **others)
@@ -67,13 +70,13 @@ def _inputs(call: Call) -> list[tuple[str, Any]]:
 
 
 def _on_series(call: Call, columns: Sequence[Any]) -> Any:
-    """One row stands for a number beside other items, or if it was made of no column."""
+    """One row stands for a number beside other items, or if it is a literal."""
     length, remaining = next((len(x) for x in columns if len(x) != 1), 1), iter(columns)
 
     def series(name: str, source: Any) -> Any:
         if len(column := next(remaining)) != 1 or length == 1 or name not in ("x", "reset"):
             return column
-        is_number = name == "reset" or call.items[1:] or not source.meta.root_names()
+        is_number = name == "reset" or call.items[1:] or source.meta.is_literal(allow_aliasing=True)
         return column.new_from_index(0, length) if is_number else column
 
     return dispatch.run(call.mapped(pl.Expr, series)).value

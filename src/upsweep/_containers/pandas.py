@@ -11,7 +11,7 @@ import pandas as pd
 
 from upsweep._calls import dispatch, road
 from upsweep._calls.call import NAN, Call, members
-from upsweep._calls.groups import Groups, Listed, joint, of_array
+from upsweep._calls.groups import Groups, Listed, joint, named, names_of, of_array
 from upsweep._calls.times import refuse_missing
 from upsweep._containers import masked, tables
 from upsweep._containers.columns import end_to_end
@@ -241,13 +241,7 @@ def _factorized(values: Any) -> tuple[Array, Any]:
     return codes, distinct
 
 
-def groups(labels: Any) -> Groups:
-    if isinstance(labels, pd.DataFrame):
-        return joint([labels.iloc[:, i] for i in range(labels.shape[1])])
-    if isinstance(labels, pd.MultiIndex):
-        return joint([labels.get_level_values(i) for i in range(labels.nlevels)])
-    if not isinstance(labels, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-        raise TypeError(f"by is a {type(labels).__name__}; pass the labels themselves")
+def _of_one_key(labels: Any) -> Groups:
     if _is_plain(labels.dtype):
         return of_array(np.asarray(labels))
     if isinstance(labels.dtype, pd.ArrowDtype) and labels.dtype.kind == "O":  # few can be hashed
@@ -258,6 +252,21 @@ def groups(labels: Any) -> Groups:
         return Groups(values.codes, Listed(values.codes, values.categories))
     codes, distinct = _factorized(values)
     return Groups(codes, Listed(codes, distinct))
+
+
+def groups(labels: Any) -> Groups:
+    index = labels.index if isinstance(labels, pd.Series | pd.DataFrame) else None
+    if isinstance(labels, pd.DataFrame):
+        columns = [labels.iloc[:, i] for i in range(labels.shape[1])]
+        return named(joint(columns), labels.columns, index)
+    if isinstance(labels, pd.MultiIndex):
+        return joint([labels.get_level_values(i) for i in range(labels.nlevels)])
+    if not isinstance(labels, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        raise TypeError(f"by is a {type(labels).__name__}; pass the labels themselves")
+    found = _of_one_key(labels)
+    if names_of(found)[1:]:  # they are a struct's fields
+        return named(found, names_of(found), index)
+    return named(found, [getattr(labels, "name", None)], index)
 
 
 def times(given: Any) -> Any:

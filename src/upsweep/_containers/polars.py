@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from upsweep._calls.call import Call
-from upsweep._calls.groups import Groups, codes_of, joint, of_array
+from upsweep._calls.groups import Groups, codes_of, joint, named, of_array
 from upsweep._calls.times import refuse_missing
 from upsweep._containers import arrow, masked, tables
 from upsweep._containers.columns import end_to_end
@@ -153,16 +153,21 @@ def _codes(labels: Any) -> Array:
     return codes_of(joint([values, labels.is_null().to_numpy()]))
 
 
-def groups(labels: Any) -> Groups:
-    if isinstance(labels, pl.DataFrame):
-        return joint(labels.get_columns())
-    if not isinstance(labels, pl.Series):
-        raise TypeError(f"by is a {type(labels).__name__}; collect it first")
+def _of_series(labels: Any) -> Groups:
     if labels.dtype == pl.Object:
         return joint([labels.to_list()])
     if labels.dtype in _TIMES:  # Python's would lose nanoseconds
         return of_array(labels.to_numpy())
     return Groups(_codes(labels), lambda rows: labels.gather(rows).to_list())
+
+
+def groups(labels: Any) -> Groups:
+    if isinstance(labels, pl.DataFrame):
+        return joint(labels.get_columns())
+    if not isinstance(labels, pl.Series):
+        raise TypeError(f"by is a {type(labels).__name__}; collect it first")
+    names = labels.struct.fields if labels.dtype == pl.Struct else [labels.name or None]
+    return named(_of_series(labels), names)
 
 
 def times(given: Any) -> Any:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from upsweep._calls import dispatch, index
 from upsweep._calls.call import Call, Outcome
-from upsweep._calls.groups import Groups, Listed, joint, of_array
+from upsweep._calls.groups import Groups, Listed, codes_of, joint, named, of_array
 from upsweep._calls.times import refuse_missing
 from upsweep._containers.carries import matched
 
@@ -44,9 +44,11 @@ def _unwrapped(call: Call, name: str, x: Any) -> Any:
 
 def groups(labels: Any) -> Groups:
     if isinstance(labels, _TABLES):
-        return joint(labels.columns)
+        return named(joint(labels.columns), labels.column_names)
     if pa.types.is_struct(labels.type):
-        return joint([*labels.flatten(), labels.is_null()])
+        codes = codes_of(joint([*labels.flatten(), labels.is_null()]))
+        found = Groups(codes, lambda rows: labels.take(rows).to_pylist())
+        return named(found, [field.name for field in labels.type])
     if not pa.types.is_string(labels.type) and not pa.types.is_large_string(labels.type):
         is_plain = pa.types.is_primitive(labels.type) and not labels.null_count
         return of_array(np.asarray(labels)) if is_plain else joint([labels.to_pylist()])

@@ -9,7 +9,7 @@ import xarray as xr
 from upsweep._calls import dispatch
 from upsweep._calls.call import Call, Names, Outcome, replaced
 from upsweep._calls.checks import as_axis, as_integer
-from upsweep._calls.groups import Groups, joint
+from upsweep._calls.groups import Groups, joint, named
 from upsweep._calls.times import noting_zone
 from upsweep._containers.carries import matched
 from upsweep._containers.labels import kept_labels, like_inputs, of_index, refuse_extra_output
@@ -69,7 +69,7 @@ def _wrapped(call: Call, outcome: Outcome, wrap: Callable[[Any], Any]) -> Outcom
 
 
 def groups(labels: Any) -> Groups:
-    return joint([labels.data])
+    return named(joint([labels.data]), [getattr(labels, "name", None)])
 
 
 def times(given: Any) -> Any:
@@ -113,7 +113,12 @@ def run(call: Call) -> Outcome:
     call, _ = with_index(call, next(x for x in arrays if dim in x.dims), dim)
     wanted: dict[str, Dims] = {"reset": dims[: len(dims) - item_ndim], "initial": others}
     wanted |= dict.fromkeys(("segments", "by", "times"), (dim,))
-    bare = call.mapped(xr.DataArray, lambda name, x: _arranged(x, wanted.get(name, dims), name))
+
+    def unwrapped(name: str, x: Any) -> Any:
+        data = _arranged(x, wanted.get(name, dims), name)
+        return named(joint([data]), [x.name]) if name == "by" and call.carry else data
+
+    bare = call.mapped(xr.DataArray, unwrapped)
 
     def labelled(values: Any, like: Any) -> Any:
         kept = kept_labels(call, max(x.sizes.get(dim, 0) for x in arrays))

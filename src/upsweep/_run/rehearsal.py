@@ -69,7 +69,7 @@ class _Rehearsal(Workspace):
         recorder = self._recorder
         for ((code, words),), operands in recorder.launches[self._done :]:
             planned = launcher.Planned(code, list(map(example_of, words)))
-            launcher.PortableLaunch(planned)(*map(self._example, operands))
+            indexing.launch(planned, map(self._example, operands))
         self._done, finding = len(recorder.launches), self._example(findings).item()
         symbol = self._sheet.finding(finding)
         self.readings.append(Reading(symbol, findings.source, len(recorder.arrays), self._done))

@@ -42,7 +42,8 @@ class Workspace:
         *operands: Any,
     ) -> None:
         """`kernel` names a function of `_codegen.llvm.indexing`, and has its arguments."""
-        _kernels().prepare(kernel, length, piece, get_num_threads(), words)(*operands)
+        kernels = _kernels()
+        kernels.launch(kernels.planned(kernel, length, piece, get_num_threads(), words), operands)
 
     def read(self, findings: Array, pick: Callable[[list[int]], int] = max) -> int:
         """One of the int64 words that a kernel's pieces have written."""

@@ -1,6 +1,6 @@
-"""Planning the kernels that prepare a job's index."""
+"""Planning and launching the kernels that prepare a job's index."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from upsweep._backends import cache
@@ -9,6 +9,7 @@ from upsweep._codegen.llvm import indexing
 from upsweep._codegen.llvm.builder import Module
 from upsweep._codegen.llvm.kernel import NAME
 from upsweep._core.counts import ceil_div
+from upsweep._core.dtypes import Array
 
 _WORTH_WAKING_FROM = 2**17  # rows
 
@@ -33,6 +34,5 @@ def planned(
     return launcher.Planned(code, [code.address(NAME), *resources, pieces, piece, length, *words])
 
 
-def prepare(*launch: Any) -> launcher.PortableLaunch:
-    """It takes the arguments of `planned`."""
-    return launcher.PortableLaunch(planned(*launch))
+def launch(planned: launcher.Planned, operands: Iterable[Array]) -> None:
+    launcher.PortableLaunch(planned)(*operands)

@@ -40,21 +40,21 @@ class Rows(NamedTuple):
         return found
 
 
-def _width(label: Any) -> int:
-    return len(label) if type(label) is tuple else 1
+def _require_as_many_keys(ledger: Ledger, names: KeyNames, labels: list[Any]) -> None:
+    """One key whose labels are tuples may stand for several."""
+    count, others = len(ledger.keys or names), labels if ledger.keys else ledger.labels or ()
+    for label in others if count > 1 else ():
+        if label is not None and (width := len(label) if type(label) is tuple else 1) != count:
+            now, before = (width, count) if ledger.keys else (count, width)
+            raise ValueError(f"the number of keys in by is {now}, not {before} as before")
 
 
-def _matched(ledger: Ledger, names: KeyNames, labels: list[Any]) -> tuple[KeyNames, list[Any]]:
-    """The stream's keys, and the labels in their order. The same names may come in another."""
-    if ledger.labels and (ledger.keys or names[1:]):
-        earlier = _width(next(iter(ledger.labels)))
-        if (count := next((n for n in map(_width, labels) if n != earlier), None)) is not None:
-            raise ValueError(f"the number of keys in by is {count}, not {earlier} as before")
-    if len(set(names) - {None}) == len(names) and set(names) == set(ledger.keys) and names:
-        places = list(map(names.index, ledger.keys))
-        return ledger.keys, [tuple([label[i] for i in places]) for label in labels]
-    is_told = names[1:] and not any(name is not None for name in ledger.keys)
-    return names if is_told else ledger.keys, labels
+def _in_order_of(keys: KeyNames, names: KeyNames, labels: list[Any]) -> list[Any]:
+    """The labels in the stream's order of keys, if they have the same distinct names."""
+    places = [names.index(key) for key in keys if key is not None and key in names]
+    if sorted(places) != list(range(len(names))) or len(names) != len(keys):
+        return labels
+    return [label and tuple([label[i] for i in places]) for label in labels]
 
 
 def _coded(ledger: Ledger, by: Any, length: int) -> tuple[Ledger, Array]:
@@ -62,8 +62,10 @@ def _coded(ledger: Ledger, by: Any, length: int) -> tuple[Ledger, Array]:
     found = groups.joint(groups.keys_in(by))
     require_vector("by", groups.codes_of(found).shape, length)
     own, rows = groups.distinct(found)
-    keys, labels = _matched(ledger, groups.names_of(found), groups.labels_at(found, rows))
-    known = ledger.labels or {}
+    names, labels = groups.names_of(found), groups.labels_at(found, rows)
+    _require_as_many_keys(ledger, names, labels)
+    keys = names if names[1:] and not any(ledger.keys) else ledger.keys
+    known, labels = ledger.labels or {}, _in_order_of(keys, names, labels)
     if new := [label for label in dict.fromkeys(labels) if label not in known]:
         known = known | {label: code for code, label in enumerate(new, len(known))}
     codes = np.array([known[label] for label in labels], I64)[own]

@@ -43,7 +43,7 @@ def comparable(label: Any) -> Any:
     """What equals the same label, as NaN in a tuple and a tensor of one number do not."""
     if isinstance(label, tuple):
         return tuple(map(comparable, label))
-    if getattr(label, "shape", None) == () and not isinstance(label, np.generic | np.ndarray):
+    if hasattr(label, "__dlpack__") and not label.ndim:
         label = label.item()
     return None if is_missing(label) else label
 
