@@ -86,7 +86,7 @@ def similar_cases(rng):
 
 def differing_cases(rng):
     """Labels that are equal, near, far apart and huge, with times in order overall or by group."""
-    for length in (0, 1, 2, 9, 256, 257, 5000, 2**15, 2**15 + 1):
+    for length in (0, 1, 2, 9, 256, 257, 5000, 2**17 - 1, 2**17):
         for count in (1, 3, length + 1):
             codes = rng.integers(count, size=length)
             for by in (codes - 2, codes * 10**9, codes + 2**62, (codes % 2 * 2 - 1) * (2**63 - 1)):

@@ -12,8 +12,6 @@ from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
 from upsweep._run.threads import get_num_threads
 
-PIECE = 2**15  # rows that a thread claims at a time
-
 
 @functools.cache
 def _kernels() -> Any:

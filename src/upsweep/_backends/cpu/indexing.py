@@ -8,10 +8,10 @@ from upsweep._backends.cpu import jit, launcher, pool
 from upsweep._codegen.llvm import indexing
 from upsweep._codegen.llvm.builder import Module
 from upsweep._codegen.llvm.kernel import NAME
-from upsweep._core.counts import ceil_div
+from upsweep._core.counts import ceil_div, least
 from upsweep._core.dtypes import Array
 
-_WORTH_WAKING_FROM = 2**17  # rows
+_RELEASES_GIL_FROM = 2**17  # rows
 
 
 @cache.once
@@ -28,9 +28,10 @@ def planned(
 ) -> launcher.Planned:
     code = _compiled(*kernel)
     pieces = ceil_div(length, piece)
-    is_long = bool(length >= _WORTH_WAKING_FROM)
-    workers = min(threads - 1, pieces - 1, pool.MAX_WORKERS) if is_long else 0
-    resources = launcher.Resources(workers, is_long, is_long, scratch_bytes=0)
+    workers = least(pieces - 1, min(threads - 1, pool.MAX_WORKERS))
+    resources = launcher.Resources(
+        workers, pieces > 1, length >= _RELEASES_GIL_FROM, scratch_bytes=0
+    )
     return launcher.Planned(code, [code.address(NAME), *resources, pieces, piece, length, *words])
 
 

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._core.counts import ceil_div, greatest
+from upsweep._core.counts import ceil_div, either, greatest
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import F64, I32, I64, U64, DType, Expr, select, variables
 from upsweep._core.symbols import stored
 from upsweep._run.threads import get_num_threads
-from upsweep._run.workspace import PIECE, Workspace
+from upsweep._run.workspace import Workspace
 
 # Edges say where each segment starts, and where the last ends. A segment may be empty.
 ONE_SEGMENT = np.array([0, 2**62], I64)  # a kernel ends it with the rows
 
+_SHARED_FROM = 2**17  # rows; fewer are not worth waking a thread for
 _SHORT = 2**8  # labels, all of which fit the smallest hash table
 _SIGN = 2**63
 
@@ -26,15 +27,23 @@ def row_dtype(length: int) -> DType:
     return I32 if length < 2**31 - 1 else I64
 
 
+def _piece(length: int) -> int:
+    """The rows that a thread claims at a time. Few rows are one piece, so a script can serve."""
+    piece: int = either(length < _SHARED_FROM, _SHARED_FROM, _SHARED_FROM // 4)
+    return piece
+
+
 def _findings(space: Workspace, length: int) -> Array:
-    return space.empty(ceil_div(length, PIECE), I64)
+    return space.empty(ceil_div(length, _piece(length)), I64)
 
 
 def extremes(space: Workspace, labels: Array) -> tuple[int, int]:
     """The least and the greatest of some integers, which int64 must hold."""
     (length,) = labels.shape
     lows, highs = _findings(space, length), _findings(space, length)
-    space.launch(("ranging", labels.dtype), length, PIECE, [], space.dense(labels), lows, highs)
+    space.launch(
+        ("ranging", labels.dtype), length, _piece(length), [], space.dense(labels), lows, highs
+    )
     return space.read(lows, min), space.read(highs)
 
 
@@ -55,7 +64,7 @@ def hashed(space: Workspace, labels: Array) -> tuple[Array, int]:
 def sorted_places(space: Workspace, codes: Array, least: int, count: int) -> tuple[Array, Array]:
     """Where a stable sort would put each row, and the edges of the codes' rows there."""
     (length,), codes = codes.shape, space.dense(codes)
-    piece = greatest(greatest(ceil_div(length, get_num_threads()), 4 * count), PIECE)
+    piece = greatest(greatest(ceil_div(length, get_num_threads()), 4 * count), _piece(length))
     pieces, row = ceil_div(length, piece), row_dtype(length)
     counters, places = space.empty(pieces * count, row), space.empty(length, row)
     edges, sizes = space.empty(count + 1, I64), (length, piece, [least, count])
@@ -69,7 +78,7 @@ def moved(space: Workspace, x: Array, places: Array, back: bool = False) -> Arra
     """A vector of items of up to 8 bytes, with each moved to its place, or `back` from there."""
     (length,), item = x.shape, np.dtype(f"u{x.dtype.itemsize}")
     vectors = space.dense(x), places, space.empty(length, x.dtype)
-    space.launch(("moving", item, places.dtype, back), length, PIECE, [], *vectors)
+    space.launch(("moving", item, places.dtype, back), length, _piece(length), [], *vectors)
     return vectors[-1]
 
 
@@ -77,14 +86,16 @@ def are_in_order(space: Workspace, edges: Array, times: Array) -> bool:
     """Whether no time is absent, or less than the one before in its segment."""
     (length,) = times.shape
     vectors = edges, space.dense(times), _findings(space, length)
-    space.launch(("ordering", times.dtype), length, PIECE, [*edges.shape, length], *vectors)
+    space.launch(
+        ("ordering", times.dtype), length, _piece(length), [*edges.shape, length], *vectors
+    )
     return not space.read(vectors[-1])
 
 
 def bounds_in_rows(space: Workspace, edges: Array, length: int, offset: int) -> Array:
     """For each row, the one `offset` further on, or else the edge of its segment."""
     bounds, words = space.empty(length, row_dtype(length)), [*edges.shape, length, offset]
-    space.launch(("bounding_rows", bounds.dtype), length, PIECE, words, edges, bounds)
+    space.launch(("bounding_rows", bounds.dtype), length, _piece(length), words, edges, bounds)
     return bounds
 
 
@@ -133,5 +144,5 @@ def bounds_in_time(
     precedes = _precedes(times.dtype, bool(offset > 0), inclusive)
     kernel = "bounding_times", precedes, times.dtype, bounds.dtype
     vectors = edges, space.dense(times), span, bounds, farthest
-    space.launch(kernel, length, PIECE, [*edges.shape, length], *vectors)
+    space.launch(kernel, length, _piece(length), [*edges.shape, length], *vectors)
     return bounds, space.read(farthest)
