@@ -31,14 +31,14 @@ class Bounds(NamedTuple):
         return low, high
 
 
-def _vector(role: Role, x: Array, axis: int, length: int) -> Array:
+def _vector(role: Role, x: Array, axis: int, length: int) -> Any:
     """A reset that is not in every row of the batch counts in none."""
     others = [each for each in range(-x.ndim, 0) if each != axis]
     if role == "reset" and others:
         vector: Any = x.all(tuple(others))
     else:
         vector = x[tuple([0 if each in others else slice(None) for each in range(-x.ndim, 0)])]
-    return vector if vector.shape[0] == length else vector.repeat(length)  # type: ignore[no-any-return]
+    return vector if vector.shape[0] == length else vector.repeat(length)
 
 
 class Index:

@@ -28,6 +28,7 @@ def arranged(problem: Problem, threads: int, machine: Machine) -> Work:
         span = greatest(_WINDOWS_IN_A_UNIT * longest, _LEAST_OUTPUTS)
         sizes = Sizes(length, width, span, strips * ceil_div(length, span), window=longest)
     access = work.access(problem, along=not across, across=across)
+    # Staging also keeps a store from holding up the next loads, where arrays lie 2**k bytes apart.
     streaming = schedule == "table" and not across and scans.streams(problem, schedule, access, 1)
     spec = Spec(problem.program, schedule, access, streaming, machine, LANES if across else 1)
     return Work(
