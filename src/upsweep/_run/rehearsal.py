@@ -1,6 +1,6 @@
 """The recorder of calls on the host. It runs an index's kernels, as later sizes depend on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from upsweep._run import problems
 from upsweep._run.direct import Direct
 from upsweep._run.recorder import NeedsValues, Recorder, StandIn, refuse
 from upsweep._run.threads import get_num_threads
-from upsweep._run.workspace import Workspace
+from upsweep._run.workspace import Pieces, Workspace
 
 
 class Reading(NamedTuple):
@@ -31,7 +31,7 @@ class _Rehearsal(Workspace):
     """Each vector is a stand-in, and has a real one with the values of this very call."""
 
     def __init__(self, recorder: Recorder, sheet: Worksheet, examples: dict[int, Array]) -> None:
-        self._recorder, self._sheet, self._examples, self._done = recorder, sheet, examples, 0
+        self._recorder, self._sheet, self._examples = recorder, sheet, examples
         self.readings: list[Reading] = []
 
     def holds(self, x: Any) -> bool:
@@ -43,19 +43,11 @@ class _Rehearsal(Workspace):
     def dense(self, vector: Any) -> Any:
         return vector if vector.strides[0] == vector.dtype.itemsize else refuse()
 
-    def launch(
-        self,
-        kernel: tuple[Any, ...],
-        length: int,
-        piece: int,
-        words: Sequence[int],
-        *operands: Any,
-    ) -> None:
+    def launch(self, pieces: Pieces, *operands: Any) -> None:
         # A long call gains little by a script, and would lose much by one that proved unfit.
-        if length > piece:
+        if pieces.length > pieces.size:
             refuse()
-        planned = indexing.planned(kernel, length, piece, get_num_threads(), words)
-        self._recorder.launch([planned], operands)
+        self._recorder.launch([indexing.planned(*pieces, get_num_threads())], operands)
 
     def _example(self, x: Any) -> Array:
         if type(x) is not StandIn:
@@ -66,14 +58,14 @@ class _Rehearsal(Workspace):
 
     def read(self, findings: Any, pick: Callable[[list[int]], int] = max) -> Any:
         """There is one piece, and so one word to pick."""
-        recorder = self._recorder
-        for ((code, words),), operands in recorder.launches[self._done :]:
+        arrays, launches = self._recorder.arrays, self._recorder.launches
+        done = self.readings[-1].launches if self.readings else 0
+        for ((code, words),), operands in launches[done:]:
             planned = launcher.Planned(code, list(map(example_of, words)))
             indexing.launch(planned, map(self._example, operands))
-        self._done, finding = len(recorder.launches), self._example(findings).item()
-        symbol = self._sheet.finding(finding)
-        self.readings.append(Reading(symbol, findings.source, len(recorder.arrays), self._done))
-        return symbol
+        finding = self._sheet.finding(self._example(findings).item())
+        self.readings.append(Reading(finding, findings.source, len(arrays), len(launches)))
+        return finding
 
     def values_of(self, vector: Any) -> Any:
         raise NeedsValues

@@ -26,8 +26,8 @@ class _Recording:
         self._recorder = HostRecorder(self.sheet, self.examples)
         self._script, self._others = Script(self.sheet), list[Any]()
         self._arrays: list[Any] = []  # the script's value for each of the recorder's arrays
-        self._addresses: list[Any] = []  # and for where each starts
         self._tuples: dict[int, Symbol] = {}  # the same for each argument's, by its stand-in's id
+        self._addresses: list[Any] = []  # the same for where each array starts
 
     def stand_in(self, value: Any) -> Any:
         """The argument with symbols in it. Arguments must come in the order of `recall`."""

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,15 @@ def _kernels() -> Any:
     return _locks.imported("upsweep._backends.cpu.indexing")
 
 
+class Pieces(NamedTuple):
+    """A kernel's work: `length` rows, of which a thread claims `size` at a time."""
+
+    kernel: tuple[Any, ...]  # the name of a function of `_codegen.llvm.indexing`, and its arguments
+    length: int
+    size: int
+    words: Sequence[int] = ()
+
+
 class Workspace:
     """That of NumPy's vectors. A recording has its own, in which they are stand-ins."""
 
@@ -31,17 +40,9 @@ class Workspace:
     def dense(self, vector: Array) -> Array:
         return np.ascontiguousarray(vector)
 
-    def launch(
-        self,
-        kernel: tuple[Any, ...],
-        length: int,
-        piece: int,
-        words: Sequence[int],
-        *operands: Any,
-    ) -> None:
-        """`kernel` names a function of `_codegen.llvm.indexing`, and has its arguments."""
+    def launch(self, pieces: Pieces, *operands: Any) -> None:
         kernels = _kernels()
-        kernels.launch(kernels.planned(kernel, length, piece, get_num_threads(), words), operands)
+        kernels.launch(kernels.planned(*pieces, get_num_threads()), operands)
 
     def read(self, findings: Array, pick: Callable[[list[int]], int] = max) -> int:
         """One of the int64 words that a kernel's pieces have written."""

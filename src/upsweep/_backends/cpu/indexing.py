@@ -24,7 +24,7 @@ def _compiled(name: str, *spec: Any) -> jit.Code:
 
 
 def planned(
-    kernel: tuple[Any, ...], length: int, piece: int, threads: int, words: Sequence[int]
+    kernel: tuple[Any, ...], length: int, piece: int, words: Sequence[int], threads: int
 ) -> launcher.Planned:
     code = _compiled(*kernel)
     pieces = ceil_div(length, piece)

@@ -102,6 +102,11 @@ class Val:
     def store(self, value: Index) -> None:
         self.fn.do(f"store {self.fn.word(value)}, {self}, align 1")
 
+    def clear(self, size: Val) -> None:
+        """Store that many zero bytes."""
+        zero, is_volatile = self.fn.constant(0, Type("i8")), self.fn.constant(0, BIT)
+        self.fn.call(VOID, "llvm.memset.p0.i64", self, zero, size, is_volatile)
+
     def lane(self, index: int) -> Val:
         if self.type.lanes == 1:
             return self

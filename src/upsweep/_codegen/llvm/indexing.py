@@ -10,17 +10,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from upsweep._codegen.llvm import atomics
-from upsweep._codegen.llvm.builder import (
-    BIT,
-    POINTER,
-    VOID,
-    WORD,
-    Cell,
-    Function,
-    Module,
-    Type,
-    Val,
-)
+from upsweep._codegen.llvm.builder import POINTER, VOID, WORD, Cell, Function, Module, Type, Val
 from upsweep._codegen.llvm.kernel import NAME
 from upsweep._codegen.llvm.lowering import lower, type_of
 from upsweep._codegen.llvm.strands import LANES
@@ -50,9 +40,7 @@ class _Vector(NamedTuple):
         (self.address + index * self.dtype.itemsize).store(value)
 
     def clear(self, start: Val, count: Val) -> None:
-        fn, size = start.fn, self.dtype.itemsize
-        zeroed = self.address + start * size, fn.constant(0, Type("i8")), count * size
-        fn.call(VOID, "llvm.memset.p0.i64", *zeroed, fn.constant(0, BIT))
+        (self.address + start * self.dtype.itemsize).clear(count * self.dtype.itemsize)
 
     def prefetch(self, index: Val) -> None:
         prefetch_line(self.address + index * self.dtype.itemsize)

@@ -5,7 +5,7 @@ import operator
 from typing import NamedTuple
 
 from upsweep._codegen.llvm import inorder, traffic
-from upsweep._codegen.llvm.builder import BIT, VOID, Cell, Type, Val
+from upsweep._codegen.llvm.builder import Cell, Type, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Values
@@ -111,8 +111,7 @@ def build(kernel: Kernel) -> None:
     fn, sizes, lanes = kernel.fn, kernel.sizes, kernel.spec.lanes
     states = Table(kernel.scratch["states"], inorder.live_parts(kernel.program), lanes)
     with kernel.units() as (_, piece, origin):
-        zeroed = kernel.scratch["begun"], fn.constant(0, _BYTE), sizes.window
-        fn.call(VOID, "llvm.memset.p0.i64", *zeroed, fn.constant(0, BIT))
+        kernel.scratch["begun"].clear(sizes.window)
         strip = strip_at(kernel, origin, piece)
         with fn.loop(0, sizes.length, _STRETCH) as start:
             count = (sizes.length - start).at_most(_STRETCH)

@@ -23,7 +23,7 @@ from upsweep._run import chunked
 from upsweep._run.indexed import blocks
 from upsweep._run.indexed.index import Index
 from upsweep._run.runner import Runner
-from upsweep._run.segments import along
+from upsweep._run.segments import along, first_row
 
 
 def index_of(runner: Runner, job: Job, operands: Operands) -> Index:
@@ -99,8 +99,8 @@ class _Run:
             return x
         is_vector = all(size == 1 for size in with_length(x.shape, self.axis, 1))
         if is_vector and self.runner.workspace.holds(x) and x.dtype.itemsize <= 8:
-            vector = x[tuple([slice(None) if i == self.axis else 0 for i in range(x.ndim)])]
-            return along((index.unsorted if back else index.sorted)(vector), x.ndim, self.axis)
+            moved = (index.unsorted if back else index.sorted)(first_row(x, self.axis))
+            return along(moved, x.ndim, self.axis)
         rows = along(index.places if back else index.order, x.ndim, self.axis)
         return self.runner.take(x, self.runner.constant(rows), self.axis)
 

@@ -14,6 +14,7 @@ from upsweep._core.window import Extent
 from upsweep._core.words import whole
 from upsweep._run.indexed import native
 from upsweep._run.indexed.codes import Codes, coded
+from upsweep._run.segments import first_row
 from upsweep._run.workspace import ON_HOST, Workspace
 
 
@@ -33,11 +34,8 @@ class Bounds(NamedTuple):
 
 def _vector(role: Role, x: Array, axis: int, length: int) -> Any:
     """A reset that is not in every row of the batch counts in none."""
-    others = [each for each in range(-x.ndim, 0) if each != axis]
-    if role == "reset" and others:
-        vector: Any = x.all(tuple(others))
-    else:
-        vector = x[tuple([0 if each in others else slice(None) for each in range(-x.ndim, 0)])]
+    others = tuple([each for each in range(-x.ndim, 0) if each != axis])
+    vector: Any = x.all(others) if role == "reset" and others else first_row(x, axis)
     return vector if vector.shape[0] == length else vector.repeat(length)
 
 

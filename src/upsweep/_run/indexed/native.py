@@ -13,7 +13,7 @@ from upsweep._core.dtypes import Array
 from upsweep._core.expr import F64, I32, I64, U64, DType, Expr, select, variables
 from upsweep._core.symbols import stored
 from upsweep._run.threads import get_num_threads
-from upsweep._run.workspace import Workspace
+from upsweep._run.workspace import Pieces, Workspace
 
 # Edges say where each segment starts, and where the last ends. A segment may be empty.
 ONE_SEGMENT = np.array([0, 2**62], I64)  # a kernel ends it with the rows
@@ -33,6 +33,10 @@ def _piece(length: int) -> int:
     return piece
 
 
+def _in_pieces(kernel: tuple[Any, ...], length: int, *words: int) -> Pieces:
+    return Pieces(kernel, length, _piece(length), words)
+
+
 def _findings(space: Workspace, length: int) -> Array:
     return space.empty(ceil_div(length, _piece(length)), I64)
 
@@ -41,9 +45,7 @@ def extremes(space: Workspace, labels: Array) -> tuple[int, int]:
     """The least and the greatest of some integers, which int64 must hold."""
     (length,) = labels.shape
     lows, highs = _findings(space, length), _findings(space, length)
-    space.launch(
-        ("ranging", labels.dtype), length, _piece(length), [], space.dense(labels), lows, highs
-    )
+    space.launch(_in_pieces(("ranging", labels.dtype), length), space.dense(labels), lows, highs)
     return space.read(lows, min), space.read(highs)
 
 
@@ -54,7 +56,7 @@ def hashed(space: Workspace, labels: Array) -> tuple[Array, int]:
     kernel, bits = ("hashing", labels.dtype, codes.dtype), 10 if length <= _SHORT else 14
     while True:
         entries = space.empty(2 << bits, I64)
-        space.launch(kernel, length, length, [bits], labels, entries, codes, count)
+        space.launch(Pieces(kernel, length, length, [bits]), labels, entries, codes, count)
         if found := space.read(count):
             return codes, found
         for _ in range(3):  # the table grows eightfold, or until any labels would fit
@@ -68,9 +70,9 @@ def sorted_places(space: Workspace, codes: Array, least: int, count: int) -> tup
     pieces, row = ceil_div(length, piece), row_dtype(length)
     counters, places = space.empty(pieces * count, row), space.empty(length, row)
     edges, sizes = space.empty(count + 1, I64), (length, piece, [least, count])
-    space.launch(("counting", codes.dtype, row, False), *sizes, codes, counters)
-    space.launch(("offsetting", row), count, count, [pieces], counters, edges)
-    space.launch(("counting", codes.dtype, row, True), *sizes, codes, counters, places)
+    space.launch(Pieces(("counting", codes.dtype, row, False), *sizes), codes, counters)
+    space.launch(Pieces(("offsetting", row), count, count, [pieces]), counters, edges)
+    space.launch(Pieces(("counting", codes.dtype, row, True), *sizes), codes, counters, places)
     return places, edges
 
 
@@ -78,7 +80,7 @@ def moved(space: Workspace, x: Array, places: Array, back: bool = False) -> Arra
     """A vector of items of up to 8 bytes, with each moved to its place, or `back` from there."""
     (length,), item = x.shape, np.dtype(f"u{x.dtype.itemsize}")
     vectors = space.dense(x), places, space.empty(length, x.dtype)
-    space.launch(("moving", item, places.dtype, back), length, _piece(length), [], *vectors)
+    space.launch(_in_pieces(("moving", item, places.dtype, back), length), *vectors)
     return vectors[-1]
 
 
@@ -86,23 +88,21 @@ def are_in_order(space: Workspace, edges: Array, times: Array) -> bool:
     """Whether no time is absent, or less than the one before in its segment."""
     (length,) = times.shape
     vectors = edges, space.dense(times), _findings(space, length)
-    space.launch(
-        ("ordering", times.dtype), length, _piece(length), [*edges.shape, length], *vectors
-    )
+    space.launch(_in_pieces(("ordering", times.dtype), length, *edges.shape, length), *vectors)
     return not space.read(vectors[-1])
 
 
 def bounds_in_rows(space: Workspace, edges: Array, length: int, offset: int) -> Array:
     """For each row, the one `offset` further on, or else the edge of its segment."""
     bounds, words = space.empty(length, row_dtype(length)), [*edges.shape, length, offset]
-    space.launch(("bounding_rows", bounds.dtype), length, _piece(length), words, edges, bounds)
+    space.launch(_in_pieces(("bounding_rows", bounds.dtype), length, *words), edges, bounds)
     return bounds
 
 
 def pivots(space: Workspace, low: Array, high: Array) -> Array:
     """For each window, where its suffix ends. One that starts at a pivot or later sets the next."""
     low, high = (np.ascontiguousarray(x, I64) for x in (low, high))
-    space.launch(("pivoting",), len(low), len(low), [], low, high, found := np.empty_like(low))
+    space.launch(Pieces(("pivoting",), len(low), len(low)), low, high, found := np.empty_like(low))
     return found
 
 
@@ -144,5 +144,5 @@ def bounds_in_time(
     precedes = _precedes(times.dtype, bool(offset > 0), inclusive)
     kernel = "bounding_times", precedes, times.dtype, bounds.dtype
     vectors = edges, space.dense(times), span, bounds, farthest
-    space.launch(kernel, length, _piece(length), [*edges.shape, length], *vectors)
+    space.launch(_in_pieces(kernel, length, *edges.shape, length), *vectors)
     return bounds, space.read(farthest)
