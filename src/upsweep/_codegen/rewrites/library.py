@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 
-from upsweep._codegen.elementary import polynomial, with_log_limits
+from upsweep._codegen.elementary.logarithms import with_log_limits
+from upsweep._codegen.elementary.polynomials import polynomial
 from upsweep._codegen.rewrites.exponents import clamped, opaque
 from upsweep._codegen.rewrites.floats import SINGLE
 from upsweep._codegen.rewrites.loops import fmod
