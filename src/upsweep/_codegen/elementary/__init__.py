@@ -6,7 +6,7 @@ A target may round a `muladd` once or twice, so every function here is accurate 
 import functools
 from collections.abc import Callable
 
-from upsweep._codegen.elementary import exponentials, halves, logarithms
+from upsweep._codegen.elementary import exponentials, halves, logarithms, powers, sines
 from upsweep._core.expr import F64, ROUGH, Expr, Exprs, apply, rewrite, select
 
 
@@ -20,8 +20,13 @@ _EXPANSIONS: dict[str, Callable[..., Expr]] = {
     "scale": lambda a, b: select(a.eq(0) | b.eq(0), 0, a * b),
     "is_multiple": _is_multiple,
     "exp": exponentials.exp,
+    "expm1": exponentials.expm1,
+    "tanh": exponentials.tanh,
     "log": logarithms.log,
     "log1p": logarithms.log1p,
+    "power": powers.power,
+    "sin": sines.sin,
+    "cos": sines.cos,
     "from_float16": halves.from_float16,
     "to_float16": halves.to_float16,
     "from_bfloat16": halves.from_bfloat16,

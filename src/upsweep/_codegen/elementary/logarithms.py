@@ -1,8 +1,8 @@
-"""log and log1p."""
+"""log and log1p, and the logarithms with extra precision that a power needs."""
 
 import math
 
-from upsweep._codegen.elementary.formats import FORMATS
+from upsweep._codegen.elementary.formats import DOUBLE, FORMATS, sum_and_error
 from upsweep._codegen.elementary.polynomials import economized, horner, polynomial
 from upsweep._core.expr import F32, F64, Expr, apply, select
 
@@ -10,6 +10,8 @@ from upsweep._core.expr import F32, F64, Expr, apply, select
 _ATANH = [2 / n for n in range(1, 33, 2)]
 _REACH = 0.0295  # of s**2, where sqrt(1/2) <= 1 + f <= sqrt(2)
 _SINGLE_TAIL = economized(_ATANH[1:], 3, 0, _REACH)
+_WIDENED_SERIES = economized(_ATANH, 5, 0, _REACH)
+_PAIRED_TAIL = economized(_ATANH[2:], 8, 0, _REACH)
 
 
 def _split(x: Expr) -> tuple[Expr, Expr]:
@@ -58,6 +60,38 @@ def log1p(x: Expr) -> Expr:
     lost = (x - (rounded - 1)) * form.power_of_two(2 * form.bias + 1 - biased) * 0.5
     ordinary = _log_of_parts(_exponent(biased), mantissa - 1 + lost)
     return select(x.eq(0), x, with_log_limits(rounded, ordinary))
+
+
+def log_of_float32(x: Expr) -> Expr:
+    """The log of a float32, as a float64 that is off by less than 2**-37 of itself."""
+    biased, mantissa = _split(wide := x.cast(F64))
+    s = (mantissa - 1) / (mantissa + 1)
+    rest = s * polynomial(s * s, _WIDENED_SERIES)
+    return with_log_limits(wide, apply("muladd", _exponent(biased), math.log(2), rest))
+
+
+def log_as_pair(x: Expr) -> tuple[Expr, Expr]:
+    """Two float64s whose sum is log(x) to about 2**-63 of itself, for a finite positive x.
+
+    log(m) = 2 * atanh(s) + 2 * atanh(d), where s is (m - 1) / (m + 1) cut so short that its cube is
+    exact, and d = (m - 1 - s * (m + 1)) / (m + 1 - s * (m - 1)) is tiny.
+    """
+    e, mantissa = _parts(x)
+    f = mantissa - 1
+    s, f_high = DOUBLE.leading(f / (f + 2), 17), DOUBLE.leading(f, 26)
+    missed = apply("muladd", -s, f - f_high, apply("muladd", -s, f_high, f - (s + s)))
+    d = missed / apply("muladd", -s, f, f + 2)
+
+    cube = s * s * s
+    cubic = cube * (2 / 3)
+    cubic_error = apply("muladd", cubic, -0.5, cube - cubic) * (2 / 3)
+    linear, first_error = sum_and_error(e * DOUBLE.ln2_high, s + s)
+    high, second_error = sum_and_error(linear, cubic)
+
+    errors = apply("muladd", e, DOUBLE.ln2_low, first_error + second_error + cubic_error)
+    small = apply("muladd", d, apply("muladd", d * d, 2 / 3, 2), errors)
+    tail = apply("muladd", polynomial(s * s, _PAIRED_TAIL[1:]), s * s, _PAIRED_TAIL[0])
+    return high, apply("muladd", cube * (s * s), tail, small)
 
 
 def rough_log1p(x: Expr) -> Expr:

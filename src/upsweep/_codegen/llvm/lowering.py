@@ -1,11 +1,23 @@
 """Expressions as LLVM instructions, on scalars or on vectors of any number of lanes."""
 
 from collections.abc import Mapping
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from upsweep._codegen.elementary import expand
-from upsweep._codegen.llvm.builder import WORD, Cell, Function, Module, Type, Val, joined
+from upsweep._codegen.elementary.sines import UNLESS_HUGE
+from upsweep._codegen.llvm.builder import (
+    POINTER,
+    VOID,
+    WORD,
+    Cell,
+    Function,
+    Module,
+    Type,
+    Val,
+    joined,
+)
 from upsweep._core.dtypes import unsigned_like
 from upsweep._core.expr import BY_COUNT, F32, F64, DType, Expr, Exprs, Role, select, var, walk
 
@@ -41,6 +53,10 @@ _LARGEST = float(np.finfo(F64).max)
 _CAPPED = select(var("item", 0, F64) < _LARGEST, var("item", 0, F64), _LARGEST)
 _FINITE = select(_CAPPED > -_LARGEST, _CAPPED, -_LARGEST)
 
+_MOST_UNROLLED_CALLS = 8
+# A function's calls share their stack slots, as WebAssembly's stack is small.
+_slots: WeakKeyDictionary[Function, dict[tuple[Type, int], str]] = WeakKeyDictionary()
+
 
 def type_of(dtype: DType, lanes: int = 1) -> Type:
     if dtype.kind == "f":
@@ -72,6 +88,8 @@ def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:
         return fn.emit(result, f"{instruction} {args[0]}, {args[1].ref}")
     if op in _INTRINSICS:
         return fn.call(result, f"llvm.{_INTRINSICS[op]}.{result.suffix}", *args)
+    if op == UNLESS_HUGE:
+        return _unless_huge(fn, node, *args)
     match op:
         case "select":
             return args[0].choose(args[1], args[2])
@@ -83,8 +101,10 @@ def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:
             return args[0].convert("bitcast", result)
         case "cast":
             return _cast(args[0], source, node.dtype)
+    if result.lanes > _MOST_UNROLLED_CALLS:
+        return _calls_in_a_loop(fn, op, node.dtype, args)
     per_lane = ([arg.lane(i) for arg in args] for i in range(result.lanes))
-    return fn.vector([_scalar_call(fn, node, scalars) for scalars in per_lane])
+    return fn.vector([_scalar_call(fn, op, node.dtype, scalars) for scalars in per_lane])
 
 
 def _quotient(total: Val, count: Val) -> Val:
@@ -142,15 +162,53 @@ def _cast(x: Val, source: DType, target: DType) -> Val:
     return x.convert("sext" if source.kind == "i" else "zext", result)
 
 
-def _scalar_call(fn: Function, node: Expr, args: list[Val]) -> Val:
-    if node.op != "gcd":
-        name = "pow" if node.op == "power" else node.op.replace("arc", "a")
-        return fn.call(args[0].type, name + "f" * (node.dtype == F32), *args)
-    if node.dtype.kind == "i":
+def _unless_huge(fn: Function, node: Expr, ordinary: Val, huge: Val, x: Val) -> Val:
+    """Only the huge lanes take the library's result, so no lane's bits depend on another's."""
+    result = Cell(fn, ordinary)
+    # A lane that holds no item may be poison, and a branch on that is undefined.
+    with fn.when(fn.emit(huge.type, f"freeze {huge}").any()):
+        exact = _calls_in_a_loop(fn, node.detail, node.dtype, [x], is_rare=True)
+        result.set(huge.choose(exact, ordinary))
+    return result.get()
+
+
+def _slot(fn: Function, type: Type, index: int) -> Val:
+    slots = _slots.setdefault(fn, {})
+    if (type, index) not in slots:
+        slots[type, index] = fn.allocate(str(type)).ref
+    return fn.constant(slots[type, index], POINTER)
+
+
+def _calls_in_a_loop(
+    fn: Function, op: str, dtype: DType, args: list[Val], is_rare: bool = False
+) -> Val:
+    """The library's function of each lane, through the stack. The loop is written once."""
+    name = f"upsweep_each_{op}_{dtype}"
+    if name not in fn.module.parts:
+        operands = {f"operand{i}": POINTER for i in range(len(args))}
+        each = fn.module.function(name, VOID, size=WORD, **operands)
+        each.internal = True
+        each.attributes += ["cold"] * is_rare  # so its callers save registers only on the way here
+        size, *arrays = each.parameters
+        with each.loop(0, size, dtype.itemsize) as offset:
+            scalars = [(array + offset).load(type_of(dtype)) for array in arrays]
+            (arrays[0] + offset).store(_scalar_call(each, op, dtype, scalars))
+        each.finish()
+    slots = [_slot(fn, arg.type, i) for i, arg in enumerate(args)]
+    for slot, arg in zip(slots, args, strict=True):
+        slot.store(arg)
+    fn.call(VOID, name, fn.word(args[0].type.lanes * dtype.itemsize), *slots)
+    return slots[0].load(args[0].type)
+
+
+def _scalar_call(fn: Function, op: str, dtype: DType, args: list[Val]) -> Val:
+    if op != "gcd":
+        return fn.call(args[0].type, op.replace("arc", "a") + "f" * (dtype == F32), *args)
+    if dtype.kind == "i":
         args = [(x < 0).choose(-x, x) for x in args]
-    unsigned, wide = unsigned_like(node.dtype), np.dtype(np.uint64)
+    unsigned, wide = unsigned_like(dtype), np.dtype(np.uint64)
     divisor = fn.call(WORD, gcd(fn.module), *(_cast(x, unsigned, wide) for x in args))
-    return _cast(divisor, wide, node.dtype)
+    return _cast(divisor, wide, dtype)
 
 
 def gcd(module: Module) -> str:
