@@ -14,19 +14,20 @@ from upsweep._core.window import Window
 
 
 def _view(problem: Problem, operands: tuple[np.ndarray, ...], field: Field, dtype: DType) -> Any:
-    """A field as an array of shape (length, *batch, 1)."""
+    """A field as an array of shape (length, *batch, 1, *item)."""
     if field.operand == POSITIONS:
         return field.offset + field.step * np.arange(problem.length)
-    shape = (problem.length, *problem.batch)
-    return views.view(operands[field.operand], field, dtype, shape)[..., None]
+    shape = (problem.length, *problem.batch, *dtype.shape)
+    whole = views.view(operands[field.operand], field, dtype.base, shape)
+    return np.expand_dims(whole, 1 + len(problem.batch))
 
 
 def _scan(problem: Problem, *operands: np.ndarray) -> None:
     program = problem.program
     view = functools.partial(_view, problem, operands)
     inputs = list(map(view, problem.inputs, program.inputs))
-    outputs = list(map(view, problem.outputs, (part.dtype for part in program.project)))
-    finals = list(map(view, problem.finals, (part.dtype for part in program.closing)))
+    outputs = list(map(view, problem.outputs, (part.type for part in program.project)))
+    finals = list(map(view, problem.finals, (part.type for part in program.closing)))
     lift, step, project = map(Evaluator, (program.lift, program.step, program.project))
 
     # An input that is not read may be empty. The others are copied, as an output may be an input.

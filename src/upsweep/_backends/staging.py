@@ -32,7 +32,8 @@ def steady_inputs(program: Program) -> list[int]:
 
 @functools.lru_cache(CACHE_SIZE)
 def inputs_read(program: Program) -> frozenset[int]:
-    return frozenset((*program.read_throughout, *steady_inputs(program)))
+    primal = used(program.primal.roots, "item") if program.primal else ()
+    return frozenset((*program.read_throughout, *steady_inputs(program), *primal))
 
 
 class _Copy(NamedTuple):
@@ -63,13 +64,14 @@ class _Buffer:
             return field
         sizes = zip((length, *self._problem.batch), (field.step, *field.strides), strict=True)
         shape = tuple(size if stride else 1 for size, stride in sizes)
-        word = max(dtype.itemsize, self._word_bytes)
+        word, item = max(dtype.base.itemsize, self._word_bytes), dtype.shape
+        item_bytes, *within = (word * math.prod(item[i:]) for i in range(len(item) + 1))
         dense = zip(dense_strides(self._problem.outputs[0], shape), shape, strict=True)
-        step, *strides = (stride * word if size > 1 else 0 for stride, size in dense)
-        plane = Field(self._operand, self.size, step, tuple(strides))
+        step, *strides = (stride * item_bytes if size > 1 else 0 for stride, size in dense)
+        plane = Field(self._operand, self.size, step, tuple(strides), tuple(within))
         plane = plane.reversed(length) if field.step < 0 else plane
-        self.copies.append(_Copy(field, plane, shape, dtype.itemsize, word))
-        self.size += round_up(math.prod(shape) * word, 8)
+        self.copies.append(_Copy(field, plane, shape + item, dtype.base.itemsize, word))
+        self.size += round_up(math.prod(shape) * item_bytes, 8)
         return plane
 
 
@@ -89,10 +91,12 @@ class Staged:
         unread = Field(SOURCE, 0, 0, (0,) * len(problem.batch))
         fields = [
             *(
-                source.add(field, dtype, outputs if i in own else length) if i in read else unread
+                source.add(field, dtype, outputs if i in own else length)
+                if i in read
+                else unread._replace(within=(0,) * len(dtype.shape))
                 for i, (field, dtype) in inputs
             ),
-            *(result.add(field, value.dtype, outputs) for field, value in stored),
+            *(result.add(field, value.type, outputs) for field, value in stored),
         ]
         self.problem = problem.with_fields(problem.batch, fields)
         self.source_bytes, self.result_bytes = source.size, result.size

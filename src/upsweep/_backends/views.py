@@ -18,8 +18,8 @@ class _Memory:
 
 
 def view(owner: np.ndarray, field: Field, dtype: DType, shape: Shape) -> np.ndarray:
-    """`shape` is (positions, *batch)."""
+    """`shape` is (positions, *batch, *item)."""
     address, read_only = owner.__array_interface__["data"]
     interface = {"version": 3, "typestr": dtype.str, "data": (address + field.offset, read_only)}
-    strides = (field.step, *field.strides)
+    strides = (field.step, *field.strides, *field.within)
     return np.asarray(_Memory(owner, {**interface, "shape": shape, "strides": strides}))

@@ -48,8 +48,8 @@ class Items(NamedTuple):
         return tuple([x.dtype for x in self.members])
 
     @property
-    def item_ndim(self) -> int:
-        return len(self.form.shapes[0])
+    def ranks(self) -> list[int]:
+        return list(map(len, self.form.shapes))
 
 
 def given(runner: Runner, value: Any, argument: str) -> Given:
@@ -66,9 +66,10 @@ def own(runner: Runner, x: Given) -> Any:
     return x.value if x.is_own else runner.constant(x.value)
 
 
-def _common_shape(members: Sequence[Given], item_ndim: int, argument: str) -> Shape:
+def _common_shape(members: Sequence[Given], form: Form, argument: str) -> Shape:
     """The shape that the members broadcast to, without their item axes."""
-    first, *others = shapes = [x.shape[: len(x.shape) - item_ndim] for x in members]
+    pairs = zip(members, form.shapes, strict=True)
+    first, *others = shapes = [x.shape[: len(x.shape) - len(item)] for x, item in pairs]
     if all(shape == first for shape in others):
         return first
     # np.broadcast_shapes stops at rank 32.
@@ -76,28 +77,44 @@ def _common_shape(members: Sequence[Given], item_ndim: int, argument: str) -> Sh
     common = tuple(next((n for n in sizes if n != 1), 1) for sizes in axes)[::-1]
     if not all(broadcasts_to(shape, common) for shape in shapes):
         listed = " and ".join(str(x.shape) for x in members)
-        raise ValueError(f"{argument} must broadcast together, but have shapes {listed}")
+        apart = " apart from the axes of item_ndim" * any(form.shapes)
+        raise ValueError(f"{argument} must broadcast together{apart}, but have shapes {listed}")
     return common
 
 
-def _form(members: Sequence[Given], item_ndim: int, is_tuple: bool) -> Form:
-    if not item_ndim:
+def ranks_of(given: Any, count: int, argument: str, array: str) -> list[int]:
+    """How many axes each member of an item or a state has."""
+    if not isinstance(given, tuple):
+        return [operator.index(as_integer(given, argument, least=0))] * count
+    if len(given) != count:
+        raise ValueError(f"{argument} has {len(given)} numbers, but {array} has {count} arrays")
+    return [operator.index(as_integer(rank, argument, least=0)) for rank in given]
+
+
+def own_shape(x: Given, rank: int, argument: str) -> Shape:
+    """The array's last axes, which a function sees."""
+    shape = tuple(map(operator.index, x.shape[len(x.shape) - rank :]))
+    if not 0 < math.prod(shape) <= MAX_SCALARS:
+        raise ValueError(
+            f"an item, a state or a parameter has from 1 to {MAX_SCALARS} scalars, but {argument} "
+            f"gives one of shape {shape}"
+        )
+    return shape
+
+
+def _form(members: Sequence[Given], item_ndim: Any, is_tuple: bool) -> Form:
+    if not any(ranks := ranks_of(item_ndim, len(members), "item_ndim", "xs")):
         return of_scalars(len(members), is_tuple)
-    ranks = [len(x.shape) for x in members]
-    if not min(ranks) >= item_ndim < max(ranks):
+    leading = [len(x.shape) - rank for x, rank in zip(members, ranks, strict=True)]
+    if min(leading) < 0 or not max(leading):
         raise ValueError(
             f"with item_ndim={item_ndim}, xs needs that many axes and one to scan along"
         )
-    shapes = tuple(tuple(map(operator.index, x.shape[-item_ndim:])) for x in members)
-    form, sizes = Form(shapes, is_tuple), list(map(math.prod, shapes))
-    if not 0 < min(sizes) <= max(sizes) <= MAX_SCALARS:
-        raise ValueError(f"an item has from 1 to {MAX_SCALARS} scalars, but xs gives {form}")
-    return form
+    return Form(tuple(map(own_shape, members, ranks, itertools.repeat("xs"))), is_tuple)
 
 
 def items_of(runner: Runner, call: Call) -> Items:
     names, values, weak = call.rules.arguments, call.items, None
-    item_ndim = operator.index(as_integer(call.item_ndim, "item_ndim", least=0))
     members = tuple(map(given, itertools.repeat(runner), values, itertools.cycle(names)))
     if not members:
         raise ValueError("xs is an empty tuple; it needs an array for each member of the state")
@@ -105,10 +122,8 @@ def items_of(runner: Runner, call: Call) -> Items:
         plain = [type(example_of(x)) in (int, float, complex) for x in values]
         numbers = [i for i, x in enumerate(values) if plain[i] or runner.is_weakly_typed(x)]
         weak = numbers[0] if len(numbers) == 1 else None
-    form = _form(members, item_ndim, call.is_tuple)
-    return Items(
-        members, form, _common_shape(members, item_ndim, " and ".join(names)) or (1,), weak
-    )
+    form = _form(members, call.item_ndim, call.is_tuple)
+    return Items(members, form, _common_shape(members, form, " and ".join(names)) or (1,), weak)
 
 
 def flattened(runner: Runner, call: Call, items: Items) -> Call:
@@ -235,7 +250,7 @@ def seed_operand(
     if not broadcasts_to(seed.shape, expected):
         raise ValueError(
             f"initial has shape {seed.shape}; it must be a scalar or have the input's shape "
-            f"without the axis, {expected}"
+            f"without the axis{', and then the state' * bool(item)}, {expected}"
         )
     if item and not seed.shape and not seed.is_own:
         seed = given(runner, np.broadcast_to(seed.value, item), "initial")

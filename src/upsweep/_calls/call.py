@@ -10,6 +10,8 @@ from upsweep._run.keys import unchanging
 
 NAN = "nan"  # among `Call.missing`, for a member whose missing items are its NaN or NaT
 
+_DATA = "x", "initial", "params", "reset", "segments", "by", "times", "out", "kept"
+
 # For each of a state's axes, the name of its dimension and its labels. Either may be None.
 Names = list[tuple[Any, Any]]
 
@@ -68,6 +70,10 @@ class Call(NamedTuple):
     numbers: tuple[Any, ...] = ()  # the operator's parameters, or what it captured
     identity: Any = None
     item_ndim: Any = 0
+    state_ndim: Any = 0
+    params: Any = None
+    output: Any = None
+    return_state: Any = False
     check: Any = True
     exclusive: Any = False
     reverse: Any = False
@@ -107,7 +113,8 @@ class Call(NamedTuple):
     def data(self) -> tuple[Any, ...]:
         """All that may be a container's array."""
         index = self.reset, self.segments, *members(self.by), self.times
-        return *self.items, *members(self.initial), *index, *members(self.out), *self.kept
+        steady = *members(self.initial), *members(self.params)
+        return *self.items, *steady, *index, *members(self.out), *self.kept
 
     def with_carry(self, carry: Carry) -> "Call":
         if carry.ledger is None:
@@ -121,7 +128,7 @@ class Call(NamedTuple):
         """The call with each of its data of that kind changed, given the name of its field."""
         changed = {
             name: replaced(value, kind, lambda x, name=name: change(name, x))  # type: ignore[misc]
-            for name in ("x", "initial", "reset", "segments", "by", "times", "out", "kept")
+            for name in _DATA
             if isinstance(value := getattr(self, name), (kind, tuple))
         }
         return self._replace(**changed)
@@ -131,10 +138,12 @@ class Outcome(NamedTuple):
     value: Any  # an array, a tuple of them, or the call's `out`
     missing: Any = None  # where outputs are missing, unless NaN tells that
     carry: Carry | None = None
+    state: Any = None  # the last, for `return_state`
 
     @property
     def returned(self) -> Any:
-        return self.value if self.carry is None else (self.value, self.carry)
+        second = self.state if self.carry is None else self.carry
+        return self.value if second is None else (self.value, second)
 
 
 def members(value: Any) -> tuple[Any, ...]:

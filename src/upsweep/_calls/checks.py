@@ -6,7 +6,7 @@ A number may be a `Symbol`, and then so is what comes back.
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from numbers import Number
 from typing import Any
@@ -118,13 +118,19 @@ def as_flag(value: Any, argument: str) -> bool:
     return bool(value)
 
 
-def as_axis(axis: Any, rank: int, item_ndim: int = 0) -> int:
-    """An index among the `rank` axes that come before the item's."""
+def as_axis(axis: Any, rank: int, item_ranks: Sequence[int] = (0,)) -> int:
+    """An index among the `rank` axes that come before those of each member of the item."""
     if axis is None:
         if rank > 1:
             raise ValueError(f"the input has {rank} axes to scan along; choose one with axis=")
         return 0
-    index, ndim = operator.index(as_integer(axis, "axis")), rank + item_ndim
+    index, item_ndim = operator.index(as_integer(axis, "axis")), max(item_ranks)
+    if index < 0 and min(item_ranks) != item_ndim:
+        raise ValueError(
+            f"axis {axis} is a different one in each array of xs, as item_ndim differs; "
+            "count it from the first"
+        )
+    ndim = rank + item_ndim
     if not -ndim <= index < ndim:
         raise np.exceptions.AxisError(index, ndim)
     if (index := index % ndim) >= rank:

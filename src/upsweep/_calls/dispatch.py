@@ -33,7 +33,7 @@ _MOST_KEYS = 16  # that are looked for in a list
 
 def takes_one_array(name: str) -> bool:
     parameters = inspect.signature(FUNCTIONS[name]).parameters
-    return "x" in parameters and "y" not in parameters
+    return "x" in parameters and "y" not in parameters and "axis" in parameters
 
 
 @functools.lru_cache(256)

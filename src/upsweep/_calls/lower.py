@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upsweep._calls import arrays, casts, index, operators, windows
+from upsweep._calls import arrays, casts, index, operators, steps, windows
 from upsweep._calls.arrays import Items, Operand
 from upsweep._calls.call import Call, Outcome
 from upsweep._calls.checks import as_axis, as_dtype, as_flag, as_number
 from upsweep._calls.missing import Missing, missing_in
 from upsweep._calls.operators import Bound
-from upsweep._core import dtypes
+from upsweep._core import dtypes, unrolled
 from upsweep._core.algebra import Algebra, DTypes
 from upsweep._core.counts import greatest
 from upsweep._core.exponential import Smoothing
@@ -29,7 +29,10 @@ from upsweep._core.statistics import Statistic
 from upsweep._core.window import Extent, Window, Windows
 from upsweep._run.runner import Runner
 
-_FLAGS = ("check", "exclusive", "reverse", "include_initial", "skipna", "center", "valid")
+_FLAGS = (
+    *("check", "exclusive", "reverse", "include_initial"),
+    *("skipna", "center", "valid", "return_state"),
+)
 
 
 class Lowered(NamedTuple):
@@ -41,6 +44,7 @@ class Lowered(NamedTuple):
     definition: Definition
     cast: DTypes
     other_axes: Shape
+    length: int
     missing: Any  # where the outputs are missing, if that is just where the items are
 
     def outcome(self, call: Call, results: Sequence[Any]) -> Outcome:
@@ -75,6 +79,7 @@ def _typed(
     skipna: bool,
     initial: tuple[Numeral, ...],
     falls_short: bool,
+    params: DTypes,
 ) -> _Typed:
     cast = casts.cast_dtypes(bound, stored, weak, dtype, outs, floor, backend)
     traits = bound.definition.traits
@@ -82,7 +87,7 @@ def _typed(
     if skipna and traits and traits.skipping and dtypes.kind(cast[0]) in "fmM":
         skipping = traits.skipping._define(SCALAR)._replace(identity=bound.definition.identity)
         bound, skipna = operators.interned(bound.name, skipping), False
-    algebra = Algebra(bound.definition, stored, cast, initial)
+    algebra = Algebra(bound.definition, stored + params, cast, initial)
     results = (
         map(dtypes.float_dtype, algebra.result_dtypes) if falls_short else algebra.result_dtypes
     )
@@ -104,12 +109,17 @@ def _job(
     finals: DTypes,
     course: tuple[int, bool, bool, str | None],
     ranged: bool,
+    may_loop: bool,
 ) -> tuple[Job, tuple[tuple[int, DType], ...]]:
     """The job, and which of the operator's numbers it takes, as what."""
     definition = typed.bound.definition
     made = specialize(definition, sources, features, typed.cast, typed.initial, results, finals)
     slots, extras = made.outputs + made.finals, (len(made.finals), made.prologue, made.stop)
-    return Job(made.program, made.sources, slots, *course, *extras, ranged), made.arguments
+    job = Job(made.program, made.sources, slots, *course, *extras, ranged)
+    if job.program.is_looped:
+        loops = may_loop and not unrolled.is_small(job.program)
+        job = unrolled.looped(job) if loops else unrolled.job_of_scalars(job)
+    return job, made.arguments
 
 
 def _initial(call: Call, definition: Definition) -> tuple[Any, tuple[Any, ...]]:
@@ -153,6 +163,8 @@ def _with_flags_checked(call: Call) -> Call:
         raise ValueError("valid=True does not go with reset or segments")
     if call.by is not None and (call.segments is not None or call.valid or call.include_initial):
         raise ValueError("by does not go with segments, valid or include_initial")
+    if call.by is not None and call.return_state:
+        raise ValueError("return_state does not go with by")
     return call
 
 
@@ -161,7 +173,7 @@ def placed(runner: Runner, call: Call) -> tuple[Call, Items, int]:
     items, call = arrays.items_of(runner, call), _with_flags_checked(call)
     if call.rules.flattens and call.axis is None and len(items.shape) > 1:
         items = arrays.items_of(runner, call := arrays.flattened(runner, call, items))
-    axis = as_axis(call.axis, len(items.shape), items.item_ndim)
+    axis = as_axis(call.axis, len(items.shape), items.ranks)
     other_axes = items.shape[:axis] + items.shape[axis + 1 :]
     if call.carry and (earlier := call.carry.other_axes) not in (None, other_axes):
         raise ValueError(
@@ -180,7 +192,8 @@ class _Settled:
         self.times = index.times_of(runner, call, items.shape, self.axis)
         self.window: Windows | None = None
         call, uncounted = self._with_operator(call, items)
-        bound, self.captured = operators.bind(call, items.form)
+        self.signature = steps.signature_of(runner, call)
+        bound, self.captured = operators.bind(call, items.form, self.signature)
         self.tally, falls_short = None, False
         if uncounted and ((fewest := greatest(uncounted.least, 1)) > 1 or not uncounted.assured):
             self.tally, falls_short = len(self.captured), bool(fewest > uncounted.assured)
@@ -202,6 +215,7 @@ class _Settled:
             bool(call.skipna),
             () if definition.associative else tuple([_numeral(runner, x) for x in self.initial]),
             falls_short,
+            tuple([x.dtype for x in self.signature.params]),
         )
 
     def _with_operator(self, call: Call, items: Items) -> tuple[Call, windows.Covered | None]:
@@ -218,11 +232,14 @@ class _Settled:
         return operators.of_statistic(call, items.dtypes[0], covered, narrow), None
 
     def stored_dtypes(self) -> tuple[DTypes, DTypes]:
-        """The dtypes in memory of the outputs, and of a stream's last state."""
+        """The dtypes in memory of the outputs, and of any last state."""
         runner, typed = self.runner, self.typed
         results = [out.dtype for out in self.outs]
         results = results or [runner.result_dtype(t, typed.widened_from) for t in typed.results]
-        keeps_state = self.call.carry and self.items.shape[self.axis]
+        call, length = self.call, self.items.shape[self.axis]
+        if call.return_state and call.initial is None and not length:
+            raise ValueError("the input is empty, so return_state needs an initial to return")
+        keeps_state = call.return_state or (call.carry and length)
         return tuple(results), tuple(map(runner.result_dtype, typed.state)) if keeps_state else ()
 
     def _carried(self) -> tuple[Operand, ...]:
@@ -245,8 +262,9 @@ class _Settled:
         timed = (self.times.operand,) if self.times else ()
         resets = arrays.reset_operands(runner, self.call, *place)
         edges = [Operand(Slot(BOOL, role="reset"), x) for _, x in resets if is_ranged or timed]
+        params = (arrays.operand(runner, x, len(place[0]), x.shape) for x in self.signature.params)
         return Inputs(
-            arrays.item_operands(runner, self.items),
+            (*arrays.item_operands(runner, self.items), *params),
             tuple([Operand(Slot(slot.dtype), x) for slot, x in timed if not is_ranged]),
             masks,
             () if type(window) is Extent and not window.ends_at_own_row else resets,
@@ -286,7 +304,8 @@ def lower(runner: Runner, call: Call) -> Lowered:
     features = Features(*options, stops_ahead, mirrored=bool(window) and call.reverse)
     sources = Inputs._make([tuple([source for source, _ in group]) for group in inputs])
     course = axis - len(items.shape), call.reverse and not window, bool(window), call.backend
-    job, arguments = _job(typed, sources, features, results, finals, course, type(window) is Extent)
+    kind = type(window) is Extent, not window and call.carry is None
+    job, arguments = _job(typed, sources, features, results, finals, course, *kind)
     settled.require_room(job, window)
 
     given: dict[type, list[Any]] = {Slot: [], Number: []}
@@ -305,5 +324,6 @@ def lower(runner: Runner, call: Call) -> Lowered:
         typed.bound.definition,
         typed.cast,
         settled.other_axes,
+        items.shape[axis],
         missing.outputs,
     )

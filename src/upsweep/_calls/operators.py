@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._calls import dispatch, times
+from upsweep._calls import dispatch, steps, times
 from upsweep._calls.arrays import Items
-from upsweep._calls.call import Call, members, replaced
+from upsweep._calls.call import Call, replaced
 from upsweep._calls.index import Times
+from upsweep._calls.steps import Signature
 from upsweep._calls.windows import Covered
 from upsweep._core import builtin, dtypes
 from upsweep._core.algebra import DTypes
 from upsweep._core.counts import greatest
 from upsweep._core.expr import BOOL, F64, DType
-from upsweep._core.forms import Form, of_scalars
+from upsweep._core.forms import Form
 from upsweep._core.operator import (
     Definition,
     Operator,
     define,
-    define_step,
     name_of,
     sees_only_its_arguments,
     with_identity,
@@ -35,6 +35,7 @@ from upsweep._core.statistics import Statistic
 from upsweep._core.symbols import Symbol, as_float, example_of
 from upsweep._core.trace import Tape
 from upsweep._run import shortcuts
+from upsweep._run.host import HOST
 from upsweep._run.keys import unchanging
 from upsweep._run.runner import Runner
 
@@ -66,13 +67,10 @@ def _bind_unchanging(op: Operator | CodeType, item: Form) -> tuple[Bound, tuple[
     return interned(op.co_name, define(FunctionType(op, {}), item, captured)), tuple(captured)
 
 
-def _bind_step(step: Any, initial: Any, item: Form) -> tuple[Bound, tuple[Any, ...]]:
-    if not callable(step):
-        raise TypeError(f"step must be a function of a state and an item, not {step!r}")
-    state, captured = item, list[Any]()
-    if initial is not None:
-        state = of_scalars(len(members(initial)), isinstance(initial, tuple))
-    return interned(name_of(step), define_step(step, state, item, captured)), tuple(captured)
+def _bind_step(call: Call, item: Form, signature: Signature) -> tuple[Bound, tuple[Any, ...]]:
+    captured: list[Any] = []
+    definition = steps.defined(call, item, signature, captured)
+    return interned(name_of(call.op), definition), tuple(captured)
 
 
 def _bind_op(op: Any, item: Form) -> tuple[Bound, tuple[Any, ...]]:
@@ -88,12 +86,12 @@ def _bind_op(op: Any, item: Form) -> tuple[Bound, tuple[Any, ...]]:
     return interned(name_of(op), define(op, item, captured)), tuple(captured)
 
 
-def bind(call: Call, item: Form) -> tuple[Bound, tuple[Any, ...]]:
+def bind(call: Call, item: Form, signature: Signature) -> tuple[Bound, tuple[Any, ...]]:
     """The call's operator with its identity, and its numbers."""
     if type(call.op) is Bound:
         return call.op, call.numbers
-    steps = call.rules.steps
-    bound, captured = _bind_step(call.op, call.initial, item) if steps else _bind_op(call.op, item)
+    is_step = call.rules.steps
+    bound, captured = _bind_step(call, item, signature) if is_step else _bind_op(call.op, item)
     if call.identity is None:
         return bound, captured or call.numbers
     identity = replaced(call.identity, object, lambda x: dispatch.constant(x, "identity"))
@@ -103,8 +101,8 @@ def bind(call: Call, item: Form) -> tuple[Bound, tuple[Any, ...]]:
 
 def traced(call: Call, item: Form) -> Call:
     """The call with its operator traced, so that nothing that it captured can change."""
-    op, numbers = bind(call, item)
-    return call._replace(op=op, numbers=numbers, identity=None)
+    op, numbers = bind(call, item, steps.signature_of(HOST, call))
+    return call._replace(op=op, numbers=numbers, identity=None, output=None)
 
 
 def of_statistic(call: Call, dtype: DType, covered: Covered, narrow: bool) -> Call:
@@ -166,7 +164,7 @@ def check_associative(
     if any(values is None for values in own):
         return
     arrays = [np.asarray(own.pop(0) if x.is_own else x.value) for x in items.members]
-    sample = distinct_items(arrays, items.shape, items.item_ndim)
+    sample = distinct_items(arrays, items.shape, items.form)
     if len(sample[0]) and (complaint := probe.complaint(bound.name, sample, numbers)):
         if tape not in _refused:
             _refused.add(tape)

@@ -114,4 +114,4 @@ def read_matrix(library: Library, frame: Any) -> Gapped:
 
 def wrapped(call: Call, outcome: Outcome, like: Any, wrap: Callable[[Any, Any], Any]) -> Outcome:
     value = outcome.value if call.out is not None else like_inputs(outcome.value, call, like, wrap)
-    return Outcome(value, None, outcome.carry)
+    return outcome._replace(value=value, missing=None)

@@ -39,9 +39,10 @@ def run(call: Call) -> Outcome:
     datasets = [x for x in call.items if isinstance(x, xr.Dataset)]
     if not datasets:
         raise TypeError("an option is a Dataset, but the input is not; pass one of its variables")
-    if call.carry is not None or call.out is not None:
+    if call.carry is not None or call.out is not None or call.return_state:
         raise TypeError(
-            "a Dataset goes with neither out nor a Stream; take its variables one by one"
+            "a Dataset goes with neither out nor a Stream nor return_state; "
+            "take its variables one by one"
         )
     dim = _dimension(call, like := datasets[0])
     call, used = with_index(call._replace(axis=dim), like, dim)

@@ -10,6 +10,7 @@ import polars as pl
 
 from upsweep._calls import dispatch, durations, groups, operators, times
 from upsweep._calls.call import Call, Outcome, members
+from upsweep._containers.labels import refuse_arrays
 from upsweep._containers.named import Finder
 from upsweep._core.exponential import Smoothing
 from upsweep._core.forms import of_scalars
@@ -53,13 +54,17 @@ def _with_expressions(call: Call) -> Call:
         raise TypeError("an option is a Polars expression, and so the input must be one too")
     if any(isinstance(x, pl.Expr) for x in members(call.initial)):
         raise TypeError("initial cannot be an expression; pass a number")
+    if any(isinstance(x, pl.Expr) for x in members(call.params)):
+        raise TypeError("params cannot be an expression; pass a number or an array")
+    refuse_arrays(call, has_many=True)
     call = Finder(pl.col, "a column", None).resolved(call)
     keys = call.by if _has_expressions(call.by) else groups.keys_in(call.by)
     if not (call.by is None or _has_expressions(keys)):
         keys = (groups.joint(keys),)
     by = None if call.by is None else tuple(_expression("by", x) for x in keys)
     others = {name: _expression(name, getattr(call, name)) for name in _VECTORS[2:]}
-    return call.with_items([_expression("x", x) for x in call.items], by=by, **others)
+    items = [_expression("x", x) for x in call.items]
+    return call.with_items(items, by=by, params=copy.deepcopy(call.params), **others)
 
 
 def _inputs(call: Call) -> list[tuple[str, Any]]:

@@ -122,7 +122,7 @@ def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
 
     def wrap(member: int, like: Any) -> Any:
         columns = list(frames[id(like)])
-        for chosen, (value, missing, _) in zip(groups.values(), outcomes, strict=True):
+        for chosen, (value, missing, *_) in zip(groups.values(), outcomes, strict=True):
             found = library.split(members(value)[member], missing, columns[chosen[0]])
             for i, column in zip(chosen, found, strict=True):
                 columns[i] = column

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sized
 from typing import Any
 
-from upsweep._calls.call import Call
+from upsweep._calls.call import Call, members
 from upsweep._calls.windows import in_rows
 
 
@@ -37,6 +37,14 @@ def require_labels(count: int, labels: Sized) -> None:
             f"an array beside the table gives it {count} items where it has labels for "
             f"{len(labels)}; make their shapes agree"
         )
+
+
+def refuse_arrays(call: Call, has_many: bool) -> None:
+    """A column holds scalars. Where a call `has_many`, their last states would have no names."""
+    if any(members(call.item_ndim)):
+        raise ValueError("item_ndim does not go with a Series or a frame; pass a tuple of columns")
+    if call.return_state and has_many:
+        raise ValueError("return_state does not go with a frame or an expression; pass a Series")
 
 
 def refuse_extra_output(call: Call, labels: str) -> None:

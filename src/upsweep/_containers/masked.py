@@ -101,7 +101,7 @@ def run(call: Call) -> Outcome:
         return dispatch.run(call)
     if dispatch.library_among(x for x in call.data if not isinstance(x, MaskedArray)):
         raise TypeError("masked arrays go only with NumPy arrays; convert the others")
-    value, missing, carry = scanned(call, list(map(read, call.items)))
+    value, missing, *others = scanned(call, list(map(read, call.items)))
     if call.out is None:
         value = replaced(value, np.ndarray, lambda values: _masked(call, values, missing))
-    return Outcome(value, None, carry)
+    return Outcome(value, None, *others)

@@ -13,7 +13,7 @@ from upsweep._run.host import HOST
 
 def run(call: Call) -> Outcome:
     # A function that captures anything is traced on each call, and is recognised only after that.
-    has_scalars = type(call.item_ndim) is int and not call.item_ndim
+    has_scalars = type(call.item_ndim) is int and not call.item_ndim and call.params is None
     if not isinstance(call.op, Operator | Statistic | Smoothing) and has_scalars and call.items:
         call = operators.traced(call, of_scalars(len(call.items), call.is_tuple))
     if type(call.by) is Groups and call.carry is None:  # only a stream needs the labels

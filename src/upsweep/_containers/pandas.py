@@ -288,7 +288,7 @@ def _of_floats(runner: Runner, name: str, own_times: Any, /, *args: Any, **kwarg
         refuse()
     if needs_times(call):
         call = call._replace(times=own_times)
-    values, missing, _ = road.run(runner, call._replace(missing=(NAN,)))
+    values, missing, *_ = road.run(runner, call._replace(missing=(NAN,)))
     return values if missing is None else refuse()
 
 

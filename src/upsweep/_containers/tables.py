@@ -13,7 +13,7 @@ from upsweep._containers import masked, selections
 from upsweep._containers.carries import in_order, matched
 from upsweep._containers.columns import Library, read_matrix, read_series, wrapped
 from upsweep._containers.frames import as_matrix, by_dtype
-from upsweep._containers.labels import kept_labels, refuse_extra_output
+from upsweep._containers.labels import kept_labels, refuse_arrays, refuse_extra_output
 from upsweep._containers.masked import Gapped
 from upsweep._containers.named import Finder, needs_times
 from upsweep._core.dtypes import Array
@@ -22,7 +22,8 @@ _AXES = {"index": 0, "rows": 0, "columns": 1}
 
 
 def _with_options_unwrapped(library: Library, call: Call) -> Call:
-    if call.initial is call.reset is call.segments is call.by is call.times is call.out is None:
+    has_no_index = call.reset is call.segments is call.by is call.times is None
+    if has_no_index and call.initial is call.params is call.out is None:
         return call
 
     def unwrapped(name: str, table: Any) -> Any:
@@ -113,8 +114,7 @@ def run(make: Callable[[Call], Library], given: Call) -> Outcome:
     call = _with_options_unwrapped(library, given)
     if call is not given or len(tables) < len(call.items):
         _require_no_other_library(call, tables)
-    if call.item_ndim:
-        raise ValueError("item_ndim does not go with a Series or a frame; pass a tuple of columns")
+    refuse_arrays(call, any(isinstance(x, library.frame_type) for x in tables))
     library.require_aligned(tables, axis)
     if call.rules.selects and not axis and call.carry is None:
         return selections.run(library, call, lambda call: _scanned(library, call, [call.x], axis))

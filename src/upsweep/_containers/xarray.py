@@ -1,5 +1,6 @@
 """xarray: arrays are matched by their dimensions' names, and their data is scanned as it is."""
 
+import itertools
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -7,8 +8,9 @@ import numpy as np
 import xarray as xr
 
 from upsweep._calls import dispatch
-from upsweep._calls.call import Call, Names, Outcome, replaced
-from upsweep._calls.checks import as_axis, as_integer
+from upsweep._calls.arrays import ranks_of
+from upsweep._calls.call import Call, Names, Outcome, members, replaced
+from upsweep._calls.checks import as_axis
 from upsweep._calls.groups import Groups, joint, named
 from upsweep._calls.times import noting_zone
 from upsweep._containers.carries import matched
@@ -32,17 +34,33 @@ def _axis(given: Any, dims: Dims, item_ndim: int) -> int:
         given = dims.index(given)
     elif isinstance(given, str):
         raise ValueError(f"axis is {given!r}, but the input's dimensions are {dims}")
-    return as_axis(given, max(len(dims) - item_ndim, 1), item_ndim)
+    return as_axis(given, max(len(dims) - item_ndim, 1), [item_ndim])
+
+
+def _result_dims(values: Any, dims: Dims, arrays: list[Any], leading: int) -> Dims:
+    """A result's own axes have the item's names if they have its shape, and else new ones."""
+    sizes = {dim: size for x in arrays for dim, size in x.sizes.items()}
+    if values.shape[leading:] == tuple(sizes[dim] for dim in dims[leading:]):
+        return dims
+    unused = (name for name in map("dim_{}".format, itertools.count(leading)) if name not in sizes)
+    return *dims[:leading], *itertools.islice(unused, values.ndim - leading)
+
+
+def _item_ndim(call: Call) -> int:
+    ranks = set(ranks_of(call.item_ndim, len(call.items), "item_ndim", "xs"))
+    if len(ranks) > 1:
+        raise ValueError("with DataArrays, item_ndim is one number for all of xs; pass their .data")
+    return ranks.pop()
 
 
 def _labelled(
-    values: Any, like: Any, arrays: list[Any], dims: Dims, dim: Hashable, kept: slice
+    values: Any, like: Any, arrays: list[Any], dims: Dims, leading: int, along: dict[Hashable, Any]
 ) -> Any:
     """The name and attributes of `like`, and the coordinates of all the arrays."""
     coords = {}
     for x in reversed(arrays):
-        coords.update((x.isel({dim: kept}) if dim in x.dims else x).coords)
-    dims = dims[: values.ndim]
+        coords.update(x.isel(along, missing_dims="ignore").coords)
+    dims = _result_dims(values, dims, arrays, leading)
     coords = {name: labels for name, labels in coords.items() if set(labels.dims) <= set(dims)}
     result = xr.DataArray(values, coords, dims, attrs=like.attrs)
     result.name = like.name  # given None, the constructor would take a Dask array's name
@@ -105,7 +123,7 @@ def run(call: Call) -> Outcome:
     dims = tuple(dict.fromkeys(dim for x in arrays for dim in x.dims))
     if any(np.ndim(x) > len(dims) for x in call.items):
         raise ValueError(f"an array has more axes than the dimensions {dims}; make it a DataArray")
-    item_ndim = as_integer(call.item_ndim, "item_ndim", least=0)
+    item_ndim = _item_ndim(call)
     axis = _axis(call.axis, dims, item_ndim)
     dim, others = dims[axis], dims[:axis] + dims[axis + 1 :]
     if any(dim in labels.dims for x in arrays for labels in x.coords.values()):
@@ -115,19 +133,32 @@ def run(call: Call) -> Outcome:
     wanted |= dict.fromkeys(("segments", "by", "times"), (dim,))
 
     def unwrapped(name: str, x: Any) -> Any:
+        if name == "params":
+            return x.data
+        if name == "initial" and any(members(call.state_ndim)):  # the state's own come last
+            own = (each for each in x.dims if each not in batch and each != dim)
+            return _arranged(x, (*batch, *own), name)
+        if name == "initial" and call.rules.steps:
+            return _arranged(x, batch, name)
         data = _arranged(x, wanted.get(name, dims), name)
         return named(joint([data]), [x.name]) if name == "by" and call.carry else data
 
-    bare = call.mapped(xr.DataArray, unwrapped)
+    batch = others[: len(others) - item_ndim]
+    bare = call.mapped(xr.DataArray, unwrapped)._replace(axis=axis)
 
     def labelled(values: Any, like: Any) -> Any:
         kept = kept_labels(call, max(x.sizes.get(dim, 0) for x in arrays))
-        return _labelled(values, like, arrays, dims, dim, kept)
+        return _labelled(values, like, arrays, dims, len(dims) - item_ndim, {dim: kept})
 
-    bare, batch = bare._replace(axis=axis), others[: len(others) - item_ndim]
     if call.carry:
         has_labels = isinstance(call.initial, xr.DataArray)
         outcome = matched(bare, _names(arrays, batch), dispatch.run, has_labels)
     else:
         outcome = dispatch.run(bare)
+    if outcome.state is not None:
+        rows = [x.drop_vars([k for k, v in x.coords.items() if dim in v.dims]) for x in arrays]
+        state = [
+            _labelled(x, arrays[0], rows, others, len(batch), {}) for x in members(outcome.state)
+        ]
+        outcome = outcome._replace(state=tuple(state) if type(outcome.state) is tuple else state[0])
     return _wrapped(call, outcome, lambda value: like_inputs(value, call, arrays[0], labelled))

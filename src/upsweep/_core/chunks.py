@@ -21,7 +21,7 @@ from upsweep._core.expr import (
     var,
     variables,
 )
-from upsweep._core.job import Job, Position, Slot
+from upsweep._core.job import Job, Position, Slot, slot_of
 from upsweep._core.program import CACHE_SIZE, Program, with_inputs
 
 _SMALLEST_NORMAL = sys.float_info.min
@@ -33,6 +33,11 @@ def body(job: Job) -> Job:
     """The job that gives one output for each item, and nothing else."""
     program = replace(job.program, closing=())
     return replace(job, program=program, results=job.outputs, finals=0, prologue=None)
+
+
+@_cached
+def without_prologue(job: Job) -> Job:
+    return replace(job, prologue=None)
 
 
 @_cached
@@ -50,6 +55,16 @@ def states(job: Job) -> Job:
 
 
 @_cached
+def unstepped(job: Job) -> Job:
+    """The job whose finals hold its opening, as those of no items would. It reads no item."""
+    same = variables("left", job.program.state)
+    program = replace(silent(job).program, lift=job.program.empty, step=same, combine=None)
+    return replace(
+        job, program=program, results=(Slot(BOOL), *job.results[len(job.outputs) :]), prologue=None
+    )
+
+
+@_cached
 def unamended(job: Job) -> Job:
     """The job to differentiate in this one's place."""
     if not programs.amendments(job.program):
@@ -59,7 +74,7 @@ def unamended(job: Job) -> Job:
 
 def with_program(job: Job, program: Program) -> Job:
     """The job with one more array for each input that `program` has added to its own."""
-    added = map(Slot, program.inputs[len(job.program.inputs) :])
+    added = map(slot_of, program.inputs[len(job.program.inputs) :])
     return replace(job, program=program, sources=(*job.sources, *added))
 
 
@@ -97,7 +112,7 @@ def resumed(job: Job) -> Job:
 def closed(job: Job) -> Job:
     """The job that also gives each row's last state."""
     program = programs.closed(job.program)
-    finals = tuple(Slot(part.dtype) for part in program.closing)
+    finals = tuple(slot_of(part.type) for part in program.closing)
     return replace(job, program=program, results=job.outputs + finals, finals=len(finals))
 
 

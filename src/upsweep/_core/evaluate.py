@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._core.expr import F32, U16, U32, DType, Expr, Exprs, Role, walk
+from upsweep._core import shaped
+from upsweep._core.elimination import elimination
+from upsweep._core.expr import F32, I32, U16, U32, DType, Expr, Exprs, Role, walk
 
 Bindings = Mapping[Role, Sequence[Any] | Mapping[int, Any]]
 
@@ -69,8 +71,39 @@ def _cast(x: Any, dtype: DType) -> Any:
     return np.where(x >= float(high), high, np.where(x <= float(low), low, inside))
 
 
+def _taken(node: Expr, args: Sequence[Any]) -> Any:
+    pairs = zip(args, node.args, strict=True)
+    flat = [x.reshape(*x.shape[: x.ndim - len(arg.shape)], arg.size) for x, arg in pairs]
+    rows = np.broadcast_shapes(*(x.shape[:-1] for x in flat))
+    pieces = (np.broadcast_to(x, rows + x.shape[-1:]) for x in (np.zeros(1, node.dtype), *flat))
+    return np.concatenate(list(pieces), -1)[..., shaped.picks(node)]
+
+
+def _reduced(node: Expr, x: Any) -> Any:
+    how, axes = node.detail
+    ufunc = {"add": np.add, "min": np.minimum}.get(how, np.maximum)
+    return ufunc.reduce(x, tuple(axis - len(node.args[0].shape) for axis in axes), node.dtype)
+
+
+def _solved(node: Expr, matrix: Any) -> Any:
+    eliminate, count = Evaluator((elimination(node.args[0].type),)), node.shape[0]
+    for column in np.arange(count, dtype=I32):
+        (matrix,) = eliminate({"left": [matrix], "item": [column]})
+    return matrix[..., count:]
+
+
+_ON_ARRAYS: dict[str, Callable[..., Any]] = {
+    "table": shaped.entries,
+    "view": lambda node, x: shaped.viewed(np.asarray(x), *node.detail),
+    "take": lambda node, *args: _taken(node, list(map(np.asarray, args))),
+    "reduce": _reduced,
+    "solve": _solved,
+}
+ARRAY_OPS = frozenset(_ON_ARRAYS)
+
+
 class Evaluator:
-    """Computes expressions elementwise from arrays bound to their variables."""
+    """Computes expressions from arrays bound to their variables, whose own axes are the last."""
 
     def __init__(self, roots: Exprs) -> None:
         self._roots = roots
@@ -85,7 +118,15 @@ class Evaluator:
         with np.errstate(all="ignore"):
             for node in self._nodes:
                 args = [values[arg] for arg in node.args]
-                if node.op == "var":
+                if node.shape and node.op not in _ON_ARRAYS:
+                    axes, pairs = (
+                        (..., *[None] * len(node.shape)),
+                        zip(args, node.args, strict=True),
+                    )
+                    args = [x if arg.shape else np.asarray(x)[axes] for x, arg in pairs]
+                if node.op in _ON_ARRAYS:
+                    values[node] = _ON_ARRAYS[node.op](node, *args)
+                elif node.op == "var":
                     values[node] = bindings[node.detail[0]][node.detail[1]]
                 elif node.op == "const":
                     values[node] = node.value

@@ -1,12 +1,13 @@
 """The expression IR: one immutable node type over bool, integers, float32 and float64.
 
 Nodes are interned, so equal expressions are one object and compare and hash in constant time.
-`evaluate` defines what each operation means.
+`evaluate` defines what each operation means. A node may be an array, by the operations of `shaped`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -15,9 +16,10 @@ import numpy as np
 from upsweep._locks import INTERNING
 
 DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
 Exprs: TypeAlias = tuple["Expr", ...]
 ExprLike: TypeAlias = "Expr | float"
-Role: TypeAlias = Literal["item", "left", "right", "param", "extreme"]
+Role: TypeAlias = Literal["item", "left", "right", "param", "extreme", "earlier"]
 
 BOOL, F32, F64 = np.dtype(np.bool_), np.dtype(np.float32), np.dtype(np.float64)
 I32, I64 = np.dtype(np.int32), np.dtype(np.int64)
@@ -39,12 +41,37 @@ _COMPARISONS = frozenset({"lt", "le", "eq", "ne", "is_multiple"})
 _interned: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 
 
-class Expr:
-    """An operation on typed scalars. A constant's `detail` is its bytes, a variable's its name."""
+def typed(dtype: DType, shape: Shape) -> DType:
+    """A dtype with a shape, as one of NumPy's subarray dtypes. `base` and `shape` undo this."""
+    return np.dtype((dtype, shape)) if shape else dtype
 
-    __slots__ = ("__weakref__", "args", "detail", "dtype", "op")
+
+def _shape(op: str, args: Exprs, detail: Any) -> Shape:
+    if op == "var":
+        return tuple(detail[2:])
+    if op in ("table", "view", "take"):
+        return tuple(detail[0])
+    if op == "reduce":
+        return tuple(n for axis, n in enumerate(args[0].shape) if axis not in detail[1])
+    if op == "solve":
+        rows, columns, *others = args[0].shape
+        return rows, columns - rows, *others
+    shapes = {x.shape for x in args if x.shape}
+    if len(shapes) > 1:
+        raise ValueError(f"the operands of {op} have shapes {sorted(shapes)}")
+    return shapes.pop() if shapes else ()
+
+
+class Expr:
+    """An operation on typed scalars. A constant's `detail` is its bytes, a variable's its name.
+
+    An operation on scalars also takes arrays of one shape, with scalars beside them.
+    """
+
+    __slots__ = ("__weakref__", "args", "detail", "dtype", "op", "shape")
     op: str
     dtype: DType
+    shape: Shape
     args: Exprs
     detail: Any
 
@@ -54,9 +81,18 @@ class Expr:
         if node is None:
             node = super().__new__(cls)
             node.op, node.dtype, node.args, node.detail = op, np.dtype(dtype.str), args, detail
+            node.shape = _shape(op, args, detail)
             with INTERNING:  # another thread must see neither half a node nor a twin of its own
                 node = _interned.setdefault(key, node)
         return node
+
+    @property
+    def type(self) -> DType:
+        return typed(self.dtype, self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def value(self) -> Any:
@@ -136,13 +172,19 @@ class Expr:
         return self if dtype == self.dtype else Expr("bitcast", dtype, (self,))
 
 
+def filled(x: Expr, shape: Shape) -> Expr:
+    """An array of that shape, from one or from a scalar."""
+    return x if x.shape or not shape else Expr("view", x.dtype, (x,), (shape, ()))
+
+
 def const(value: Any, dtype: DType) -> Expr:
     # Held as bytes, so that 0.0 and -0.0 differ and a NaN equals itself.
-    return Expr("const", dtype, detail=np.array(value, dtype).tobytes())
+    scalar = Expr("const", dtype.base, detail=np.array(value, dtype.base).tobytes())
+    return filled(scalar, dtype.shape)
 
 
 def var(role: Role, index: int, dtype: DType) -> Expr:
-    return Expr("var", dtype, detail=(role, index))
+    return Expr("var", dtype.base, detail=(role, index, *dtype.shape))
 
 
 def variables(role: Role, dtypes: Iterable[DType]) -> Exprs:
@@ -169,13 +211,13 @@ def select_all(condition: Expr, chosen: Exprs, otherwise: Exprs, detail: Any = N
     return tuple(select(condition, a, b, detail) for a, b in zip(chosen, otherwise, strict=True))
 
 
-def walk(roots: Iterable[Expr]) -> list[Expr]:
-    """Every node under `roots`, once, operands first."""
+def walk(roots: Iterable[Expr], leaves: Container[Expr] = ()) -> list[Expr]:
+    """Every node under `roots`, once, operands first. It does not go beneath the `leaves`."""
     order: dict[Expr, None] = {}
     stack = [(root, False) for root in roots][::-1]
     while stack:
         node, ready = stack.pop()
-        if ready:
+        if ready or node in leaves:
             order[node] = None
         elif node not in order:
             stack.append((node, True))
@@ -196,8 +238,8 @@ def substitute(roots: Exprs, bindings: Mapping[Role, Exprs]) -> Exprs:
 
     def bind(node: Expr) -> Expr:
         if node.op == "var" and node.detail[0] in bindings:
-            role, index = node.detail
-            return bindings[role][int(index)]
+            role, index, *_ = node.detail
+            return filled(bindings[role][int(index)], node.shape)
         return node
 
     return rewrite(roots, bind)

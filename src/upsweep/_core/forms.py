@@ -1,23 +1,18 @@
 """The structure of an item or a state, and tracing a function over such structures."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from upsweep._core import trace
+from upsweep._core.expr import Shape as Shape
 from upsweep._core.trace import Tape, Traced, Tracer
-from upsweep._core.unrolled import Unrolled, scalars_of, stack
+from upsweep._core.traced_arrays import TracedArray, as_array
 
-T = TypeVar("T")
-Shape = tuple[int, ...]
-
-MAX_SCALARS = 64
+MAX_SCALARS = 2**14  # in one member
 
 
 class Form(NamedTuple):
-    """One member or a tuple of them, each a scalar or a small array."""
+    """One member or a tuple of them, each a scalar or an array."""
 
     shapes: tuple[Shape, ...] = ((),)
     is_tuple: bool = False
@@ -25,15 +20,6 @@ class Form(NamedTuple):
     def __str__(self) -> str:
         members = [f"an array of shape {shape}" if shape else "a scalar" for shape in self.shapes]
         return f"a tuple of {len(members)} ({', '.join(members)})" if self.is_tuple else members[0]
-
-    def spread(self, per_member: Iterable[T]) -> list[T]:
-        """Repeat each member's entry for each of its scalars."""
-        pairs = zip(per_member, self.shapes, strict=True)
-        return [entry for entry, shape in pairs for _ in range(math.prod(shape))]
-
-    def group(self, per_scalar: Iterable[T]) -> list[list[T]]:
-        source = iter(per_scalar)
-        return [[next(source) for _ in range(math.prod(shape))] for shape in self.shapes]
 
     def pack(self, members: Sequence[Any]) -> Any:
         return tuple(members) if self.is_tuple else members[0]
@@ -57,32 +43,27 @@ def of_scalars(count: int, is_tuple: bool) -> Form:
 def _argument(form: Form, tracer: Tracer) -> Any:
     if form is SCALAR:
         return tracer.argument()
-    return form.pack([_unrolled(s, tracer) if s else tracer.argument() for s in form.shapes])
-
-
-def _unrolled(shape: Shape, tracer: Tracer) -> Unrolled:
-    scalars = np.empty(shape, object)
-    for index in np.ndindex(shape):
-        scalars[index] = tracer.argument()
-    return Unrolled(tracer, scalars)
+    members = [(tracer.argument(), shape) for shape in form.shapes]
+    return form.pack([TracedArray(x, shape) if shape else x for x, shape in members])
 
 
 def record(
     function: Callable[..., Any], forms: Sequence[Form], captured: list[Any] | None
 ) -> tuple[Tape, Form]:
     """Trace `function` on arguments of the given forms; return its tape and its result's form."""
-    code = getattr(function, "__code__", None)
-    tracer = Tracer(captured, code.co_consts if code else (), stack)
+    code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
+    tracer = Tracer(captured, code.co_consts if code else (), as_array)
     result = trace.run(function, tracer, [_argument(form, tracer) for form in forms])
     if type(result) is Traced:
         results: tuple[int, ...] = (tracer.number_of(result),)
         return Tape(tuple(tracer.steps), results), SCALAR
     if result is None:
         raise TypeError("an operator's function returned None; it must return the new state")
-    members = [scalars_of(m) for m in (result if isinstance(result, tuple) else (result,))]
-    if any(isinstance(scalar, tuple) for member in members for scalar in member.flat):
-        raise TypeError("a state is a scalar or a flat tuple; it cannot nest tuples")
-    results = tuple(tracer.number_of(scalar) for member in members for scalar in member.flat)
+    given = result if isinstance(result, tuple) else (result,)
+    if any(isinstance(member, tuple) for member in given):
+        raise TypeError("a state is a scalar, an array or a flat tuple; it cannot nest tuples")
+    members = [as_array(tracer, member) for member in given]
+    results = tuple(tracer.number_of(member.value) for member in members)
     form = Form(tuple(member.shape for member in members), isinstance(result, tuple))
     return Tape(tuple(tracer.steps), results), form
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 from upsweep import _locks
 from upsweep._core import dtypes
-from upsweep._core.expr import I64, DType, Expr, Exprs, substitute, used, variables
+from upsweep._core.expr import I64, DType, Expr, Exprs, substitute, typed, used, variables
 from upsweep._core.forms import Shape, on_axis, with_length
 from upsweep._core.program import Program
 from upsweep._core.window import Windows
@@ -29,6 +29,10 @@ class Slot(NamedTuple):
     dtype: DType
     item: Shape = ()
     role: Role | None = None
+    looped: bool = False  # a program has each part of its item as an array, and not as scalars
+    summed: tuple[
+        int, ...
+    ] = ()  # of a gradient, the leading axes (negative) that it is summed over
 
     @property
     def is_inexact(self) -> bool:
@@ -36,6 +40,12 @@ class Slot(NamedTuple):
 
     def leading(self, shape: Sequence[int]) -> Shape:
         return tuple(shape[: len(shape) - len(self.item)])
+
+    def shape(self, leading: Shape) -> Shape:
+        """That of a result, given the job's leading axes."""
+        for axis in self.summed:
+            leading = with_length(leading, axis, 1)
+        return leading + self.item
 
 
 class Number(NamedTuple):
@@ -56,9 +66,17 @@ def stored_parts(source: Source) -> tuple[DType, ...]:
         return (I64,)
     if isinstance(source, Slot) and source.role:
         return ()
-    return dtypes.stored_as(source.dtype) * (
-        math.prod(source.item) if isinstance(source, Slot) else 1
-    )
+    parts = dtypes.stored_as(source.dtype)
+    if isinstance(source, Number):
+        return parts
+    if source.looped:
+        return tuple(typed(part, source.item) for part in parts)
+    return tuple(part for part in parts for _ in range(math.prod(source.item)))
+
+
+def slot_of(part: DType) -> Slot:
+    """The array that holds one of a program's inputs or outputs."""
+    return Slot(part.base, part.shape, looped=bool(part.shape))
 
 
 def broadcast_shape(slots: Iterable[Slot], operands: Iterable[Sequence[int]]) -> Shape:
@@ -147,7 +165,7 @@ class Job:
         count = shape[self.axis] + bool(self.prologue) - (window.shrink if window else 0)
         lengths = [count] * len(self.outputs) + [1] * self.finals
         pairs = zip(lengths, self.results, strict=True)
-        return [with_length(shape, self.axis, length) + slot.item for length, slot in pairs]
+        return [slot.shape(with_length(shape, self.axis, length)) for length, slot in pairs]
 
     def variables(self) -> list[Exprs]:
         """The program's inputs, grouped by source."""
@@ -164,22 +182,25 @@ class Job:
         """The arrays that a window reads at its output's position, and not at its items'."""
         return self.reads(self.program.project)
 
-    def pruned(self, keep: int) -> tuple["Job", list[int]]:
-        """The job without the arrays that it never reads, but for `keep`; and which are left."""
+    def pruned(self, keep: int | None) -> tuple["Job", list[int]]:
+        """The job without the sources that it never reads, and which arrays are left.
+
+        Array number `keep` stays, or with None, they all do.
+        """
         program = self.program
-        read = {*program.read_throughout, *used(program.opening or (), "item")}
+        read = used(program.roots, "item")
         operands = [i for i, source in enumerate(self.sources) if isinstance(source, Slot)]
         groups = self.variables()
         kept = [
             i
             for i, group in enumerate(groups)
-            if i == operands[keep]
+            if i in (operands if keep is None else [operands[keep]])
             or isinstance(self.sources[i], Number)
             or getattr(self.sources[i], "role", None) == "label"
             or any(x.detail[1] in read for x in group)
         ]
         old = [x for i in kept for x in groups[i]]
-        inputs = tuple(x.dtype for x in old)
+        inputs = tuple(x.type for x in old)
         renamed = dict(zip(old, variables("item", inputs), strict=True))
         items = tuple(renamed.get(x, x) for group in groups for x in group)
         program = replace(
@@ -202,6 +223,8 @@ class Framework(Protocol):
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any: ...
 
     def take(self, x: Any, rows: Any, axis: int) -> Any: ...
+
+    def sum_to(self, x: Any, shape: Shape, dtype: DType) -> Any: ...
 
 
 def shifted(framework: Framework, x: Any, axis: int, offset: int, length: int) -> Any:

@@ -13,11 +13,11 @@ import numpy as np
 
 from upsweep._core import forms
 from upsweep._core.expr import DType, Exprs
-from upsweep._core.forms import SCALAR, Form
+from upsweep._core.forms import SCALAR, Form, Shape
 from upsweep._core.keywords import naming_keywords
 from upsweep._core.program import Guard
 from upsweep._core.symbols import example_of
-from upsweep._core.trace import Tape
+from upsweep._core.trace import ShapesDisagree, Tape
 
 Function = Callable[..., Any]
 
@@ -60,6 +60,9 @@ class Definition(NamedTuple):
     identity: Tape | None = None
     traits: Traits | None = None
     associative: bool = True
+    params: tuple[
+        Shape, ...
+    ] = ()  # a step's tapes take these last; its `project` takes an item too
 
     @property
     def has_identity(self) -> bool:
@@ -153,23 +156,49 @@ def define(
         (item, SCALAR) if traits and (traits.positional or traits.time is not None) else (item,)
     )
     lift_tape, state = forms.record(lift, lifted, captured) if lift else (None, item)
-    combine_tape = _record_update(combine, state, state, captured)
+    combine_tape = _record_update(combine, (state, state), captured, "op")
     project_tape, result = forms.record(project, (state,), captured) if project else (None, state)
     return Definition(item, state, result, combine_tape, lift_tape, project_tape, None, traits)
 
 
-def define_step(step: Function, state: Form, item: Form, captured: list[Any]) -> Definition:
-    tape = _record_update(step, state, item, captured)
-    return Definition(item, state, state, tape, associative=False)
+def define_step(
+    step: Function, output: Function | None, given: tuple[Form, ...], captured: list[Any]
+) -> Definition:
+    """`given` has the forms of the state, the item and each of the parameters."""
+    state, item, *params = given
+    tape = _record_update(step, given, captured, "step")
+    project, result = _record(output, given, captured, "output") if output else (None, state)
+    shapes = tuple(form.shapes[0] for form in params)
+    return Definition(item, state, result, tape, None, project, associative=False, params=shapes)
+
+
+def _record(
+    function: Function, given: tuple[Form, ...], captured: list[Any] | None, argument: str
+) -> tuple[Tape, Form]:
+    try:
+        return forms.record(function, given, captured)
+    except ShapesDisagree as error:
+        state, other, *params = given
+        sources = (
+            f"xs gives {other}" if argument == "op" else f"initial is {state}, xs gives {other}"
+        )
+        sources += f", and params has {', '.join(map(str, params))}" if params else ""
+        raise ValueError(f"in {argument} ({name_of(function)}), {error}. Here {sources}") from error
 
 
 def _record_update(
-    function: Function, state: Form, other: Form, captured: list[Any] | None
+    function: Function, given: tuple[Form, ...], captured: list[Any] | None, argument: str
 ) -> Tape:
-    tape, returned = forms.record(function, (state, other), captured)
-    if returned != state:
+    tape, returned = _record(function, given, captured, argument)
+    if returned != given[0]:
+        remedy = (
+            "The state has the structure of initial, and as many of its axes as state_ndim says"
+            if argument == "step"
+            else "A captured array is a constant; one that runs along the axis belongs in xs"
+        )
         raise TypeError(
-            f"{name_of(function)} must return a state, {state}, but returned {returned}"
+            f"{argument} ({name_of(function)}) must return a state, {given[0]}, but returned "
+            f"{returned}. {remedy}"
         )
     return tape
 
@@ -182,6 +211,6 @@ def with_identity(definition: Definition, identity: Any, captured: list[Any] | N
         given = np.asarray(example_of(member))
         if given.shape not in (shape, ()) or given.dtype.kind in "SU":
             raise ValueError(f"identity must be a state, {state}, made of numbers")
-        members.append(np.broadcast_to(member, shape).astype(object) if shape else member)
+        members.append(given if given.shape else member)
     tape, _ = forms.record(lambda: tuple(members), (), captured)
     return definition._replace(identity=tape)

@@ -1,8 +1,11 @@
 """A program together with where its scalars lie. It holds no data, so it can be a cache key."""
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
@@ -30,9 +33,16 @@ class Field(NamedTuple):
     offset: int
     step: int
     strides: Shape
+    within: Shape = ()  # where a program has it as an array, the strides of that
 
     def advanced(self, positions: int) -> "Field":
         return self._replace(offset=self.offset + positions * self.step)
+
+    def scalars(self, shape: Shape) -> Iterator["Field"]:
+        """A field for each scalar of an array of that shape."""
+        for index in np.ndindex(shape):
+            offset = self.offset + sum(map(operator.mul, index, self.within))
+            yield self._replace(offset=offset, within=())
 
     def reversed(self, length: int) -> "Field":
         return self.advanced(length - 1)._replace(step=-self.step)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from upsweep import _locks
 from upsweep._core.expr import (
     AMENDED,
     BOOL,
@@ -16,6 +17,7 @@ from upsweep._core.expr import (
     rewrite,
     select_all,
     substitute,
+    typed,
     used,
     var,
     variables,
@@ -59,10 +61,24 @@ class Program:
     is_mirrored: bool = False  # the running state is the operator's second operand
     # Only for the CPU: an item's group, from 0; or its window's first row and one past its last.
     lookup: Exprs = ()
+    # Only in a fused backward pass: the scan, run the other way over the same inputs, whose state
+    # before each item is `earlier`.
+    primal: "Program | None" = None
 
     @property
     def state(self) -> tuple[DType, ...]:
-        return tuple(part.dtype for part in self.step)
+        return tuple(part.type for part in self.step)
+
+    @property
+    def roots(self) -> Exprs:
+        """All that it computes."""
+        own = *self.lift, *self.step, *(self.combine or ()), *self.project, *(self.opening or ())
+        return *own, *self.closing, *(self.primal.roots if self.primal else ())
+
+    @_locks.CachedProperty
+    def is_looped(self) -> bool:
+        """Whether it has arrays, which a kernel goes through in loops."""
+        return any(x.shape for x in self.inputs) or any(x.shape for x in walk(self.roots))
 
     @property
     def empty(self) -> Exprs:
@@ -83,6 +99,7 @@ class Program:
             combine=self.combine and change(self.combine),
             project=change(self.project),
             opening=self.opening and change(self.opening),
+            primal=self.primal and self.primal.mapped(change),
         )
 
     def live(self, roots: Exprs) -> list[int]:
@@ -100,9 +117,17 @@ def replacing(program: Program, condition: Expr, state: Exprs) -> Program:
     return replace(program, lift=lift, step=substitute(program.combine, {"right": lift}))
 
 
-def segmented(program: Program, reset: Expr, identity: Exprs | None) -> Program:
-    """Start afresh wherever `reset` holds. The state gains a flag: it has seen a reset."""
-    count = len(program.state)
+def segmented(
+    program: Program, reset: Expr, identity: Exprs | None, seed: Exprs | None = None
+) -> Program:
+    """Start afresh wherever `reset` holds. The state gains a flag: it has seen a reset.
+
+    If `lift` is a step from `seed`, the choice is made before the step, which is then taken once.
+    """
+    count, left = len(program.state), variables("left", program.state)
+    step = select_all(reset, program.lift, program.step)
+    if seed is not None:
+        step = substitute(program.step, {"left": select_all(reset, seed, left)})
     left_flag, right_flag = var("left", count, BOOL), var("right", count, BOOL)
     combine, project = program.combine, program.project
     if combine is not None:
@@ -113,7 +138,7 @@ def segmented(program: Program, reset: Expr, identity: Exprs | None) -> Program:
     return replace(
         program,
         lift=(*program.lift, reset),
-        step=(*select_all(reset, program.lift, program.step), left_flag | reset),
+        step=(*step, left_flag | reset),
         combine=combine,
         project=project,
         opening=program.opening and (*program.opening, const(False, BOOL)),
@@ -168,14 +193,14 @@ def optional(program: Program) -> Program:
 
 def carrier(dtype: DType) -> DType:
     """The dtype of an array that holds one part of a state."""
-    return U8 if dtype == BOOL else dtype
+    return typed(U8, dtype.shape) if dtype.base == BOOL else dtype
 
 
 def with_inputs(program: Program, dtypes: Sequence[DType]) -> tuple[Program, Exprs]:
     """The program with more inputs, and the scalars of those dtypes that it reads there."""
     inputs = (*program.inputs, *map(carrier, dtypes))
     stored = variables("item", inputs)[len(program.inputs) :]
-    return replace(program, inputs=inputs), tuple(map(Expr.cast, stored, dtypes))
+    return replace(program, inputs=inputs), tuple(map(Expr.cast, stored, (t.base for t in dtypes)))
 
 
 def closed(program: Program) -> Program:

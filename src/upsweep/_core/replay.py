@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upsweep._core import dtypes, values
+from upsweep._core import array_steps, dtypes, shaped, values
 from upsweep._core.arithmetic import COMPARISONS, INTEGER, RULES
 from upsweep._core.expr import (
     BOOL,
@@ -15,6 +15,7 @@ from upsweep._core.expr import (
     DType,
     Expr,
     Exprs,
+    Shape,
     const,
     select,
     select_all,
@@ -25,11 +26,15 @@ from upsweep._core.values import Value
 
 
 class Numeral(NamedTuple):
-    """A literal, or captured number `slot`."""
+    """A literal, which may be an array, or captured number `slot`."""
 
     dtype: DType | type
     literal: Any = None
     slot: int | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.literal.shape if isinstance(self.literal, np.ndarray) else ()
 
 
 Term = Value | Numeral
@@ -41,12 +46,23 @@ def any_like(number: Any) -> Numeral:
     return Numeral(kind, 1 if isinstance(kind, type) else np.ones((), kind)[()])
 
 
+def _is_weak(term: Term) -> bool:
+    return isinstance(term.dtype, type)
+
+
 def default_dtype(term: Term) -> DType:
     return np.dtype(term.dtype)
 
 
 def common_dtype(terms: Sequence[Term]) -> DType:
     return np.result_type(*(t.dtype() if isinstance(t.dtype, type) else t.dtype for t in terms))
+
+
+def _aligned(given: Sequence[Value]) -> Sequence[Value]:
+    """The arrays among them, broadcast to one shape."""
+    if len(shapes := {x.shape for x in given} - {()}) < 2:
+        return given
+    return [x.spread(np.broadcast_shapes(*shapes)) if x.shape else x for x in given]
 
 
 def _is_a_choice(result: Expr, among: Exprs) -> bool:
@@ -93,6 +109,33 @@ class Replayer:
             return (
                 Numeral(dtype, detail[1]) if name == "literal" else Numeral(dtype, slot=detail[1])
             )
+        if name == "table":
+            kind, dtype, shape, content = detail
+            dtypes.require_supported(dtype, "an array in the operator")
+            kind = kind if isinstance(kind, type) else dtypes.native(kind)
+            return Numeral(kind, np.frombuffer(content, dtype).reshape(shape))
+        if name in array_steps.STEPS:
+            return self._on_arrays(name, detail, operands)
+        result = self._on_each_scalar(name, detail, operands)
+        if not (shapes := {term.shape for term in operands} - {()}):
+            return result
+        assert isinstance(result, Value)
+        return result.spread(np.broadcast_shapes(*shapes))
+
+    def _on_arrays(self, name: str, detail: Any, operands: list[Term]) -> Term:
+        first = operands[0]
+        if name == "view" and isinstance(first, Numeral) and first.shape and _is_weak(first):
+            return first._replace(literal=shaped.viewed(first.literal, *detail))
+        dtype = common_dtype(operands)
+        result = array_steps.STEPS[name](detail, *(self.convert(x, dtype) for x in operands))
+        is_computed = name in ("reduce", "solve")
+        return values.rounded(*result) if is_computed and self._rounds else result
+
+    def _on_each_scalar(self, name: str, detail: Any, operands: list[Term]) -> Term:
+        if name == "like":
+            value, dtype = self._typed(operands[0]), default_dtype(operands[1])
+            both_are_floats = dtypes.kind(dtype) == dtypes.kind(value.dtype) == "f"
+            return values.convert(value, dtype) if both_are_floats else value
         if name == "astype":
             dtypes.require_supported(detail, "astype")
             value = values.convert(given := self._typed(operands[0]), detail)
@@ -101,16 +144,16 @@ class Replayer:
         if name in ("real", "imag"):
             return _component(self._typed(operands[0]), name)
         if name == "where":
-            (condition,) = values.convert(self._typed(operands[0]), BOOL).parts
-            dtype = common_dtype(operands[1:])
-            a, b = (self.convert(term, dtype).parts for term in operands[1:])
+            flag, dtype = values.convert(self._typed(operands[0]), BOOL), common_dtype(operands[1:])
+            choices = (self.convert(term, dtype) for term in operands[1:])
+            (condition,), a, b = (x.parts for x in _aligned([flag, *choices]))
             return Value(dtype, select_all(condition, a, b, detail))
         if name.startswith("logical_"):
             operands = [values.convert(self._typed(term), BOOL) for term in operands]
         if name in COMPARISONS and all(default_dtype(term).kind in "iu" for term in operands):
             return self._compare_integers(name, *operands)
         result = self._ufunc(name, operands)
-        if all(isinstance(term.dtype, type) for term in operands):
+        if all(_is_weak(term) and not term.shape for term in operands):
             # Only while a state's dtype is being found from a Python number, which stays one.
             return any_like(result.dtype.type(1).item())
         return result
@@ -120,7 +163,7 @@ class Replayer:
         rules = [RULES.get(dtypes.kind(dtype), {}) for dtype in inputs]
         if name not in rules[0] or rules[0] is not rules[-1]:
             raise TypeError(f"an operator cannot use np.{name} on {' and '.join(map(str, inputs))}")
-        args = [self.convert(term, dtype) for term, dtype in zip(operands, inputs, strict=True)]
+        args = _aligned(list(map(self.convert, operands, inputs)))
         if inputs[0].kind == "c":
             return Value(output, rules[0][name](*(arg.parts for arg in args)))
         parts = values.parts_of(args)
@@ -136,10 +179,15 @@ class Replayer:
             if isinstance(term, Value) or term.dtype is not int:
                 return default_dtype(term)
             low, high = dtypes.bounds(shared)
-            fits = shared == U64 if term.slot is not None else low <= term.literal <= high
+            is_literal = term.slot is None
+            fits = (
+                np.all((low <= term.literal) & (term.literal <= high))
+                if is_literal
+                else shared == U64
+            )
             return shared if fits else I64
 
-        (a,), (b,) = (self.convert(term, holding(term)).parts for term in pair)
+        (a,), (b,) = (x.parts for x in _aligned([self.convert(x, holding(x)) for x in pair]))
         dtype, rule = np.promote_types(a.dtype, b.dtype), INTEGER[name]
         if dtype != F64:
             return Value(BOOL, (rule(a.cast(dtype), b.cast(dtype)),))

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from upsweep._core import dtypes, gaps, values
+from upsweep._core import dtypes, gaps, shaped, values
 from upsweep._core.algebra import Algebra, DTypes
 from upsweep._core.expr import (
     BOOL,
@@ -19,13 +19,13 @@ from upsweep._core.expr import (
     Expr,
     Exprs,
     const,
+    filled,
     rewrite,
     select_all,
     substitute,
     var,
     variables,
 )
-from upsweep._core.forms import SCALAR, Form
 from upsweep._core.gaps import Gaps
 from upsweep._core.job import Number, Position, Slot, Source
 from upsweep._core.operator import Definition
@@ -40,7 +40,7 @@ class Inputs(NamedTuple):
     The numbers that the operator captured come last.
     """
 
-    items: tuple[Any, ...]
+    items: tuple[Any, ...]  # and then a step's parameters
     times: tuple[Any, ...] = ()  # if the operator takes them
     masks: tuple[Any, ...] = ()  # true at missing items
     resets: tuple[Any, ...] = ()
@@ -71,9 +71,9 @@ class Specialized(NamedTuple):
     arguments: tuple[tuple[int, DType], ...]  # which captured numbers it takes, and as what
 
 
-def _stored(scalars: list[Value], form: Form, member_dtypes: DTypes) -> Exprs:
-    encoded = map(values.store, scalars, form.spread(member_dtypes))
-    return tuple(part for parts in encoded for part in parts)
+def _stored(members: list[Value], member_dtypes: DTypes) -> Exprs:
+    pairs = zip(members, member_dtypes, strict=True)
+    return tuple(filled(part, x.shape) for x, dtype in pairs for part in values.store(x, dtype))
 
 
 def _any(flags: Iterable[Expr]) -> Expr:
@@ -81,7 +81,7 @@ def _any(flags: Iterable[Expr]) -> Expr:
 
 
 def _flags(algebra: Algebra, sources: Iterable[Slot]) -> list[Expr]:
-    return [x.parts[0] for s in sources for x in algebra.read(Form((s.item,)), [BOOL])]
+    return [shaped.any_of(x.parts[0]) for s in sources for x in algebra.read([s.item], [BOOL])]
 
 
 def _nan(dtype: DType) -> Value:
@@ -92,7 +92,7 @@ def _read_seed(algebra: Algebra, features: Features, stored: DTypes) -> Exprs | 
     if features.seed == "state":
         return algebra.read_state(stored)
     if features.seed == "item":
-        (item,) = algebra.read(SCALAR, stored)
+        (item,) = algebra.read([()], stored)
         return algebra.lift_of([values.convert(item, algebra.operands[0].dtype)])
     return None
 
@@ -165,10 +165,10 @@ def _with_gaps(
     return program, {"stay": missing, "fill": ~seen, "identity": never}[how]
 
 
-def _marked(project: Exprs, absent: Expr, form: Form, outs: DTypes) -> Exprs:
+def _marked(project: Exprs, absent: Expr, outs: DTypes) -> Exprs:
     """The outputs, with NaN or NaT in those that are absent and can hold one."""
     remaining, marked = iter(project), list[Expr]()
-    for dtype in form.spread(outs):
+    for dtype in outs:
         parts = tuple(next(remaining) for _ in dtypes.stored_as(dtype))
         marks = dtypes.holds_nan(dtype) and absent.op != "const"
         marked += select_all(absent, values.store(_nan(dtype), dtype), parts) if marks else parts
@@ -227,10 +227,10 @@ def specialize(
         lift=algebra.lift or substitute(algebra.step, {"left": seed or ()}),
         step=algebra.step,
         combine=algebra.combine,
-        project=_stored(algebra.results, definition.result, outs),
+        project=_stored(algebra.results, outs),
         opening=seed or (identity if features.exclusive or features.include_initial else None),
         seeded=seed is not None,
-        closing=_stored(algebra.state("left"), definition.state, finals) if finals else (),
+        closing=_stored(algebra.state("left"), finals) if finals else (),
         exclusive=features.exclusive,
     )
     if features.skipna and identity is not None:
@@ -241,10 +241,9 @@ def specialize(
         shown = program.project + (const(0, U8),) * reported
         prologue = Program((), first, first, None, shown)
     if features.gaps:
-        members = definition.item.group(algebra.items)
-        masks += (values.is_missing(x) for i in features.gaps.nan_members for x in members[i])
+        masks += (values.is_missing(algebra.items[i]) for i in features.gaps.nan_members)
         program, absent = _with_gaps(program, algebra, features.gaps, _any(masks), identity)
-        project = _marked(program.project, absent, definition.result, outs)
+        project = _marked(program.project, absent, outs)
         program = replace(program, project=project + (absent.cast(U8),) * reported)
         identity = identity and (*identity, const(0, program.state[-1]))
     if carried:
@@ -252,7 +251,8 @@ def specialize(
         program = replace(program, opening=opening, seeded=True)
     reset = _any(resets) if resets else None
     if reset is not None and not features.stops_ahead:
-        program = segmented(program, reset, identity)
+        restarts = seed if not (definition.associative or features.gaps) else None
+        program = segmented(program, reset, identity, restarts)
     program = mirrored(program) if features.mirrored else program
 
     arguments, unseen = tuple(algebra.replay.arguments), bool(finals and features.gaps)

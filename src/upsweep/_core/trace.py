@@ -27,15 +27,21 @@ _BRANCHED = (
 )
 _CONVERTED = (
     "an operator cannot turn the values it combines into Python numbers or indices. Use NumPy's "
-    "ufuncs (np.exp for math.exp) and x.astype(dtype); a captured array belongs in xs"
+    "ufuncs (np.exp for math.exp) and x.astype(dtype), and for table[i], "
+    "np.where(np.arange(len(table)) == i, table, 0).sum()"
 )
+WITH_AXES = "An item has axes only by item_ndim, and a step's initial only by state_ndim"
 # How PyTorch and JAX say that they were given a stand-in.
-_NOT_TAKEN = re.compile(r"(not |got \(.*|upsweep[\w.]*\.)(Traced|Unrolled)\b")
+_NOT_TAKEN = re.compile(r"(not |got \(.*|upsweep[\w.]*\.)Traced(Array)?\b")
 _FOREIGN = (
     "an operator works on stand-ins, which take only Python's operators and NumPy's functions, "
     "whichever library the arrays are from. For torch.maximum or jnp.maximum write np.maximum, "
     "and so on"
 )
+
+
+class ShapesDisagree(ValueError):
+    """Arrays inside a function do not fit each other. Its caller knows where they came from."""
 
 
 class Tape(NamedTuple):
@@ -59,12 +65,12 @@ class Tracer:
     constants in the function's own code). With no `captured` list every number is a literal.
     """
 
-    __slots__ = ("arguments", "captured", "literals", "refused", "stack", "steps")
+    __slots__ = ("arguments", "as_array", "captured", "literals", "refused", "steps")
 
     def __init__(
-        self, captured: list[Any] | None, literals: Sequence[Any], stack: Callable[..., Any]
+        self, captured: list[Any] | None, literals: Sequence[Any], as_array: Callable[..., Any]
     ) -> None:
-        self.stack = stack  # makes an array of scalars, as `np.stack` does, given this tracer first
+        self.as_array = as_array  # makes a traced array of any value, given this tracer first
         self.arguments = 0
         self.captured = captured
         self.literals = literals
@@ -78,6 +84,10 @@ class Tracer:
     def record(self, name: str, *operands: Any, detail: Any = None) -> Traced:
         return Traced(self, self._append((name, detail, *map(self.number_of, operands))))
 
+    def literal(self, number: Any) -> Traced:
+        # `repr` tells -0.0 from 0.0.
+        return self.record("literal", detail=(number_type(number), number, repr(number)))
+
     def number_of(self, value: Any) -> int:
         """The position of `value` on the tape, which it joins if it is a number."""
         if type(value) is Traced:
@@ -90,21 +100,20 @@ class Tracer:
             return self.number_of(value[()])
         if not isinstance(example_of(value), NUMBERS):
             raise TypeError(
-                f"an operator can use only numbers and its arguments, not {type(value).__name__}. "
-                "A captured array belongs in xs: pass a tuple, and take it from the state"
+                "an operator can use only numbers, NumPy arrays and its arguments, not "
+                f"{type(value).__name__}. Any other captured array belongs in xs, or in params"
             )
-        kind = number_type(value)
         if self.captured is None or any(value is literal for literal in self.literals):
-            return self._append(("literal", (kind, value, repr(value))))  # repr tells -0.0 from 0.0
+            return self.literal(value).position
         self.captured.append(value)
-        return self._append(("captured", (kind, len(self.captured) - 1)))
+        return self._append(("captured", (number_type(value), len(self.captured) - 1)))
 
     def _append(self, step: Step) -> int:
         self.steps.append(step)
         if len(self.steps) > MOST_STEPS:
             raise ValueError(
-                f"an operator can have at most {MOST_STEPS} operations and numbers, as its loops "
-                "are unrolled; do part of its work before or after the scan"
+                f"an operator can have at most {MOST_STEPS} operations and numbers, as Python's "
+                "loops are unrolled; do part of its work before or after the scan"
             )
         return self.arguments + len(self.steps) - 1
 
@@ -179,8 +188,8 @@ class Traceable:
         if function in (np.real, np.imag):
             return self.call(function.__name__, *args)
         raise TypeError(
-            f"an operator cannot use {_whole_name(function)}; "
-            "it can use NumPy's ufuncs, np.where and np.clip"
+            f"an operator cannot use {_whole_name(function)}; it can use NumPy's ufuncs, np.where "
+            "and np.clip, and can rearrange, reduce, multiply and solve arrays"
         )
 
 
@@ -210,14 +219,31 @@ class Traced(Traceable):
 
     def call(self, name: str, *operands: Any, detail: Any = None) -> Any:
         for operand in operands:
-            if type(operand) is not Traced and isinstance(operand, Traceable):
-                return operand.call(name, *operands, detail=detail)
+            if type(operand) is not Traced and isinstance(operand, _ARRAYS):
+                return self._as_array().call(name, *operands, detail=detail)
         return self.tracer.record(name, *operands, detail=detail)
 
+    def _as_array(self) -> Any:
+        return self.tracer.as_array(self.tracer, self)
+
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function is np.stack:
-            return self.tracer.stack(self.tracer, *args, **options)
-        return super().__array_function__(function, types, args, options)
+        return self._as_array().__array_function__(function, types, args, options)
+
+    def __getitem__(self, index: Any) -> Any:
+        if any(
+            x is not None and x is not ... for x in (index if type(index) is tuple else [index])
+        ):
+            raise TypeError(f"a scalar is not subscriptable. {WITH_AXES}")
+        return self._as_array()[index]
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(f"a scalar is not iterable. {WITH_AXES}")
+
+    def __matmul__(self, other: Any) -> Any:
+        return self._as_array() @ other
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return other @ self._as_array()
 
     def __index__(self) -> NoReturn:
         self.tracer.refused = True
@@ -229,9 +255,17 @@ class Traced(Traceable):
         return "<traced scalar>"
 
 
+_ARRAYS = Traceable, np.ndarray, list
+
+
 def amended(condition: Traced, exact: Traced, plain: Traced) -> Any:
     """`np.where`, for a built-in operator that makes an `AMENDED` choice."""
     return condition.call("where", condition, exact, plain, detail=AMENDED)
+
+
+def rounded_like(value: Traced, model: Traced) -> Any:
+    """The value in the dtype of `model`, if that is a float. A tape has no dtypes to ask for."""
+    return value.call("like", value, model)
 
 
 def run(function: Callable[..., Any], tracer: Tracer, arguments: Sequence[Any]) -> Any:

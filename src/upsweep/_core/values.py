@@ -1,12 +1,26 @@
 """Values of users' dtypes in terms of IR scalars: casts, and the way to and from memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from upsweep._core import dtypes
-from upsweep._core.expr import BOOL, F32, I64, U8, U16, U64, DType, Expr, Exprs, const, select
+from upsweep._core import dtypes, shaped
+from upsweep._core.expr import (
+    BOOL,
+    F32,
+    I64,
+    U8,
+    U16,
+    U64,
+    DType,
+    Expr,
+    Exprs,
+    Shape,
+    const,
+    filled,
+    select,
+)
 
 
 class Value(NamedTuple):
@@ -14,6 +28,17 @@ class Value(NamedTuple):
 
     dtype: DType
     parts: Exprs
+
+    @property
+    def shape(self) -> Shape:
+        return max((part.shape for part in self.parts), key=len)
+
+    def arranged(self, change: Callable[[Expr], Expr]) -> "Value":
+        """With the same change to the places of each part's scalars."""
+        return Value(self.dtype, tuple(change(filled(part, self.shape)) for part in self.parts))
+
+    def spread(self, shape: Shape) -> "Value":
+        return Value(self.dtype, tuple(shaped.spread(part, shape) for part in self.parts))
 
 
 def parts_of(values: Iterable[Value]) -> Exprs:
@@ -29,12 +54,8 @@ def assemble(value_dtypes: Iterable[DType], parts: Iterable[Expr]) -> list[Value
 def constant(number: np.ndarray) -> Value:
     dtype = number.dtype
     pieces = (number.real, number.imag) if dtype.kind == "c" else (number,)
-    return Value(
-        dtype,
-        tuple(
-            const(x.astype(t), t) for x, t in zip(pieces, dtypes.computed_as(dtype), strict=True)
-        ),
-    )
+    pairs = zip(pieces, dtypes.computed_as(dtype), strict=True)
+    return Value(dtype, tuple(shaped.table(x.astype(t)) for x, t in pairs))
 
 
 def rounded(dtype: DType, parts: Exprs) -> Value:
@@ -46,13 +67,13 @@ def rounded(dtype: DType, parts: Exprs) -> Value:
 
 
 def is_missing(value: Value) -> Expr:
-    """Whether the value is NaN or NaT."""
+    """Whether the value is NaN or NaT, or for an array, whether any of it is."""
     first, last = value.parts[0], value.parts[-1]
     if value.dtype.kind in "mM":
-        return first.eq(dtypes.NAT)
+        return shaped.any_of(first.eq(dtypes.NAT))
     if first.dtype.kind != "f":
         return const(False, BOOL)
-    return first.ne(first) if first is last else first.ne(first) | last.ne(last)
+    return shaped.any_of(first.ne(first) if first is last else first.ne(first) | last.ne(last))
 
 
 def _cast_part(x: Expr, dtype: DType) -> Expr:

@@ -12,6 +12,7 @@ from upsweep._core.expr import DType, Expr, const, substitute, variables
 from upsweep._core.forms import SCALAR, Form
 from upsweep._core.job import Job, Number, Source
 from upsweep._core.operator import Operator
+from upsweep._core.unrolled import job_of_scalars
 from upsweep._run.host import HOST
 from upsweep._run.runner import Runner
 
@@ -36,7 +37,7 @@ def lowered(call: Call, runner: Runner = HOST) -> Lowered:
         raise TypeError(
             f"an export gives scalars, but {call.op.name} gives {made.definition.result}"
         )
-    return made._replace(job=replace(made.job, axis=_AXIS))
+    return made._replace(job=replace(job_of_scalars(made.job), axis=_AXIS))
 
 
 def with_constants(

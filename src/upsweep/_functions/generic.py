@@ -35,7 +35,7 @@ def scan(
     axis: int | None = None,
     *,
     identity: Any = None,
-    item_ndim: int = 0,
+    item_ndim: int | tuple[int, ...] = 0,
     check: bool = True,
     exclusive: bool = False,
     reverse: bool = False,
@@ -64,7 +64,8 @@ def scan(
         xs: An array, or a tuple of arrays that broadcast together.
         axis: The axis to run along. It may be left out if there is only one.
         identity: The state of no items; needed only where an output would be that.
-        item_ndim: How many of the last axes form one item, such as a small matrix.
+        item_ndim: How many of the last axes form one item, such as a matrix; or a number for each
+            array of `xs`.
         check: Try `op` on some items first, and refuse it if it is plainly not associative.
         exclusive: Leave item `i` out of output `i`.
         reverse: Run from the last item to the first.
@@ -89,6 +90,11 @@ def reductions(
     axis: int | None = None,
     *,
     initial: Any = None,
+    item_ndim: int | tuple[int, ...] = 0,
+    state_ndim: int | tuple[int, ...] = 0,
+    params: Any = None,
+    output: Function | None = None,
+    return_state: bool = False,
     include_initial: bool = False,
     reverse: bool = False,
     reset: ArrayLike | None = None,
@@ -103,5 +109,18 @@ def reductions(
 
     >>> us.reductions(lambda level, x: np.clip(level + x, 0, 10), [7, 7, -3, -9], initial=0)
     array([ 7, 10,  7,  0])
+    >>> turn, first = np.array([[0, -1], [1, 0]]), np.array([1, 0])
+    >>> us.reductions(lambda s, x, m: x * (m @ s), [1, 2, 3], initial=first, state_ndim=1,
+    ...               params=turn, output=lambda s, x, m: s.sum(), return_state=True)
+    (array([ 1, -2, -6]), array([ 0, -6]))
+
+    The other options are those of `scan`.
+
+    Args:
+        state_ndim: How many of the last axes of `initial` form the state; a tuple for a tuple.
+        params: An array, or a tuple of them, that is the same at every step. It is the last
+            argument of `step` and of `output`, and has a gradient.
+        output: `output(state, x)` gives what is stored, from the state after `x`.
+        return_state: Also return the last state in scan order, from which a later call can go on.
     """
     return _of_step(**locals())

@@ -23,6 +23,7 @@ from upsweep._functions.rolling import (
     rolling_sum,
     rolling_var,
 )
+from upsweep._functions.selective import selective_scan
 from upsweep._functions.settings import set_num_threads
 from upsweep._functions.stream import Stream
 from upsweep._run.threads import get_num_threads
@@ -64,6 +65,7 @@ __all__ = [
     "rolling_sum",
     "rolling_var",
     "scan",
+    "selective_scan",
     "set_num_threads",
 ]
 

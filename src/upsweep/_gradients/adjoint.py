@@ -1,15 +1,17 @@
 """Reverse mode for a scan: a linear recurrence run the other way.
 
 Its state is the cotangent of the scan's state, and its coefficients are the derivatives of `step`.
-They are taken at the scan's own wide states, which a first job computes again if any is needed.
+They are taken at the scan's own wide states, which the job finds again from its `primal`.
 """
 
 import functools
 import itertools
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
-from upsweep._core import gaps, guards
+from upsweep._core import dtypes, gaps, guards
 from upsweep._core.expr import (
     BOOL,
     F32,
@@ -17,20 +19,24 @@ from upsweep._core.expr import (
     Expr,
     Exprs,
     Role,
+    Shape,
     const,
+    filled,
+    select,
     select_all,
     substitute,
     used,
     var,
     variables,
 )
-from upsweep._core.job import Job
+from upsweep._core.job import Job, Slot
 from upsweep._core.program import CACHE_SIZE, Program
 from upsweep._gradients.calculus import ONE, ZERO, backward, scale, total
 from upsweep._gradients.drafts import (
     Draft,
     Mask,
-    handed_on,
+    derivative_type,
+    narrowed,
     operand_variables,
     projected,
     stored_derivative,
@@ -43,9 +49,8 @@ Place = tuple[int, int]
 
 
 class Adjoint(NamedTuple):
-    """`job` takes those of [operands, cotangents, the results of `states`] that are in `taken`."""
+    """`job` takes those of [operands, cotangents] that are in `taken`."""
 
-    states: Job | None
     job: Job
     taken: list[int]
 
@@ -59,14 +64,18 @@ def _varying_entries(matrix: dict[Place, Expr], size: int) -> list[Place]:
     return sorted(entries)
 
 
-def _recurrence(update: Exprs, matrix: dict[Place, Expr], project: Exprs) -> Program:
-    """For an `update` of `left` that is affine, with `matrix` as its linear part."""
-    size = len(update)
-    zeros = (ZERO,) * size
+def _in_order(update: Exprs, project: Exprs) -> Program:
+    zeros = tuple(const(0, part.type) for part in update)
     lift = substitute(update, {"left": zeros})
+    return Program((), lift, update, None, project, opening=zeros, seeded=True, exclusive=True)
+
+
+def _regrouped(program: Program, matrix: dict[Place, Expr]) -> Program:
+    """An associative form of a program whose step is affine, with `matrix` as its linear part."""
+    size, lift, update, project = len(program.step), program.lift, program.step, program.project
     entries = _varying_entries(matrix, size)
     if len(entries) > _MOST_COEFFICIENTS:
-        return Program((), lift, update, None, project, opening=zeros, exclusive=True)
+        return program
 
     def linear_part(role: Role) -> dict[Place, Expr]:
         held = {entry: var(role, i, F64) for i, entry in enumerate(entries, size)}
@@ -96,61 +105,88 @@ def _recurrence(update: Exprs, matrix: dict[Place, Expr], project: Exprs) -> Pro
     )
 
 
-def _states_job(job: Job, parts: list[int], has_64_bits: bool) -> Job:
-    """The state before each item."""
-    program = job.program
-    slots, stored = handed_on(tuple(var("left", i, program.state[i]) for i in parts), has_64_bits)
-    opening = program.opening or program.empty
-    return Draft(job).finished(
-        replace(program, project=stored, opening=opening, exclusive=True), slots
+def _result(slot: Slot, summed: Shape) -> Slot:
+    """Half floats are added up wider."""
+    return slot._replace(
+        dtype=F32 if summed and dtypes.is_half(slot.dtype) else slot.dtype, summed=summed
     )
+
+
+class _Derivation:
+    """The derivatives of one step. The scan's states are `earlier`, and their cotangents `left`."""
+
+    def __init__(self, job: Job, draft: Draft, wanted: Mask, given: Mask) -> None:
+        self._program = program = job.program
+        self._inputs = [x for group in compress(operand_variables(job), wanted) for x in group]
+        self._earlier = variables("earlier", program.state)
+        seeds = [
+            (index >= len(job.outputs), *pair)
+            for index, (slot, roots) in enumerate(zip(job.results, projected(job), strict=True))
+            if given[index]
+            for pair in zip(roots, draft.derivative(slot), strict=True)
+        ]
+        is_last = draft.position(from_end=not job.reverse).eq(0)
+        self._outputs = [(x, cotangent) for is_final, x, cotangent in seeds if not is_final]
+        self._finals = [
+            (x, select(is_last, cotangent, 0)) for is_final, x, cotangent in seeds if is_final
+        ]
+        live = program.live(tuple(x for _, x, _ in seeds))
+        self._parts = sorted({*varying_parts(program, self._inputs)} & {*live})
+        self._varied = [self._earlier[i] for i in self._parts]
+        self._step = substitute(program.step, {"left": self._earlier})
+        self._is_first = (
+            ~self._earlier[-1] if job.is_grouped else draft.position(from_end=job.reverse).eq(0)
+        )
+        found = self._pulled_back(self._earlier, self._step, self._varied)
+        self.update = tuple(map(filled, found, (x.shape for x in self._varied)))
+
+    def _pulled_back(self, before: Exprs, after: Exprs, wanted: list[Expr]) -> Exprs:
+        def at(state: Exprs, seeds: list[tuple[Expr, Expr]]) -> Iterable[tuple[Expr, Expr]]:
+            roots = substitute(tuple(x for x, _ in seeds), {"left": state})
+            return zip(roots, (cotangent for _, cotangent in seeds), strict=True)
+
+        carried = variables("left", (derivative_type(x.type) for x in self._varied))
+        states = zip((after[i] for i in self._parts), carried, strict=True)
+        outputs = at(before if self._program.exclusive else after, self._outputs)
+        return backward([*outputs, *at(after, self._finals), *states], wanted)
+
+    def gradients(self) -> Exprs:
+        program, inputs, opening = self._program, self._inputs, self._program.opening or ()
+        later = self._pulled_back(self._earlier, self._step, inputs)
+        if not program.seeded:
+            return select_all(
+                self._is_first, self._pulled_back(opening, program.lift, inputs), later
+            )
+        seeds = backward(zip((opening[i] for i in self._parts), self.update, strict=True), inputs)
+        firsts = (select(self._is_first, seed, ZERO) for seed in seeds)
+        return tuple(map(total, zip(later, firsts, strict=True)))
+
+    def matrix(self) -> dict[Place, Expr]:
+        columns = (backward([(self._step[part], ONE)], self._varied) for part in self._parts)
+        return {(i, j): value for j, column in enumerate(columns) for i, value in enumerate(column)}
 
 
 @functools.lru_cache(CACHE_SIZE)
-def adjoint(job: Job, wanted: Mask, given: Mask, has_64_bits: bool, widened: Mask) -> Adjoint:
-    """For the gradients of the `wanted` operands, from the cotangents of the `given` results."""
+def adjoint(job: Job, wanted: Mask, given: Mask, summed: tuple[Shape, ...]) -> Adjoint:
+    """For the gradients of the `wanted` operands, from the cotangents of the `given` results.
+
+    `summed` has, for each operand, the leading axes along which it is broadcast.
+    """
     if job.is_grouped:  # a group's first item is told by one more part of the state
         job = replace(job, program=gaps.tallied(job.program, "or", const(True, BOOL))[0])
-    program, draft = job.program, Draft(job)
-    slots = [
-        s._replace(dtype=F32) if wide else s for s, wide in zip(job.slots, widened, strict=True)
-    ]
-    slots = list(itertools.compress(slots, wanted))
-    groups = list(itertools.compress(operand_variables(job), wanted))
-    inputs = [x for group in groups for x in group]
-    shown = tuple(x for group in itertools.compress(projected(job), given) for x in group)
-    cotangents = [
-        x for slot in itertools.compress(job.results, given) for x in draft.derivative(slot)
-    ]
-    parts = sorted({*varying_parts(program, inputs)} & {*program.live(shown)})
-
-    # Until it is known which are read, the scan's states go by another role.
-    earlier, carried = variables("param", program.state), variables("left", [F64] * len(parts))
-
-    def pulled_back(before: Exprs, after: Exprs, variables: list[Expr]) -> Exprs:
-        outputs = substitute(shown, {"left": before if program.exclusive else after})
-        seeds = zip([*outputs, *(after[i] for i in parts)], [*cotangents, *carried], strict=True)
-        return backward(seeds, variables)
-
-    step, opening = substitute(program.step, {"left": earlier}), program.opening or ()
-    first = substitute(program.step, {"left": opening}) if program.seeded else program.lift
-    is_first = ~earlier[-1] if job.is_grouped else draft.position(from_end=job.reverse).eq(0)
-    gradients = select_all(
-        is_first, pulled_back(opening, first, inputs), pulled_back(earlier, step, inputs)
-    )
-    varied = [earlier[i] for i in parts]
-    update = pulled_back(earlier, step, varied)
-    columns = (backward([(step[part], ONE)], varied) for part in parts)
-    matrix = {(i, j): value for j, column in enumerate(columns) for i, value in enumerate(column)}
-
-    needed = used([*gradients, *update], "param")
-    received = tuple(
-        draft.received(x.dtype, has_64_bits) if i in needed else x for i, x in enumerate(earlier)
-    )
-    remaining = iter(substitute(gradients, {"param": received}))
+    program, draft = job.program, Draft(replace(job, finals=0, prologue=None))
+    derivation = _Derivation(job, draft, wanted, given)
+    slots = list(compress(map(_result, job.slots, summed), wanted))
+    remaining = iter(derivation.gradients())
     project = tuple(x for slot in slots for x in stored_derivative(slot, remaining))
-    matrix = dict(zip(matrix, substitute(tuple(matrix.values()), {"param": received}), strict=True))
-    recurrence = _recurrence(substitute(update, {"param": received}), matrix, project)
-    whole = draft.finished(recurrence, slots, reverse=not job.reverse)
-    states = _states_job(job, needed, has_64_bits) if needed else None
-    return Adjoint(states, *whole.pruned(keep=len(job.slots)))
+    recurrence = _in_order(derivation.update, project)
+    if not program.is_looped:
+        recurrence = _regrouped(recurrence, derivation.matrix())
+    if used(recurrence.roots, "earlier"):
+        primal = replace(program, inputs=(), project=(), closing=(), exclusive=False)
+        recurrence = replace(recurrence, primal=primal)
+    elif any(slot.summed for slot in slots):
+        recurrence = replace(recurrence, primal=Program((), (), (), None, ()))
+    whole = draft.finished(narrowed(recurrence, program), slots, reverse=not job.reverse)
+    # The first cotangent tells the job's shape, unless it is that of a last state.
+    return Adjoint(*whole.pruned(len(job.slots) if any(given[: len(job.outputs)]) else None))

@@ -1,11 +1,17 @@
-"""Forward and reverse derivatives of expressions. Every derivative is a float64."""
+"""Forward and reverse derivatives of expressions.
+
+Every derivative is a float64. That of an array may be a scalar, which stands for each of its own.
+"""
 
 import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from upsweep._core.expr import F64, Expr, Exprs, apply, const, select, walk
+from upsweep._core import shaped
+from upsweep._core.evaluate import ARRAY_OPS
+from upsweep._core.expr import F64, Expr, Exprs, apply, const, filled, select, walk
+from upsweep._gradients import arrays
 
 Linear = Callable[[Expr], Expr]
 
@@ -108,12 +114,32 @@ def _partials(node: Expr) -> Sequence[tuple[Expr, Linear]]:
     ]
 
 
+def _shapes(node: Expr) -> list[tuple[int, ...]]:
+    return [arg.shape for arg in node.args]
+
+
+def _cotangents(node: Expr, cotangent: Expr) -> Iterable[tuple[Expr, Expr]]:
+    if node.op in ARRAY_OPS:
+        whole = filled(cotangent, node.shape)
+        found = arrays.cotangents(node, whole, scale) if arrays.varies(node) else ()
+        yield from zip(node.args, found, strict=False)
+        return
+    for arg, partial in _partials(node):
+        if (own := partial(cotangent)) is not ZERO:
+            is_shared = node.shape and not arg.shape
+            yield arg, shaped.reduce("add", filled(own, node.shape)) if is_shared else own
+
+
 def forward(roots: Exprs, tangents: Mapping[Expr, Expr]) -> Exprs:
     """The tangents of `roots`, given those of some variables."""
     known = dict(tangents)
     for node in walk(roots):
         if node.op == "select":
             known[node] = select(_choice(node), *(known.get(arg, ZERO) for arg in node.args[1:]))
+        elif node.op in ARRAY_OPS:
+            given = [known.get(arg, ZERO) for arg in node.args]
+            if arrays.varies(node) and any(t is not ZERO for t in given):
+                known[node] = arrays.tangent(node, [*map(filled, given, _shapes(node))], scale)
         elif node.args:
             varying = ((known.get(arg, ZERO), partial) for arg, partial in _partials(node))
             known[node] = total(partial(t) for t, partial in varying if t is not ZERO)
@@ -124,9 +150,10 @@ def backward(seeds: Iterable[tuple[Expr, Expr]], wanted: Iterable[Expr]) -> Expr
     """The cotangents of the `wanted` variables, given (expression, its cotangent) pairs."""
     terms: dict[Expr, list[Expr]] = {}
     for root, cotangent in seeds:
-        terms.setdefault(root, []).append(cotangent)
+        own = cotangent if root.shape else shaped.reduce("add", cotangent)
+        terms.setdefault(root, []).append(own)
     for node in reversed(walk(list(terms))):
         if node.args and (cotangent := total(terms.get(node, ()))) is not ZERO:
-            for arg, partial in _partials(node):
-                terms.setdefault(arg, []).append(partial(cotangent))
+            for arg, own in _cotangents(node, cotangent):
+                terms.setdefault(arg, []).append(own)
     return tuple(total(terms.get(variable, ())) for variable in wanted)

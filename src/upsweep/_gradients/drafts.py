@@ -3,23 +3,68 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from upsweep._core import dtypes, handover, values
-from upsweep._core.expr import F64, I64, DType, Expr, Exprs, var, variables
-from upsweep._core.job import Job, Number, Position, Slot, Source, stored_parts
+from upsweep._core.expr import (
+    F32,
+    F64,
+    I64,
+    DType,
+    Expr,
+    Exprs,
+    const,
+    filled,
+    rewrite,
+    typed,
+    var,
+    variables,
+    walk,
+)
+from upsweep._core.job import Job, Number, Position, Slot, Source, slot_of, stored_parts
 from upsweep._core.program import Program, unless_partial
+from upsweep._core.values import Value
 from upsweep._gradients.calculus import ONE, ZERO, forward
 
 Mask = tuple[bool, ...]
 
 
+def _for_each_value(slot: Slot, parts: Exprs, change: Callable[[Exprs], Exprs]) -> Exprs:
+    """Change each of an item's scalars, or its one array. A complex one has two parts."""
+    count = 1 if slot.looped else math.prod(slot.item)
+    changed = (change(parts[first::count]) for first in range(count))
+    return tuple(itertools.chain(*zip(*changed, strict=True)))
+
+
 def stored_derivative(slot: Slot, parts: Iterable[Expr]) -> Exprs:
-    wide = [dtypes.wide_dtype(slot.dtype)] * math.prod(slot.item)
-    return tuple(
-        x for value in values.assemble(wide, parts) for x in values.store(value, slot.dtype)
+    """What to store in the slot, from the next of the parts."""
+    types, wide = stored_parts(slot), dtypes.wide_dtype(slot.dtype)
+    given = tuple(filled(x, t.shape) for t, x in zip(types, parts, strict=False))
+    return _for_each_value(slot, given, lambda own: values.store(Value(wide, own), slot.dtype))
+
+
+def derivative_type(part: DType) -> DType:
+    return typed(F64, part.shape)
+
+
+def _narrowed(node: Expr) -> Expr:
+    if node.op == "cast" and node.args[0].dtype == F32 and node.dtype.kind == "f":
+        return node.args[0]
+    if node.dtype != F64:
+        return node
+    return (
+        const(node.value, F32) if node.op == "const" else Expr(node.op, F32, node.args, node.detail)
     )
+
+
+def narrowed(derived: Program, original: Program) -> Program:
+    """A derivative in float32, which fills twice the lanes, if it is of loops with no float64."""
+    inputs = variables("item", original.inputs)
+    if not original.is_looped or any(x.dtype == F64 for x in walk((*original.roots, *inputs))):
+        return derived
+    changed = derived.mapped(lambda roots: rewrite(roots, _narrowed))
+    return replace(changed, closing=rewrite(derived.closing, _narrowed))
 
 
 def projected(job: Job) -> list[Exprs]:
@@ -62,7 +107,7 @@ def varying_parts(program: Program, inputs: Iterable[Expr]) -> list[int]:
 def handed_on(parts: Exprs, has_64_bits: bool) -> tuple[tuple[Slot, ...], Exprs]:
     """Results that hold `parts`, and what to store in them."""
     stored = handover.sent(parts, has_64_bits)
-    return tuple(Slot(part.dtype) for part in stored), stored
+    return tuple(slot_of(part.type) for part in stored), stored
 
 
 class Draft:
@@ -82,16 +127,17 @@ class Draft:
         return self._add(Number(I64))[0]
 
     def read(self, slot: Slot) -> Exprs:
-        stored = iter(self._add(slot))
-        return values.parts_of(values.load(slot.dtype, stored) for _ in range(math.prod(slot.item)))
+        stored = self._add(slot._replace(summed=()))
+        return _for_each_value(slot, stored, lambda own: values.load(slot.dtype, iter(own)).parts)
 
     def derivative(self, slot: Slot) -> Exprs:
         return tuple(part.cast(F64) for part in self.read(slot))
 
     def received(self, dtype: DType, has_64_bits: bool) -> Expr:
         """A part of a state that was `handed_on`."""
-        stored = (self._add(Slot(t))[0] for t in handover.carriers(dtype, has_64_bits))
-        return handover.received(dtype, has_64_bits, stored)
+        carriers = handover.carriers(dtype.base, has_64_bits)
+        stored = (self._add(slot_of(typed(t, dtype.shape)))[0] for t in carriers)
+        return handover.received(dtype.base, has_64_bits, stored)
 
     def finished(
         self, program: Program, results: Sequence[Slot], reverse: bool | None = None

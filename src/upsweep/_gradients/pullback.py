@@ -1,22 +1,21 @@
 """Running the jobs of reverse mode, in any framework. None stands for a derivative of zero."""
 
-import functools
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
-from upsweep._core import chunks, dtypes, ranged
-from upsweep._core.expr import DType
+from upsweep._core import chunks, ranged
 from upsweep._core.forms import Shape, with_length
-from upsweep._core.job import Framework, Job, Operands, shifted
+from upsweep._core.job import Framework, Job, Operands, Slot, shifted
 from upsweep._core.window import Window
+from upsweep._gradients import unfused
 from upsweep._gradients.adjoint import adjoint
 from upsweep._gradients.drafts import Mask
 from upsweep._gradients.windows import decomposed, sizes_of
 
 
 class Differentiable(Framework, Protocol):
-    def sum_to(self, x: Any, shape: Shape, dtype: DType) -> Any: ...
+    hidden_axes: int  # leading axes that hold a batch of separate gradients, and are never summed
 
     def sum_at(self, x: Any, rows: Any, axis: int) -> Any:
         """The transpose of `take`, where that keeps the shape."""
@@ -34,17 +33,17 @@ def spread(mask: Sequence[bool], values: Sequence[Any]) -> list[Any]:
     return [next(remaining) if chosen else None for chosen in mask]
 
 
-def arrays_needed(job: Job, wanted: Mask, has_64_bits: bool) -> Mask:
+def arrays_needed(job: Job, wanted: Mask) -> Mask:
     """Which arrays `pullback` may read. Any other may be `Unread`."""
     given, wanted = tuple(result.is_inexact for result in job.results), _inexact(job, wanted)
     if not any(given) or not any(wanted):
         return (False,) * len(wanted)
-    if job.windowed or job.finals:
+    if job.windowed or job.finals or job.program.primal:
         return (True,) * len(wanted)
     body = chunks.body(chunks.unamended(job))
-    states, _, taken = adjoint(body, wanted, given, has_64_bits, (False,) * len(wanted))
+    _, taken = adjoint(body, wanted, given, ((),) * len(wanted))
     seeds = _read_by_prologue(job)
-    return tuple(states is not None or i in taken or seeds[i] for i in range(len(wanted)))
+    return tuple(i in taken or seeds[i] for i in range(len(wanted)))
 
 
 def _inexact(job: Job, wanted: Mask) -> Mask:
@@ -65,17 +64,20 @@ def pullback(
     if not any(given) or not any(wanted):
         return [None] * len(arrays)
     job = chunks.unamended(job)
-    if job.finals or job.prologue:
-        return _through_parts(framework, job, operands, wanted, cotangents)
+    if job.prologue:
+        return _through_prologue(framework, job, operands, wanted, cotangents)
+    if job.program.primal:
+        return _through_fused(framework, job, operands, wanted, cotangents)
     if job.windowed:
         through = _through_ranges if job.ranged else _through_window
         gradients = through(framework, job, operands, wanted, cotangents)
     else:
-        widened = _summed(job, arrays)
-        states, backward, taken = adjoint(job, wanted, given, framework.has_64_bits, widened)
+        backward, taken = adjoint(job, wanted, given, _summed(framework, job, arrays))
         available = [*arrays, *compress(cotangents, given)]
-        available += framework.run(states, operands) if states else ()
-        found = framework.run(backward, operands.with_arrays(available[i] for i in taken))
+        own = operands.with_arrays(available[i] for i in taken)
+        # Groups are scanned out of order, so their states are all stored.
+        stores = backward.program.primal and backward.is_indexed
+        found = unfused.run(framework, backward, own) if stores else framework.run(backward, own)
         gradients = spread(wanted, found)
     return [
         None if full is None else framework.sum_to(full, tuple(x.shape), slot.dtype)
@@ -83,41 +85,58 @@ def pullback(
     ]
 
 
-def _summed(job: Job, arrays: Sequence[Any]) -> Mask:
-    """The arrays of half floats that are broadcast, whose gradients must be added up wider."""
-    shape, pairs = job.shape(arrays), zip(job.slots, arrays, strict=True)
-    return tuple(dtypes.is_half(slot.dtype) and slot.leading(x.shape) != shape for slot, x in pairs)
+def _summed(framework: Differentiable, job: Job, arrays: Sequence[Any]) -> tuple[Shape, ...]:
+    """For each array, the leading axes along which it is broadcast."""
+    shape = job.shape(arrays)
+    axes = [i for i in range(framework.hidden_axes, len(shape)) if shape[i] != 1]
+    return tuple([tuple([i - len(shape) for i in axes if x.shape[i] == 1]) for x in arrays])
 
 
-def _through_parts(
+def _through_prologue(
     framework: Differentiable, job: Job, operands: Operands, wanted: Mask, cotangents: Sequence[Any]
 ) -> list[Any]:
-    """The sum of what comes back through the body, the prologue and the finals."""
+    """The sum of what comes back through the extra output, and through all the others."""
     shape, count = job.shape(operands.arrays), len(job.outputs)
     axis, length = len(shape) + job.axis, shape[job.axis]
 
-    def moved(given: Sequence[Any], offset: int, length: int) -> list[Any]:
-        return [None if x is None else shifted(framework, x, axis, offset, length) for x in given]
+    def moved(offset: int, length: int) -> list[Any]:
+        outputs = cotangents[:count]
+        return [None if x is None else shifted(framework, x, axis, offset, length) for x in outputs]
 
-    opens, outputs = job.prologue is not None and not job.reverse, cotangents[:count]
-    found = [
-        pullback(framework, chunks.body(job), operands, wanted, moved(outputs, -opens, length))
+    others = [*moved(0 if job.reverse else -1, length), *cotangents[count:]]
+    found = pullback(framework, chunks.without_prologue(job), operands, wanted, others)
+    seeds = _read_by_prologue(job)
+    firsts = operands.with_arrays(
+        x if is_seed else Unread(with_length(x.shape, axis, 1))
+        for x, is_seed in zip(operands.arrays, seeds, strict=True)
+    )
+    own, first = tuple(map(bool.__and__, wanted, seeds)), moved(-length if job.reverse else 0, 1)
+    return list(map(_add, found, pullback(framework, chunks.prologue(job), firsts, own, first)))
+
+
+def _through_fused(
+    framework: Differentiable, job: Job, operands: Operands, wanted: Mask, cotangents: Sequence[Any]
+) -> list[Any]:
+    """A second derivative goes back through the two jobs that a fused one stands for."""
+    states, plain, taken = unfused.apart(job, framework.has_64_bits)
+    shape, count = job.shape(operands.arrays), len(operands.arrays)
+
+    def repeated(x: Any, slot: Slot) -> Any:
+        sizes = (shape[i] if i - len(shape) in slot.summed else n for i, n in enumerate(x.shape))
+        return framework.broadcast(x, tuple(sizes))
+
+    whole = [
+        x if x is None else repeated(x, s) for x, s in zip(cotangents, job.results, strict=True)
     ]
-    if job.finals:
-        finals = moved(cotangents[count:], 0 if job.reverse else length - 1, length)
-        found.append(pullback(framework, chunks.states(job), operands, wanted, finals))
-    if job.prologue is not None:
-        seeds = _read_by_prologue(job)
-        firsts = operands.with_arrays(
-            x if is_seed else Unread(with_length(x.shape, axis, 1))
-            for x, is_seed in zip(operands.arrays, seeds, strict=True)
-        )
-        own, first = (
-            tuple(map(bool.__and__, wanted, seeds)),
-            moved(outputs, 0 if opens else -length, 1),
-        )
-        found.append(pullback(framework, chunks.prologue(job), firsts, own, first))
-    return [functools.reduce(_add, terms) for terms in zip(*found, strict=True)]
+    available = [*operands.arrays, *(framework.run(states, operands) if states else ())]
+    varying = tuple(i >= count or wanted[i] for i in taken)
+    found = pullback(
+        framework, plain, operands.with_arrays(available[i] for i in taken), varying, whole
+    )
+    found = spread([i in taken for i in range(len(available))], found)
+    if states is None:
+        return found
+    return list(map(_add, found, pullback(framework, states, operands, wanted, found[count:])))
 
 
 def _through_window(

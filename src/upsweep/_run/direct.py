@@ -6,8 +6,9 @@ from typing import Any
 
 from upsweep._core.forms import with_length
 from upsweep._core.job import Job, Operands
-from upsweep._core.problem import Layout
-from upsweep._run import indexed, problems
+from upsweep._core.problem import Layout, Layouts
+from upsweep._gradients import unfused
+from upsweep._run import backward, indexed, problems
 from upsweep._run.problems import Placement
 from upsweep._run.runner import Runner
 
@@ -57,10 +58,25 @@ class Direct(Runner):
         return results
 
     def run(self, job: Job, operands: Operands) -> Sequence[Any]:
-        if not job.is_indexed:
+        in_chunks = job.program.primal and not (
+            self.has_values and backward.is_fused(job, operands)
+        )
+        if not (job.is_indexed or in_chunks):
             return self.launched(job, operands)
         layouts = problems.result_layouts(job, tuple(map(self.layout, operands.arrays)), None)
+        if in_chunks:
+            return self._in_chunks_backward(job, operands, layouts)
         return tuple(map(self._laid_out, indexed.run(self, job, operands), layouts))
+
+    def _in_chunks_backward(self, job: Job, operands: Operands, layouts: Layouts) -> Sequence[Any]:
+        budget = backward.HOST_BYTES if self.has_values else backward.DEVICE_BYTES
+        if len(spans := backward.spans(job, operands, budget)) < 2:
+            return tuple(map(self._laid_out, unfused.run(self, job, operands), layouts))
+        results = tuple(map(self.empty, layouts))
+        for pieces in backward.in_chunks(self, job, operands, spans):
+            for result, (place, piece) in zip(results, pieces, strict=True):
+                self.assign(result[place], piece)
+        return results
 
     def _laid_out(self, x: Any, layout: Layout) -> Any:
         """Results lie as the input does, however they were put together."""

@@ -7,8 +7,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from upsweep._core import dtypes
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape, broadcasts_to
@@ -76,15 +74,14 @@ def in_order(operands: Operands, results: Sequence[Any]) -> tuple[Any, ...]:
     return *operands.arrays, *operands.numbers, *results
 
 
-def _fields(operand: int, layout: Layout, item: Shape, axis: int) -> Iterator[Field]:
-    leading = len(layout.strides) - len(item)
-    strides = list(layout.strides[:leading])
+def _fields(operand: int, layout: Layout, slot: Slot, axis: int) -> Iterator[Field]:
+    leading = len(layout.strides) - len(slot.item)
+    strides, offset = list(layout.strides[:leading]), 0
     step = strides.pop(axis)
-    for index in np.ndindex(item) if item else [()]:
-        offset = sum(i * stride for i, stride in zip(index, layout.strides[leading:], strict=True))
-        for part in dtypes.stored_as(layout.dtype):
-            yield Field(operand, offset, step, tuple(strides))
-            offset += part.itemsize
+    for part in dtypes.stored_as(layout.dtype):
+        field = Field(operand, offset, step, tuple(strides), tuple(layout.strides[leading:]))
+        yield from field.scalars(slot.item) if slot.item and not slot.looped else [field]
+        offset += part.itemsize
 
 
 def placed(
@@ -101,11 +98,11 @@ def placed(
                 field = Field(POSITIONS, start, 1, nowhere[1:])
                 inputs.append(field.reversed(length) if from_end else field)
             case Number(dtype):
-                inputs += _fields(next(numbers), Layout(dtype, shape, nowhere), (), axis)
-            case Slot(_, item):
-                inputs += _fields(*next(slots), item, axis)
+                inputs += _fields(next(numbers), Layout(dtype, shape, nowhere), Slot(dtype), axis)
+            case Slot():
+                inputs += _fields(*next(slots), source, axis)
     pairs = zip(numbers, results, job.results, strict=False)
-    written = [field for i, x, slot in pairs for field in _fields(i, x, slot.item, axis)]
+    written = [field for i, x, slot in pairs for field in _fields(i, x, slot, axis)]
     count, extra = len(job.program.project), int(job.prologue is not None)
     outputs, finals = written[:count], written[count:]
     if job.reverse:

@@ -18,6 +18,7 @@ class Runner:
     """Runs jobs on one library's arrays. The defaults suit those that take NumPy's functions."""
 
     workspace = ON_HOST  # of the arrays that are `fetched`
+    hidden_axes = 0
 
     @property
     def has_64_bits(self) -> bool:
@@ -102,6 +103,12 @@ class Runner:
         if rows.size == rows.shape[axis]:
             return np.take(x, rows.reshape(-1), axis)
         return np.take_along_axis(x, rows, axis)
+
+    def sum_to(self, x: Any, shape: Shape, dtype: DType) -> Any:
+        """`x` summed along the axes that have size 1 in `shape`."""
+        axes = tuple([axis for axis, size in enumerate(shape) if size != x.shape[axis]])
+        total = x.sum(axes, dtypes.wide_dtype(dtype), keepdims=True) if axes else x
+        return total.astype(dtype, copy=False)
 
     def concatenated(self, xs: Sequence[Any], axis: int) -> Any:
         """In their common dtype."""

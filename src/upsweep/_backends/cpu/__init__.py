@@ -28,13 +28,13 @@ def _arranged(problem: Problem, threads: int) -> Work:
 def planned(problem: Problem, threads: int) -> launcher.Planned:
     """The problem's sizes and strides may be symbols, and so then are some of the words."""
     work = _arranged(problem, threads)
-    scratch_bytes = llvm.scratch_bytes(work.spec, work.sizes)
+    items = problem.size * work.weight
     resources = launcher.Resources(
         workers=work.sizes.threads - 1,
-        worth_waking=problem.size >= _WORTH_WAKING_FROM,
-        releases_gil=problem.size >= _RELEASES_GIL_FROM,
-        scratch_bytes=scratch_bytes,
-        shared_bytes=scratch_bytes if work.sizes.chained else 0,
+        worth_waking=items >= _WORTH_WAKING_FROM,
+        releases_gil=items >= _RELEASES_GIL_FROM,
+        scratch_bytes=llvm.scratch_bytes(work.spec, work.sizes),
+        shared_bytes=llvm.shared_bytes(work.spec, work.sizes),
     )
     code = _compiled(work.spec)
     return launcher.Planned(code, [code.address(NAME), *resources, *work.plan()])

@@ -14,6 +14,7 @@ from upsweep._codegen.llvm.kernel import Machine
 from upsweep._locks import COMPILING
 
 _X86_LEVELS = {"avx512": ("x86-64-v4", "avx512vl"), "avx2": ("x86-64-v3", "avx2")}
+_VECTOR_BYTES = ("+avx512vl", "x86-64-v4", 64), ("+avx2", "x86-64-v3", 32)
 
 
 def instruction_sets() -> dict[str, Target]:
@@ -42,7 +43,9 @@ def abilities() -> Machine:
     triple, cpu, features = target()
     fuses = "+fma," in features or cpu.startswith("x86-64-v")
     # AMD's Zen cores divide a vector in less time than the steps that would replace it take.
-    return Machine(triple, avoids_division=fuses and not cpu.startswith("znver"))
+    avoids_division = fuses and not cpu.startswith("znver")
+    widths = (size for flag, level, size in _VECTOR_BYTES if flag in features or cpu == level)
+    return Machine(triple, False, avoids_division, next(widths, 16))
 
 
 def _target_machine() -> Any:

@@ -40,7 +40,7 @@ class Resident:
             self._launches[ordinal] = device.Launches(device.numbered(ordinal), self._plan)
         addresses = {**dict(enumerate(operands)), SCRATCH: scratch}
         for i in self._numbers:
-            operand, offset, _, _ = self._fields[i]
+            operand, offset, *_ = self._fields[i]
             bits = operands[operand][offset : offset + 8]
             addresses[IMMEDIATE - i] = int.from_bytes(bits, "little", signed=True)
         self._launches[ordinal](addresses, stream)

@@ -10,7 +10,7 @@ from upsweep._backends import cache
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._codegen import llvm
-from upsweep._codegen.llvm import compiler, plans, webassembly
+from upsweep._codegen.llvm import atomics, compiler, loops, plans, webassembly
 from upsweep._codegen.llvm.builder import Module
 from upsweep._codegen.llvm.kernel import NAME, Machine, Spec, padded
 from upsweep._core.problem import Problem
@@ -39,9 +39,12 @@ def prepare(problem: Problem, threads: int) -> Launch:
     work = plans.arrange(staged.problem, 1, _MACHINE)
     source = runtime.STACK_BYTES
     result = source + padded(staged.source_bytes)
-    header = result + padded(staged.result_bytes)
-    words = np.array([source, result, *work.plan()], "<i8")  # the operands, and then the plan
-    scratch = header + padded(words.nbytes)
+    tables = result + padded(staged.result_bytes)
+    constants = loops.constants(work.spec) if work.spec.schedule == "loops" else b""
+    header = tables + padded(len(constants))
+    words = np.array([tables, source, result, *work.plan()], "<i8")
+    shared = header + padded(words.nbytes)
+    scratch = shared + 2 * atomics.LINE + llvm.shared_bytes(work.spec, work.sizes)
     size = scratch + llvm.scratch_bytes(work.spec, work.sizes)
     if size > _MOST_BYTES:
         raise ValueError(
@@ -54,10 +57,13 @@ def prepare(problem: Problem, threads: int) -> Launch:
         operands = dict(enumerate(arrays))
         with runtime.sandbox(size) as sandbox:
             memory = sandbox.memory()
+            memory[tables : tables + len(constants)] = np.frombuffer(constants, np.uint8)
             memory[header : header + words.nbytes] = words.view(np.uint8)
             staged.pack(operands, memory[source:result])
-            sandbox.call(module, NAME, header + 2 * words.itemsize, header, 0, scratch)
-            staged.unpack(memory[result:header], operands)
+            sandbox.call(
+                module, NAME, header + 3 * words.itemsize, header + words.itemsize, shared, scratch
+            )
+            staged.unpack(memory[result:tables], operands)
 
     return launch
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from upsweep._codegen.llvm import columns, rows, runs, table
+from upsweep._codegen.llvm import columns, loops, rows, runs, table
 from upsweep._codegen.llvm.builder import Function, Module
 from upsweep._codegen.llvm.kernel import NAME, Kernel, Regions, Schedule, Sizes, Spec, padded
 from upsweep._codegen.llvm.windows import blocks, ranges, strips
@@ -26,6 +26,7 @@ _BUILDERS: dict[Schedule, _Builder] = {
     "sliding": blocks,
     "strips": strips,
     "ranges": ranges,
+    "loops": loops,
 }
 
 
@@ -43,3 +44,10 @@ def render(spec: Spec) -> str:
 def scratch_bytes(spec: Spec, sizes: Sizes) -> Any:
     """What each thread needs."""
     return sum(map(padded, _BUILDERS[spec.schedule].scratch(spec, sizes).values()))
+
+
+def shared_bytes(spec: Spec, sizes: Sizes) -> Any:
+    """What the threads need between them, past the first two lines of `shared`."""
+    if spec.schedule == "loops":
+        return loops.shared_bytes(sizes)
+    return scratch_bytes(spec, sizes) if sizes.chained else 0

@@ -107,6 +107,10 @@ class Val:
         zero, is_volatile = self.fn.constant(0, Type("i8")), self.fn.constant(0, BIT)
         self.fn.call(VOID, "llvm.memset.p0.i64", self, zero, size, is_volatile)
 
+    def copy_from(self, source: Val, size: Val) -> None:
+        is_volatile = self.fn.constant(0, BIT)
+        self.fn.call(VOID, "llvm.memcpy.p0.p0.i64", self, source, size, is_volatile)
+
     def lane(self, index: int) -> Val:
         if self.type.lanes == 1:
             return self
@@ -186,6 +190,12 @@ class Function:
         """A C string. It must be plain ASCII, with no quotes or backslashes."""
         name = f'@"upsweep.text.{text}"'
         self.module.parts[name] = f'{name} = private constant [{len(text) + 1} x i8] c"{text}\\00"'
+        return self.constant(name, POINTER)
+
+    def data(self, content: bytes) -> Val:
+        name, escaped = f"@{self.name}.data", "\\" + content.hex("\\")
+        definition = f'private constant [{len(content)} x i8] c"{escaped}", align 64'
+        self.module.parts[name] = f"{name} = {definition}"
         return self.constant(name, POINTER)
 
     def word(self, index: Index) -> Val:

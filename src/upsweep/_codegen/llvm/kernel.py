@@ -3,7 +3,7 @@
 A kernel is `void scan(plan, operands, shared, scratch)`. Any number of threads may call it at
 once, with the same zeroed `shared` and a `scratch` each. `plan` is 64-bit words: `Sizes`; then
 (operand, offset, step, pitch) for each field; then, for each outer axis from the innermost, its
-size and a stride for each field.
+size and a stride for each field; and last, the strides within each field that is an array.
 """
 
 import copy
@@ -15,6 +15,7 @@ from upsweep._codegen.llvm import atomics
 from upsweep._codegen.llvm.builder import POINTER, VOID, Cell, Index, Module, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.strands import Strand
+from upsweep._core.expr import F64, DType, typed
 from upsweep._core.program import Program
 
 NAME = "scan"
@@ -34,6 +35,7 @@ Schedule = Literal[
     "sliding",
     "strips",
     "ranges",
+    "loops",
 ]
 
 
@@ -44,12 +46,14 @@ class Access(NamedTuple):
     pitch: int | None = None
     in_memory: bool = True
     bundle: int = 1  # how many fields, from this one on, lie side by side in each item
+    pooled: bool = False  # it is an output that several rows add up to
 
 
 class Machine(NamedTuple):
     triple: str
     alone: bool = False  # one thread does all, with no atomics, and `shared` is not used
     avoids_division: bool = False  # its fused multiply-add is the quicker way to a quotient
+    vector_bytes: int = 16
 
 
 class Spec(NamedTuple):
@@ -60,7 +64,7 @@ class Spec(NamedTuple):
     access: tuple[Access, ...]
     streaming: bool  # outputs are dense and too large for the cache, so they bypass it
     machine: Machine
-    lanes: int = 1  # the rows that a program with a `lookup` takes at once
+    lanes: int = 1  # the rows that a program with a `lookup`, or one in loops, takes at once
 
 
 class Sizes(NamedTuple):
@@ -82,6 +86,7 @@ class Sizes(NamedTuple):
     block: Any = 0
     inner_start: Any = 0  # the range of blocks whose windows are all whole
     inner_stop: Any = 0
+    pooled: Any = 0  # the bytes of the sums that several units add to
 
 
 Regions = dict[str, Any]  # bytes of scratch memory, by purpose
@@ -124,14 +129,22 @@ class Kernel:
             yield first, (first + sizes.grain).at_most(sizes.units)
 
     @contextmanager
-    def units(self) -> Iterator[tuple[Val, Val, Cursor]]:
-        """Claim units in order. Yields each one's number, its piece, and where its rows start."""
+    def claimed(self) -> Iterator[tuple[Val, Val, Val]]:
+        """Claim units in order. Yields each one's number, its piece, and its index of the rest."""
         fn, sizes = self.fn, self.sizes
         with self._claims() as (first, stop), fn.loop(first, stop) as unit:
-            yield unit, unit % sizes.pieces, self._cursor(unit // sizes.pieces)
+            yield unit, unit % sizes.pieces, unit // sizes.pieces
         if self.spec.streaming:
             fn.do("fence seq_cst")  # nothing weaker orders non-temporal stores
         fn.finish()
+
+    @contextmanager
+    def units(self) -> Iterator[tuple[Val, Val, Cursor]]:
+        """The same, but it yields where each unit's rows start."""
+        a, b = len(self.program.inputs), len(self.program.inputs) + len(self.program.project)
+        with self.claimed() as (unit, piece, outer):
+            strands = self.strands(outer)
+            yield unit, piece, Cursor(self.fn, 1, strands[:a], strands[a:b], strands[b:])
 
     def _offsets(self, outer: Val, fields: Val) -> list[Val]:
         count = len(self.spec.access)
@@ -147,10 +160,28 @@ class Kernel:
                 offset.set(offset.get() + index * (words + 8 * i).load())
         return [offset.get() for offset in offsets]
 
-    def _cursor(self, outer: Val) -> Cursor:
-        program, fields = self.program, self._plan + 8 * len(Sizes._fields)
-        dtypes = (*program.inputs, *(part.dtype for part in program.project + program.closing))
-        strands = []
+    def _types(self) -> list[DType]:
+        """Those of the fields. The last are the sums of any outputs that are `pooled`."""
+        program = self.program
+        outputs = zip(program.project, self.spec.access[len(program.inputs) :], strict=False)
+        pools = (typed(F64, part.shape) for part, access in outputs if access.pooled)
+        return [*program.inputs, *(x.type for x in program.project + program.closing), *pools]
+
+    def within(self, field: int) -> list[Val]:
+        """The strides within a field that is an array."""
+        count, ranks = len(self.spec.access), [len(type.shape) for type in self._types()]
+        first = len(Sizes._fields) + _WORDS_PER_FIELD * count + sum(ranks[:field])
+        words = self._plan + (self.sizes.rank * (count + 1) + first) * 8
+        return [(words + 8 * axis).load() for axis in range(ranks[field])]
+
+    def constants(self, content: bytes) -> Val:
+        """WebAssembly's modules share a memory, so theirs are at the word before the operands."""
+        if self.fn.module.is_wasm:
+            return (self._operands + -8).load(POINTER)
+        return self.fn.data(content)
+
+    def strands(self, outer: Val) -> tuple[Strand, ...]:
+        fields, dtypes, strands = self._plan + 8 * len(Sizes._fields), self._types(), []
         for i, offset in enumerate(self._offsets(outer, fields)):
             words, access = fields + 8 * _WORDS_PER_FIELD * i, self.spec.access[i]
             step: Index = (words + 16).load() if access.step is None else access.step
@@ -158,5 +189,4 @@ class Kernel:
             if access.in_memory:
                 offset = (self._operands + words.load() * 8).load(POINTER) + offset
             strands.append(Strand(offset, dtypes[i], step, pitch, access.bundle))
-        a, b = len(program.inputs), len(program.inputs) + len(program.project)
-        return Cursor(self.fn, 1, tuple(strands[:a]), tuple(strands[a:b]), tuple(strands[b:]))
+        return tuple(strands)

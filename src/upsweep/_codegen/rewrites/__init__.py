@@ -8,6 +8,7 @@ from upsweep._codegen.rewrites import rules
 from upsweep._codegen.rewrites.floats import Compensated, Paired, Ranged
 from upsweep._codegen.rewrites.integers import Words
 from upsweep._codegen.rewrites.parts import lowered
+from upsweep._core import unrolled
 from upsweep._core.expr import (
     F32,
     F64,
@@ -60,7 +61,7 @@ def _without_blank(problem: Problem) -> Problem:
 
 
 def for_cuda(problem: Problem) -> Problem:
-    problem = _without_blank(problem)
+    problem = _without_blank(unrolled.for_gpu(problem))
     return problem._replace(program=_for_cuda(problem.program))
 
 
@@ -113,6 +114,7 @@ def _word_fields(fields: Iterable[Field], dtypes: Iterable[DType]) -> tuple[Fiel
 def for_shaders(problem: Problem) -> Problem:
     """States hold bool, int32, uint32 and float32. Inputs and outputs may be shorter integers."""
     assert problem.program.blank is None  # it takes positions, of which a shader counts too few
+    problem = unrolled.for_gpu(problem)
     program, positions = problem.program, tuple(f.operand == POSITIONS for f in problem.inputs)
     if any(positions) and problem.length >= 2**31:
         raise ValueError(

@@ -65,9 +65,8 @@ class Dask(Runner):
             pairs = zip(_results(chunks.prologue(job), firsts), results, strict=True)
             results = [da.concatenate(pair[::-1] if job.reverse else pair, axis) for pair in pairs]
         if job.finals:
-            results += (
-                x[on_axis(axis, slice(-1, None))] for x in _results(chunks.states(job), operands)
-            )
+            last = on_axis(axis, slice(1) if job.reverse else slice(-1, None))
+            results += (x[last] for x in _results(chunks.states(job), operands))
         return results
 
     def dtype_of(self, x: Any) -> DType:

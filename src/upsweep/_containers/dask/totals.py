@@ -38,19 +38,21 @@ def summary(job: Job, operands: Operands) -> Summary:
 def _evaluated(
     job: Job, numbers: Sequence[Array], roots: Exprs, left: State, right: Summary
 ) -> list[Array]:
-    pairs = zip(job.sources, job.variables(), strict=True)
-    groups = (group for source, group in pairs if isinstance(source, Number))
+    sources = zip(job.sources, job.variables(), strict=True)
+    groups = (group for source, group in sources if isinstance(source, Number))
     items = {
         x.detail[1]: value
         for number, group in zip(numbers, groups, strict=True)
         for x, value in zip(group, np.frombuffer(number.tobytes(), group[0].dtype), strict=True)
     }
     earlier, later = (
-        [part.astype(dtype, copy=False) for part, dtype in zip(s, job.program.state, strict=True)]
+        [part.astype(t.base, copy=False) for part, t in zip(s, job.program.state, strict=True)]
         for s in (left, right.total)
     )
     bindings: Bindings = {"left": earlier, "right": later, "item": items, "extreme": right.extremes}
-    return [np.broadcast_to(value, left[0].shape).copy() for value in Evaluator(roots)(bindings)]
+    rows = left[0].shape[: left[0].ndim - len(job.program.state[0].shape)]
+    pairs = zip(Evaluator(roots)(bindings), roots, strict=True)
+    return [np.broadcast_to(value, rows + root.shape).copy() for value, root in pairs]
 
 
 def joined(job: Job, numbers: Sequence[Array], left: State, right: State) -> State:

@@ -47,6 +47,10 @@ def _as_array(x: Any) -> Any:
         return x
 
 
+def _tensors(result: Any) -> Any:
+    return replaced(result, np.ndarray, from_numpy)
+
+
 def enter(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any) -> Any:
     """A public function's result. Its compiler must see a call before any of it is looked into."""
     if is_dynamo_compiling():
@@ -61,7 +65,7 @@ def enter(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any
     ):
         result = shortcuts.recall(on_runner, tuple(map(_as_array, args)), kwargs)
         if result is not None:
-            return from_numpy(result)
+            return from_numpy(result) if type(result) is np.ndarray else _tensors(result)
     return dispatch.run(make_call(*args, **kwargs)).returned
 
 
@@ -116,4 +120,4 @@ def _on_host(call: Call, tensors: list[torch.Tensor]) -> Outcome:
         return memory.tensor(array)
 
     value = replaced(outcome.value, np.ndarray, tensor) if call.out is None else call.out
-    return Outcome(value, None, outcome.carry)
+    return Outcome(value, None, outcome.carry, replaced(outcome.state, np.ndarray, tensor))

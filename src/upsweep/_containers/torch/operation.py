@@ -188,9 +188,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         ctx.shapes, wanted = [x.shape for x in arrays], tuple(x.requires_grad for x in arrays)
         # Forward mode reads every array, and under torch.func `requires_grad` tells too little.
         transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-        ctx.kept = (
-            (True,) * len(arrays) if transformed else arrays_needed(ctx.bare.job, wanted, True)
-        )
+        ctx.kept = (True,) * len(arrays) if transformed else arrays_needed(ctx.bare.job, wanted)
         ctx.save_for_backward(*compress(arrays, ctx.kept))
         ctx.save_for_forward(*compress(arrays, ctx.kept))
         ctx.set_materialize_grads(False)
@@ -249,9 +247,6 @@ class PyTorch(Tensors):
         results = super().deliver(job, exposed, list(map(batches.exposed, outs)))
         return list(map(batches.hidden, results))
 
-    def sum_to(self, x: torch.Tensor, shape: Shape, dtype: DType) -> torch.Tensor:
-        return x.sum_to_size(shape).to(memory.torch_dtype(dtype))
-
     def sum_at(self, x: torch.Tensor, rows: torch.Tensor, axis: int) -> torch.Tensor:
         return torch.zeros_like(x).scatter_add(axis, rows.long().expand(x.shape), x)
 
@@ -261,14 +256,14 @@ class _Vectorized(PyTorch):
 
     def __init__(self, batches: Batches) -> None:
         super().__init__()
-        self._batches, self._rank = batches, len(batches.sizes)
+        self._batches, self.hidden_axes = batches, len(batches.sizes)
 
     def sum_to(self, x: torch.Tensor, shape: Shape, dtype: DType) -> torch.Tensor:
-        return super().sum_to(x, (*x.shape[: self._rank], *shape[self._rank :]), dtype)
+        return super().sum_to(x, (*x.shape[: self.hidden_axes], *shape[self.hidden_axes :]), dtype)
 
     def _exposed(self, x: torch.Tensor | Unread | None) -> Any:
         if isinstance(x, Unread):
-            return Unread((1,) * self._rank + x.shape)
+            return Unread((1,) * self.hidden_axes + x.shape)
         return None if x is None else self._batches.exposed(x)
 
     def pullback(self, job: Job, operands: Operands, wanted: Mask, cotangents: Any) -> list[Any]:

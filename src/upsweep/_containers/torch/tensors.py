@@ -69,6 +69,9 @@ class Tensors(Runner):
     def take(self, x: torch.Tensor, rows: torch.Tensor, axis: int) -> torch.Tensor:
         return torch.take_along_dim(x, rows.long(), axis)
 
+    def sum_to(self, x: torch.Tensor, shape: Shape, dtype: DType) -> torch.Tensor:
+        return x.sum_to_size(shape).to(memory.torch_dtype(dtype))
+
     def concatenated(self, xs: Sequence[torch.Tensor], axis: int) -> torch.Tensor:
         return torch.cat(list(xs), axis)
 

@@ -9,18 +9,20 @@ from upsweep._core.job import Job
 from upsweep._export import samples
 from upsweep._export.c.functions import CFunction
 from upsweep._export.standalone import ExitCode, Standalone, fail_if, succeed
+from upsweep._gradients import unfused
 from upsweep._gradients.adjoint import adjoint
 
 
 def _backward(library: Standalone, job: Job, arrays: Sequence[Val], shape: list[Val]) -> Val:
     """`arrays` are the job's operands, the gradients of its results, and those of its operands."""
     count = len(job.slots)
-    states, recurrence, taken = adjoint(
-        job, (True,) * count, (True,) * len(job.results), True, (False,) * count
-    )
+    fused, read = adjoint(job, (True,) * count, (True,) * len(job.results), ((),) * count)
+    given = [arrays[i] for i in read]
+    apart = unfused.apart(fused, True) if fused.program.primal else (None, fused, range(len(read)))
+    states, recurrence, taken = apart
 
     def pull_back(kept: list[Val]) -> Val:
-        available = [*arrays[:-count], *kept]
+        available = [*given, *kept]
         operands = [*(available[i] for i in taken), *arrays[-count:]]
         return library.scan(recurrence, operands, shape)
 
@@ -30,7 +32,7 @@ def _backward(library: Standalone, job: Job, arrays: Sequence[Val], shape: list[
     *starts, size = itertools.accumulate((s.dtype.itemsize for s in states.results), initial=0)
     with library.allocated(items * size) as memory:
         kept = [memory + items * start for start in starts]
-        status = Cell(items.fn, library.scan(states, [*arrays[:count], *kept], shape))
+        status = Cell(items.fn, library.scan(states, [*given, *kept], shape))
         with items.fn.when(status.get().eq(ExitCode.OK.value)):
             status.set(pull_back(kept))
     return status.get()

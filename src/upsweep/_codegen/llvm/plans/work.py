@@ -26,6 +26,7 @@ class Work(NamedTuple):
     problem: Problem
     spec: Spec
     sizes: Sizes
+    weight: int = 1  # how many scalars an item's work is worth
 
     def plan(self) -> list[int]:
         fields, batch = self.problem.fields, self.problem.batch
@@ -34,7 +35,7 @@ class Work(NamedTuple):
             words += [field.operand, field.offset, field.step, field.strides[-1]]
         for axis in reversed(range(len(batch) - 1)):
             words += [batch[axis], *(field.strides[axis] for field in fields)]
-        return words
+        return words + [stride for field in fields for stride in field.within]
 
 
 def with_lane_axis(problem: Problem, axis: int | None) -> Problem:

@@ -1,0 +1,133 @@
+"""How a looped program or a fused backward pass is cut into strips of rows, and sections.
+
+None of this depends on the number of threads, so neither does the order of any sum.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+from upsweep._codegen.llvm.kernel import Access, Machine, Sizes, Spec
+from upsweep._codegen.llvm.loops.blueprint import blueprint
+from upsweep._codegen.llvm.plans.work import ITEMS_PER_THREAD, Work, with_lane_axis
+from upsweep._core.counts import ceil_div, greatest, least, round_up
+from upsweep._core.expr import F64, Shape, walk
+from upsweep._core.problem import POSITIONS, Field, Problem
+from upsweep._core.program import CACHE_SIZE, Program
+
+_VECTORS = 4  # of rows in a full strip
+_WIDE_STRIP = 256  # rows of scalars that lie side by side, whose memory sets the pace
+_SMALL_STATE, _SMALL_STEP = 256, 1024  # scalars, so that a strip's arrays stay in the cache
+_SECTION_BYTES = 3 * 2**16
+_SHORTEST_SECTION, _MOST_CHECKPOINTS = 16, 512
+_CLAIMS_PER_THREAD = 16
+
+
+class _Bulk(NamedTuple):
+    held: int  # the scalars of the largest array that goes in, goes out or is carried
+    largest: int  # those of the largest on the way
+    last_axis: int  # of that one
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _bulk(program: Program) -> _Bulk:
+    nodes = walk(program.roots)
+    largest = max(nodes, key=lambda x: x.size)
+    held = max(x.size for x in (*program.project, *(x for x in nodes if x.op == "var")))
+    return _Bulk(held, largest.size, (1, *largest.shape)[-1])
+
+
+def _nearest(problem: Problem, axis: int) -> int:
+    """The least stride along a batch axis, of any field that is swept."""
+    strides = [abs(x.strides[axis]) for x in problem.inputs + problem.outputs if x.step]
+    return functools.reduce(least, filter(None, strides), 2**62)
+
+
+def _lane_axis(problem: Problem, full: int) -> int | None:
+    def merit(axis: int) -> tuple[int, int]:
+        return least(problem.batch[axis], full), -_nearest(problem, axis)
+
+    axes = range(len(problem.batch))
+    return max(axes, key=merit, default=None) if len(axes) != 1 else 0
+
+
+def _strip(problem: Problem, lanes: int) -> int:
+    """Lanes go across rows where there are many, and else along the arrays, if those fill them."""
+    bulk, width, full = _bulk(problem.program), problem.batch[-1], _VECTORS * lanes
+    if bulk.held > _SMALL_STATE or bulk.largest > _SMALL_STEP:
+        return 1
+    if bulk.largest == 1 and width >= 2 * _WIDE_STRIP and _nearest(problem, -1) <= F64.itemsize:
+        return _WIDE_STRIP
+    if width >= full and math.prod(problem.batch) >= 2 * full:
+        return full
+    return lanes if bulk.last_axis < lanes and width > 2 * bulk.last_axis else 1
+
+
+def _access(problem: Problem) -> list[Access]:
+    """A kernel knows only which strides are zero. Where an output's is, that is a sum."""
+
+    def given(field: Field) -> Access:
+        step, pitch = (None if stride else 0 for stride in (field.step, field.strides[-1]))
+        return Access(step, pitch, field.operand != POSITIONS)
+
+    def written(field: Field) -> Access:
+        sizes = zip((problem.length, *problem.batch), (field.step, *field.strides), strict=True)
+        along, *across = (bool(not stride and size > 1) for size, stride in sizes)
+        return Access(0 if along else None, 0 if across[-1] else None, pooled=any(across))
+
+    results = (
+        map(written, problem.outputs)
+        if problem.program.primal
+        else [Access()] * len(problem.outputs)
+    )
+    return [*map(given, problem.inputs), *results, *[Access()] * len(problem.finals)]
+
+
+def _pool(
+    problem: Problem, field: Field, item: Shape, start: int, across: bool
+) -> tuple[Field, int]:
+    """The field of an output's float64 sums, in the order that a strip has them, and its end."""
+    *outer, lanes = zip(problem.batch, field.strides, strict=True)
+    along, own = (problem.length, field.step), [(n, 1) for n in item]
+    axes = [*outer, *([along, *own, lanes] if across else [lanes, along, *own])]
+    size, strides = F64.itemsize, list[int]()
+    for count, stride in reversed(axes):
+        strides.insert(0, size if stride else 0)
+        size *= count if stride else 1
+    batch, inner = strides[: len(outer)], strides[len(outer) :]
+    pitch, step, *within = [inner[-1], *inner[:-1]] if across else inner
+    return Field(POSITIONS, start, step, (*batch, pitch), tuple(within)), start + size
+
+
+def arranged(problem: Problem, threads: int, machine: Machine) -> Work:
+    lanes, program = machine.vector_bytes // 4, problem.program
+    problem = with_lane_axis(problem, _lane_axis(problem, _VECTORS * lanes))
+    strip, access, pooled = _strip(problem, lanes), _access(problem), 0
+    for field, output, known in zip(
+        problem.outputs, program.project, access[len(problem.inputs) :], strict=False
+    ):
+        if known.pooled:
+            pool, pooled = _pool(problem, field, output.shape, pooled, strip > 1)
+            problem = problem._replace(finals=(*problem.finals, pool))
+            access.append(Access(in_memory=False))
+    spec = Spec(program, "loops", tuple(access), False, machine, strip)
+    plan, length, pieces = blueprint(spec), problem.length, ceil_div(problem.batch[-1], strip)
+    fitting = _SECTION_BYTES // max(plan.items.size + plan.record.size, 1)
+    section = round_up(
+        greatest(length // _MOST_CHECKPOINTS if plan.state_bytes else 0, fitting + 1),
+        _SHORTEST_SECTION,
+    )
+    units, weight = pieces * math.prod(problem.batch[:-1]), _bulk(program).largest
+    threads = least(least(threads, units), greatest(problem.size * weight // ITEMS_PER_THREAD, 1))
+    has_pool = any(known.pooled for known in access)
+    sizes = Sizes(
+        *(length, problem.batch[-1], strip, pieces),
+        tiles=ceil_div(length, section),
+        units=units,
+        grain=1 if has_pool else ceil_div(units, _CLAIMS_PER_THREAD * threads),
+        threads=threads,
+        rank=len(problem.batch) - 1,
+        block=least(section, length),
+        pooled=pooled,
+    )
+    return Work(problem, spec, sizes, weight)

@@ -1,0 +1,75 @@
+"""A fused backward pass where no kernel fuses it: chunk by chunk, from a checkpoint for each."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from upsweep._core.expr import I64
+from upsweep._core.forms import on_axis
+from upsweep._core.job import Framework, Job, Operands
+from upsweep._gradients import unfused
+from upsweep._run import chunked
+
+# What a chunk's states may take. On the host they stay in the cache; a GPU wants few launches.
+HOST_BYTES, DEVICE_BYTES = 2**23, 2**28
+_FUSING = (None, "cpu", "wasm")
+_ROWS_FOR_LANES = 32
+
+Piece = tuple[Any, Any]  # a subscript of a result, and its values
+
+
+def is_fused(job: Job, operands: Operands) -> bool:
+    """Whether one kernel on the host runs it. That goes along each row in order.
+
+    A few rows of scalars do better cut into runs, as the kernels of plain jobs cut them.
+    """
+    shape = job.shape(operands.arrays)
+    has_rows = math.prod(shape) >= _ROWS_FOR_LANES * shape[job.axis]
+    return job.backend in _FUSING and all(shape) and (has_rows or job.program.combine is None)
+
+
+def spans(job: Job, operands: Operands, budget: int) -> list[slice]:
+    """The chunks, in the order of the scan that is differentiated."""
+    shape, (states, _, _) = job.shape(operands.arrays), unfused.apart(job, True)
+    stored = [*(states.results if states else ()), *(x for x in job.results if x.summed)]
+    size = math.prod(shape) * sum(x.dtype.itemsize * math.prod(x.item) for x in stored)
+    length = shape[job.axis]
+    step = max(budget * length // max(size, 1), math.isqrt(length), 1)
+    found = [slice(first, min(first + step, length)) for first in range(0, length, step)]
+    return found if job.reverse else found[::-1]
+
+
+def in_chunks(
+    runner: Framework, job: Job, operands: Operands, spans: Sequence[slice]
+) -> Iterator[list[Piece]]:
+    """For each chunk, its piece of each result; or of one summed along the axis, its total."""
+    states, plain, taken = unfused.apart(job, runner.has_64_bits)
+    shape = job.shape(operands.arrays)
+    axis = len(shape) + job.axis
+
+    def advance(job: Job, span: slice, arrays: Sequence[Any], state: Sequence[Any]) -> Any:
+        skipped = (np.asarray(n, I64) for n in (span.start, shape[axis] - span.stop))
+        given = Operands((*arrays, *state), (*operands.numbers, *skipped), None, operands.start)
+        results = runner.run(unfused.on_chunk(job, bool(state), runner.has_64_bits), given)
+        return results[: len(job.results)], results[len(job.results) :]
+
+    def items(span: slice) -> Sequence[Any]:
+        return chunked.sliced(operands, on_axis(axis, span)).arrays
+
+    checkpoints: list[Sequence[Any]] = [()]
+    if states is not None:
+        for span in spans[:-1]:
+            checkpoints.append(advance(states, span, items(span), checkpoints[-1])[1])
+    carried, totals = (), dict[int, Any]()
+    for span in reversed(spans):
+        own = items(span)
+        available = [*own, *(advance(states, span, own, checkpoints.pop())[0] if states else ())]
+        found, carried = advance(plain, span, [available[i] for i in taken], carried)
+        pieces: list[Piece] = []
+        for i, piece in enumerate(unfused.summed(runner, job, found)):
+            if job.axis in job.results[i].summed:
+                totals[i] = totals[i] + piece if i in totals else piece
+            pieces.append((..., totals[i]) if i in totals else (on_axis(axis, span), piece))
+        yield pieces
