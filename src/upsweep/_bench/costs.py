@@ -44,7 +44,7 @@ class Cost(NamedTuple):
     package: str = "numpy"
 
 
-def _in_new_processes(code: str, tries: int = 5, warm: bool = False) -> list[float]:
+def in_new_processes(code: str, tries: int = 5, warm: bool = False) -> list[float]:
     """The least of each number that it prints. Bytecode is cached, as an installation's is."""
     command = [sys.executable, "-c", _RELAY, code]
     with tempfile.TemporaryDirectory() as folder:
@@ -55,11 +55,11 @@ def _in_new_processes(code: str, tries: int = 5, warm: bool = False) -> list[flo
 
 
 def _milliseconds(setup: str, timed: str) -> Callable[[], float]:
-    return lambda: 1e3 * _in_new_processes(_TIMED.format(setup, timed))[0]
+    return lambda: 1e3 * in_new_processes(_TIMED.format(setup, timed))[0]
 
 
 def _warm_start() -> float:
-    numpy, beyond = _in_new_processes(_WARM_START, 9, warm=True)
+    numpy, beyond = in_new_processes(_WARM_START, 9, warm=True)
     return beyond / numpy
 
 
@@ -128,7 +128,7 @@ COSTS = (
         _milliseconds(f"{_READY}; us.cummax(x)", "us.cumsum(x)"),
     ),
     Cost("import and five first calls, from the cache, over NumPy's import", "x", 2, _warm_start),
-    Cost("extra memory on 2^26 items", "%", 5, lambda: 100 * _in_new_processes(_PEAK_GROWTH, 1)[0]),
+    Cost("extra memory on 2^26 items", "%", 5, lambda: 100 * in_new_processes(_PEAK_GROWTH, 1)[0]),
     Cost("time per item, 10 x 2^24 items against 2^24", "x", 1.5, _growth_with_length),
     Cost("time per item, window 10,000 against 10", "x", 1.5, _growth_with_window),
     Cost("time per item, window 10,000 s against 10 s", "x", 1.5, _growth_with_span),

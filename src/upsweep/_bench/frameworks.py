@@ -11,6 +11,7 @@ from upsweep._bench.timing import best_seconds
 from upsweep._core.forms import Shape
 
 Contenders = dict[str, Callable[[], Any]]  # each returns the arrays to compare
+LIMIT = "fused by hand"  # a contender that shows what can be had, and is no peer
 
 
 class Duel(NamedTuple):
@@ -59,7 +60,7 @@ def _torch_recurrence(shape: Shape) -> Contenders:
     )
 
 
-def _torch_cumprod(shape: Shape) -> Contenders:
+def cumprod(shape: Shape) -> Contenders:
     functions = {"upsweep": lambda x: us.cumprod(x, 1), "PyTorch": lambda x: x.cumprod(1)}
     return _with_backward(functions, [1 - x / 20 for x in _uniform(shape, 1)])
 
@@ -115,7 +116,6 @@ _SEQUENCES, _BOTH_WAYS = (16, 2048, 512), "forward and backward"
 _RECURRENCE = "linear_recurrence, (16, 2048, 512)"
 DUELS = (
     Duel(f"PyTorch, {_RECURRENCE}, {_BOTH_WAYS}", "torch", _torch_recurrence, _SEQUENCES, 5),
-    Duel(f"PyTorch, cumprod, (4096, 192), {_BOTH_WAYS}", "torch", _torch_cumprod, (4096, 192), 1.5),
     Duel(
         "PyTorch, cumsum, (8192, 128), between matrix products",
         "torch",

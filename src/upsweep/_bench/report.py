@@ -9,7 +9,7 @@ from rich.table import Column, Table
 
 from upsweep._bench.costs import Cost
 from upsweep._bench.everyday import Timed
-from upsweep._bench.frameworks import Duel
+from upsweep._bench.frameworks import LIMIT, Duel
 from upsweep._bench.race import Result
 from upsweep._bench.sweep import Measured
 
@@ -58,11 +58,13 @@ def everyday_table(title: str, results: Sequence[Timed]) -> Table:
     return table
 
 
-def duel_table(outcomes: Sequence[tuple[Duel, dict[str, float]]]) -> Table:
-    columns = "In a framework", _number("upsweep"), "Fastest peer", _number("Its time")
+def duel_table(title: str, outcomes: Sequence[tuple[Duel, dict[str, float]]]) -> Table:
+    columns = title, _number("upsweep"), "Fastest peer", _number("Its time")
     table = Table(*columns, _number("Ratio"), _number("Floor"), "", box=box.MARKDOWN)
+    if with_limit := any(LIMIT in seconds for _, seconds in outcomes):
+        table.add_column(LIMIT.capitalize(), justify="right")
     for duel, seconds in outcomes:
-        rival = min(set(seconds) - {"upsweep"}, key=seconds.__getitem__)
+        rival = min(set(seconds) - {"upsweep", LIMIT}, key=seconds.__getitem__)
         speedup = seconds[rival] / seconds["upsweep"]
         missed = duel.floor is not None and speedup < duel.floor
         table.add_row(
@@ -73,6 +75,7 @@ def duel_table(outcomes: Sequence[tuple[Duel, dict[str, float]]]) -> Table:
                 if duel.floor is None
                 else (f"{duel.floor:g}x", "MISSED" if missed else "met")
             ),
+            *[_duration(seconds[LIMIT]) if LIMIT in seconds else ""] * with_limit,
             style="red" if missed or speedup < 1 else None,
         )
     return table

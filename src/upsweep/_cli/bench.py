@@ -18,6 +18,7 @@ from upsweep._bench import (
     cuda,
     everyday,
     frameworks,
+    models,
     peers,
     race,
     relax,
@@ -31,7 +32,14 @@ from upsweep._cli import errors
 T = TypeVar("T")
 
 _ROUNDS, _QUICK_ROUNDS = 7, 3
-_HOSTS = {"distributed": "distributed", "tvm": "apache-tvm"}  # each module's package
+# Each module's package.
+_HOSTS = {
+    "distributed": "distributed",
+    "tvm": "apache-tvm",
+    "torchcrf": "pytorch-crf",
+    "mambapy": "mambapy",
+}
+_DUELS = {"In a framework": (*frameworks.DUELS, *relax.DUELS), "Sequence models": models.DUELS}
 _EVERYDAY, _TRADES = "As people call it", "Groups and time"
 _ROOMY = 110  # columns of a terminal
 
@@ -126,15 +134,16 @@ def bench(
     missing = list(
         dict.fromkeys([*peers.missing_packages(), *everyday.missing_packages(), *absent])
     )
-    duels = [] if quick else [*frameworks.DUELS, *relax.DUELS]
-    duels = [duel for duel in duels if only in duel.name and duel.package not in missing]
+    duels = {
+        title: [duel for duel in every if only in duel.name and duel.package not in missing]
+        for title, every in ({} if quick else _DUELS).items()
+    }
     on_cluster = not quick and only in cluster.NAME and "distributed" not in missing
-    measures = (
-        [] if quick else [c for c in costs.COSTS if only in c.name and c.package not in missing]
-    )
+    every_cost = () if quick else (*models.COSTS, *costs.COSTS)
+    measures = [cost for cost in every_cost if only in cost.name and cost.package not in missing]
     console, rivals = _console(), peers.installed()
     with errors.reported():
-        if not (errands or in_tables or rows or duels or on_cluster or measures):
+        if not (errands or in_tables or rows or any(duels.values()) or on_cluster or measures):
             raise ValueError(f"no row's name contains {only!r}")
         if plot and not (errands or in_tables or rows):
             raise ValueError("--plot draws the three main tables, and --only leaves no row of them")
@@ -152,9 +161,9 @@ def bench(
         _print(console, report.everyday_table(_TRADES, grouped), report.summary(grouped))
     if results := [race.race(workload, rivals, rounds) for workload in _with_bar(rows, "Racing")]:
         _print(console, report.race_table(results), report.summary(results))
-    duelling = _with_bar(duels, "In frameworks")
-    if outcomes := [(duel, frameworks.run(duel, rounds)) for duel in duelling]:
-        console.print(report.duel_table(outcomes))
+    for title, own in duels.items():
+        if outcomes := [(duel, frameworks.run(duel, rounds)) for duel in _with_bar(own, title)]:
+            console.print(report.duel_table(title, outcomes))
     if on_cluster:
         with Console(stderr=True).status("On a Dask cluster", refresh_per_second=1):
             outcome = cluster.run(_QUICK_ROUNDS)
