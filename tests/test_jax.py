@@ -1,4 +1,4 @@
-import pickle
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 import torch
 from frameworks_table import TABLE, inputs, leaves
-from jax.experimental.serialize_executable import serialize
 from jax.test_util import check_grads
-from support import close, equal, python, same
+from support import close, equal, same
 
 import upsweep as us
-from upsweep._backends.cpu import xla
+from upsweep._backends.cpu.xla import frames
 
 inf = np.inf
 
@@ -94,49 +93,38 @@ def test_it_is_a_native_call_on_many_threads():
 
 def test_the_handler_follows_the_header_that_jaxlib_ships():
     offsets = {
-        "CallFrame, extension_start": xla._EXTENSION,
-        "CallFrame, api": xla._API,
-        "CallFrame, args.size": xla._ARGUMENTS + xla._COUNT,
-        "CallFrame, args.args": xla._ARGUMENTS + xla._BUFFERS,
-        "CallFrame, rets.size": xla._RESULTS + xla._COUNT,
-        "CallFrame, rets.rets": xla._RESULTS + xla._BUFFERS,
-        "CallFrame, attrs.attrs": xla._ATTRIBUTE_VALUES,
-        "Buffer, data": xla._DATA,
-        "Buffer, rank": xla._RANK,
-        "Buffer, dims": xla._DIMENSIONS,
-        "Scalar, value": xla._SCALAR,
-        "Metadata_Extension, extension_base.type": xla._EXTENSION_TYPE,
-        "Metadata_Extension, metadata": xla._METADATA,
-        "Metadata, api_version": xla._API_VERSION,
-        "Metadata, traits": xla._TRAITS,
-        "Api, XLA_FFI_Error_Create": xla._CREATE_ERROR,
+        "CallFrame, extension_start": frames.EXTENSION,
+        "CallFrame, api": frames.API,
+        "CallFrame, args.size": frames.ARGUMENTS + frames.COUNT,
+        "CallFrame, args.args": frames.ARGUMENTS + frames.BUFFERS,
+        "CallFrame, rets.size": frames.RESULTS + frames.COUNT,
+        "CallFrame, rets.rets": frames.RESULTS + frames.BUFFERS,
+        "CallFrame, attrs.attrs": frames.ATTRIBUTES + frames.VALUES,
+        "CallFrame, attrs.size": frames.ATTRIBUTES + frames.COUNT,
+        "CallFrame, attrs.types": frames.ATTRIBUTES + frames.KINDS,
+        "CallFrame, attrs.names": frames.ATTRIBUTES + frames.NAMES,
+        "Buffer, dtype": frames.DTYPE,
+        "Buffer, data": frames.DATA,
+        "Buffer, rank": frames.RANK,
+        "Buffer, dims": frames.DIMENSIONS,
+        "ByteSpan, len": frames.LENGTH,
+        "Metadata_Extension, extension_base.type": frames.EXTENSION_TYPE,
+        "Metadata_Extension, metadata": frames.METADATA,
+        "Metadata, api_version": frames.API_VERSION,
+        "Metadata, traits": frames.TRAITS,
+        "Api, XLA_FFI_Error_Create": frames.CREATE_ERROR,
     }
     facts = [f"offsetof(XLA_FFI_{field}) == {offset}" for field, offset in offsets.items()]
-    facts.append("XLA_FFI_API_MAJOR == {} && XLA_FFI_API_MINOR >= {}".format(*xla._VERSION))
+    facts.append("XLA_FFI_API_MAJOR == {} && XLA_FFI_API_MINOR >= {}".format(*frames.VERSION))
+    facts.append(f"XLA_FFI_AttrType_STRING == {frames.STRING}")
+    for name, code in frames.DTYPE_CODES.items():
+        kind, bits = re.fullmatch(r"(\D+)(\d*)", name).groups()
+        letters = {"bool": "PRED", "int": "S", "bfloat": "BF"}.get(kind, kind[0].upper())
+        facts.append(f"XLA_FFI_DataType_{letters}{bits} == {code}")
     header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h")
     source = "\n".join(f'_Static_assert({fact}, "{fact}");' for fact in facts)
     command = ["gcc", "-fsyntax-only", "-include", header, "-x", "c", "-"]
     subprocess.run(command, input=source, text=True, check=True)
-
-
-def test_a_new_process_compiles_its_own_and_refuses_anothers_executable(tmp_path):
-    compiled = jax.jit(us.cumsum).lower(np.ones(2)).compile()
-    (tmp_path / "saved").write_bytes(pickle.dumps(serialize(compiled)))
-    code = f"""
-        import jax, numpy as np, pathlib, pickle, upsweep as us
-        import upsweep._containers.jax  # registers the handler before XLA starts
-        from jax.experimental.serialize_executable import deserialize_and_load
-        print(jax.jit(us.cumsum)(np.ones(2)))
-        saved = pickle.loads(pathlib.Path({str(tmp_path)!r}, "saved").read_bytes())
-        try:
-            loaded = deserialize_and_load(*saved, execution_devices=jax.devices()[:1])
-            loaded(np.ones(2)).block_until_ready()
-        except jax.errors.JaxRuntimeError as error:
-            print(error)
-    """
-    own, other = python(code).splitlines()
-    assert own == "[1. 2.]"
-    assert "only in the process that made it" in other
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int32", "bfloat16", "float16"])

@@ -246,8 +246,10 @@ def test_one_device_gets_the_bare_call():
     assert not any(f" {name}(" in text for name in ("copy", "transpose", "broadcast", "fusion"))
 
 
-def test_a_plan_never_runs_on_buffers_of_another_shape(monkeypatch):
+def test_a_shard_that_was_not_foreseen_gets_its_own_plan(monkeypatch):
     monkeypatch.setattr(native, "_cuts", lambda devices, axes: [(1,) * axes])
-    x = placed(np.ones((2, 11)), square(AUTO), "i")
-    with pytest.raises(jax.errors.JaxRuntimeError, match="not planned for"):
-        jax.jit(lambda x: us.cumsum(x, 1))(x).block_until_ready()
+    a, b = np.linspace(0, 1, 6), np.arange(132.0).reshape(2, 11, 6)
+    cut = placed(b, square(AUTO), "i", None, "j")
+    found = jax.jit(lambda b: us.linear_recurrence(a, b, 1))(cut)
+    assert found.sharding.shard_shape(b.shape) == (1, 11, 3)
+    all_close(found, us.linear_recurrence(a, b, 1))

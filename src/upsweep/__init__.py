@@ -1,6 +1,7 @@
 """Cumulative operations on tensors: any associative scan, compiled, fast and right.
 
-The public interface is the names in `__all__`, and the modules `upsweep.onnx` and `upsweep.tvm`.
+The public interface is the names in `__all__`, and the modules `upsweep.jax`, `upsweep.onnx`,
+`upsweep.torch` and `upsweep.tvm`.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ else:
 
     def __getattr__(name: str) -> Any:
         """The library loads when it is first used, so that importing it costs next to nothing."""
-        if name in ("onnx", "tvm"):
+        if name in ("jax", "onnx", "torch", "tvm"):
             return _locks.imported(f"upsweep.{name}")
         if name == "__all__" or not name.startswith("_"):
             names = _locks.imported("upsweep._functions.names")

@@ -1,10 +1,12 @@
 """How many threads a scan may use. Results do not depend on it."""
 
+import ctypes
 import os
 
 from upsweep._run import cores
 
 _count: int | None = None
+NATIVE_COUNT = ctypes.c_int64()  # the same for compiled code, and 0 until it is known
 
 
 def _default() -> int:
@@ -25,12 +27,11 @@ def get_num_threads() -> int:
     Until `set_num_threads` is called it is `UPSWEEP_NUM_THREADS`, else `OMP_NUM_THREADS`, else the
     number of cores that this process may use, within its CPU quota.
     """
-    global _count
-    if _count is None:
-        _count = _default()
-    return _count
+    if (count := _count) is None:
+        use(count := _default())
+    return count
 
 
 def use(count: int) -> None:
     global _count
-    _count = count
+    _count, NATIVE_COUNT.value = count, min(count, 2**62)

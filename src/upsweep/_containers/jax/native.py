@@ -3,13 +3,13 @@
 XLA cuts a custom call only along its first axes, and all of its buffers alike. So where there are
 devices to cut it among, the call's buffers have the rows' axes first. Their layouts keep the order
 in memory, so operands are not moved; XLA copies a result once, unless the job's axis is its last.
-XLA chooses the cut after lowering, so the call carries a plan for each shape that a shard can have,
-and the handler takes the one that fits its buffers.
+XLA chooses the cut after lowering, so the handler finds a plan by the shapes of its buffers. A job
+that Python runs is not cut, nor is one whose sizes are symbolic.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,60 +17,22 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import sdy, stablehlo
 from jax.interpreters import mlir
 
-from upsweep._backends.cpu import xla
+from upsweep import _saved
+from upsweep._backends.cpu.xla import frames
+from upsweep._containers.jax import serving
+from upsweep._containers.jax.buffers import Buffer, spelt
 from upsweep._containers.jax.meshes import row_axes
 from upsweep._core.forms import Shape
-from upsweep._core.job import Job
-from upsweep._core.problem import Layout
-from upsweep._core.window import Window
-from upsweep._run import host, problems
-from upsweep._run.threads import get_num_threads
+from upsweep._core.job import Job, Operands
+from upsweep._core.window import Windows
 
-_TARGET = "upsweep"
-jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(xla.handler()), platform="cpu")
-jax.ffi.register_ffi_target_as_batch_partitionable(_TARGET)
+TARGET = "upsweep"
+jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(serving.HANDLER.entry), platform="cpu")
+jax.ffi.register_ffi_target_as_batch_partitionable(TARGET)
 
 
-class _Buffer(NamedTuple):
-    """An operand or a result, as the call has it. Axes are numbered as the job has them.
-
-    An operand that is broadcast over rows is repeated, so that each device gets a copy of it. The
-    copies follow each other in memory, and the kernel reads only the first.
-    """
-
-    dtype: Any
-    shape: Shape  # with the copies
-    rows: Sequence[int]  # the axes that XLA may cut
-    repeated: Sequence[int]
-
-    @property
-    def order(self) -> list[int]:
-        """The axes, as XLA sees them."""
-        return _first(self.rows, len(self.shape))
-
-    @property
-    def layout(self) -> list[int]:
-        """XLA's axes, from the innermost in memory."""
-        return [self.order.index(axis) for axis in _first(self.repeated, len(self.shape))][::-1]
-
-    @property
-    def dimensions(self) -> Shape:
-        return tuple(self.shape[axis] for axis in self.order)
-
-    @property
-    def first_copy(self) -> Layout:
-        shape = tuple(1 if axis in self.repeated else n for axis, n in enumerate(self.shape))
-        return problems.packed(self.dtype, shape)
-
-    def shard(self, cut: Sequence[int]) -> "_Buffer":
-        """One device's part, given the count of parts for each of `rows`. XLA pads the last."""
-        parts = dict(zip(self.rows, cut, strict=True))
-        shape = tuple(-(-n // parts.get(axis, 1)) for axis, n in enumerate(self.shape))
-        return self._replace(shape=shape)
-
-
-def _first(axes: Sequence[int], rank: int) -> list[int]:
-    return [*axes, *(axis for axis in range(rank) if axis not in axes)]
+def is_symbolic(types: Sequence[Any]) -> bool:
+    return any(jax.export.is_symbolic_dim(size) for x in types for size in x.shape)
 
 
 def _devices(ctx: Any) -> int:
@@ -92,17 +54,17 @@ def _cuts(devices: int, axes: int) -> Iterator[tuple[int, ...]]:
             yield from ((parts, *rest) for rest in _cuts(devices // parts, axes - 1))
 
 
-def _buffers(ctx: Any, job: Job, devices: int) -> list[_Buffer]:
+def _buffers(ctx: Any, job: Job, devices: int) -> list[Buffer]:
     """The call's operands, and then its results."""
     shape = job.shape(ctx.avals_in[: len(job.slots)])
     rows = row_axes(job, shape) if devices > 1 else []
 
-    def buffer(x: Any, before: Shape = ()) -> _Buffer:
+    def buffer(x: Any, before: Shape = ()) -> Buffer:
         sizes = list(before + x.shape)
         repeated = [axis for axis in rows if sizes[axis] != shape[axis]]
         for axis in repeated:
             sizes[axis] = min(shape[axis], devices)
-        return _Buffer(x.dtype, tuple(sizes), rows, repeated)
+        return Buffer(x.dtype, tuple(sizes), rows, repeated)
 
     arrays, numbers = ctx.avals_in[: len(job.slots)], ctx.avals_in[len(job.slots) :]
     leading = (1,) * len(shape) if rows else ()
@@ -113,17 +75,15 @@ def _buffers(ctx: Any, job: Job, devices: int) -> list[_Buffer]:
     ]
 
 
-def _plans(job: Job, window: Window | None, buffers: Sequence[_Buffer], devices: int) -> xla.Plans:
-    plans = {}
+def _plan_ahead(whole: frames.Request, buffers: Sequence[Buffer], devices: int) -> None:
+    """Compile with the function, so that its first run does not, and errors are Python's own."""
+    count = len(whole.operands)
     for cut in _cuts(devices, len(buffers[0].rows)):
-        shards = [x.shard(cut) for x in buffers]
-        arrays = tuple(x.first_copy for x in shards[: len(job.slots)])
-        launches = host.launches(problems.placement_of(job, arrays, window), get_num_threads())
-        plans[tuple(x.dimensions for x in shards)] = launches
-    return plans
+        shards = tuple((x.dtype, x.shard(cut).dimensions) for x in buffers)
+        serving.plan_for(whole._replace(operands=shards[:count], results=shards[count:]))
 
 
-def _sharding_rule(buffers: Sequence[_Buffer], operands: int) -> Any:
+def _sharding_rule(buffers: Sequence[Buffer], operands: int) -> Any:
     """Tells Shardy that the buffers share their rows, and that each other axis stands alone.
 
     Copies count as rows, since XLA would gather the others to suit an operand that is not cut.
@@ -143,7 +103,7 @@ def _sharding_rule(buffers: Sequence[_Buffer], operands: int) -> Any:
     )
 
 
-def _arranged(x: Any, buffer: _Buffer) -> Any:
+def _arranged(x: Any, buffer: Buffer) -> Any:
     """An operand with its copies, and with its rows' axes first."""
     if not buffer.rows:
         return x
@@ -152,28 +112,37 @@ def _arranged(x: Any, buffer: _Buffer) -> Any:
     return stablehlo.transpose(copies, buffer.order)
 
 
-def _restored(x: Any, buffer: _Buffer) -> Any:
+def _restored(x: Any, buffer: Buffer) -> Any:
     """A result with its axes in the job's order."""
     return stablehlo.transpose(x, np.argsort(buffer.order).tolist()) if buffer.rows else x
 
 
-def call(ctx: Any, *given: Any, job: Job, window: Window | None) -> Any:
-    """The lowering of a job whose results are not empty."""
-    devices, count = _devices(ctx), len(given)
+def call(ctx: Any, *given: Any, job: Job, window: Windows | None) -> Any:
+    """The lowering of a job on the CPU. The call holds no address, and so can be saved."""
+    if any(map(jax.export.is_symbolic_dim, window or ())):
+        raise ValueError(
+            "a centred window with reset or segments cannot have a symbolic length; "
+            "export it with a fixed one"
+        )
+    has_sizes = not is_symbolic(ctx.avals_in)
+    is_planned = has_sizes and serving.is_native(job)
+    devices, count = _devices(ctx) if is_planned else 1, len(given)
     buffers = _buffers(ctx, job, devices)
     operands, results = buffers[:count], buffers[count:]
-    types = [jax.core.ShapedArray(x.dimensions, x.dtype) for x in buffers]
+    shapes = tuple((x.dtype, x.dimensions) for x in buffers)
+    text = _saved.text_of(job, Operands((), (), window))
+    request = frames.Request(text, spelt(buffers), shapes[:count], shapes[count:])
+    if is_planned:
+        _plan_ahead(request, buffers, devices)
     batch = {"num_batch_dims": str(len(results[0].rows))}
+    rule = {"sdy.sharding_rule": _sharding_rule(buffers, count)} if has_sizes else {}
     native = jax.ffi.ffi_lowering(
-        _TARGET,
+        TARGET,
         operand_layouts=[x.layout for x in operands],
         result_layouts=[x.layout for x in results],
-        extra_attributes={
-            "mhlo.frontend_attributes": mlir.ir_attribute(batch),
-            "sdy.sharding_rule": _sharding_rule(buffers, count),
-        },
+        extra_attributes={"mhlo.frontend_attributes": mlir.ir_attribute(batch), **rule},
     )
+    types = [jax.core.ShapedArray(shape, dtype) for dtype, shape in shapes]
     ctx = ctx.replace(avals_in=types[:count], avals_out=types[count:])
-    attributes = xla.attributes(_plans(job, window, buffers, devices))
-    found = native(ctx, *map(_arranged, given, operands), **attributes)
+    found = native(ctx, *map(_arranged, given, operands), **request.attributes)
     return list(map(_restored, found, results))

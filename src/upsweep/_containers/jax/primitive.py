@@ -12,7 +12,6 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from upsweep._backends import registry
 from upsweep._backends.protocol import BackendUnavailable
 from upsweep._containers.jax import meshes, native
 from upsweep._core import dtypes
@@ -21,7 +20,6 @@ from upsweep._core.job import Job, Operands
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.window import Windows
 from upsweep._run import device, host, problems
-from upsweep._run.threads import get_num_threads
 
 # It takes a job's arrays, and then the bytes of each number, as JAX may lack the number's dtype.
 PRIMITIVE = Primitive("upsweep")
@@ -33,13 +31,13 @@ def split(given: Sequence[Any], job: Job, window: Windows | None) -> Operands:
 
 
 @functools.lru_cache(CACHE_SIZE)
-def _compiled(job: Job, window: Windows | None, threads: int) -> Any:
+def _compiled(job: Job, window: Windows | None) -> Any:
     return jax.jit(functools.partial(PRIMITIVE.bind, job=job, window=window))
 
 
 def _eagerly(*given: Any, job: Job, window: Windows | None) -> Any:
     with jax.disable_jit(False):
-        return _compiled(job, window, get_num_threads())(*given)
+        return _compiled(job, window)(*given)
 
 
 def _placement(given: Sequence[Any], job: Job, window: Windows | None) -> problems.Placement:
@@ -52,26 +50,10 @@ def _zeros(*given: Any, job: Job, window: Windows | None) -> Any:
     return [jnp.zeros(x.shape, x.dtype) for x in _placement(given, job, window).results]
 
 
-def _through_python(*given: Any, job: Job, window: Windows | None) -> Any:
-    """Unlike `pure_callback`, this callback works where only some of a mesh's axes are manual."""
-
-    def on_host(context: Any, written: Sequence[Any], *read: Any) -> None:
-        found = host.HOST.run(job, split(list(map(np.asarray, read)), job, window))
-        for buffer, result in zip(written, found, strict=True):
-            np.asarray(buffer)[...] = result
-
-    results = _placement(given, job, window).results
-    expected = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in results]
-    return buffer_callback(on_host, expected)(*given)
-
-
 def on_cpu(ctx: Any, *given: Any, job: Job, window: Windows | None) -> Any:
-    if job.is_indexed:  # its launches depend on its values
-        rule = mlir.lower_fun(_through_python)
-    elif not problems.problems_of(_placement(ctx.avals_in, job, window)):
-        rule = mlir.lower_fun(_zeros)
-    else:
-        rule = native.call if registry.is_cpu(job.backend) else mlir.lower_fun(_through_python)
+    may_be_empty = not job.is_indexed and not native.is_symbolic(ctx.avals_in)
+    is_empty = may_be_empty and not problems.problems_of(_placement(ctx.avals_in, job, window))
+    rule = mlir.lower_fun(_zeros) if is_empty else native.call
     return rule(ctx, *given, job=job, window=window)
 
 

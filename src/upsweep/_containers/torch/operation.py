@@ -1,8 +1,6 @@
 """A job as a PyTorch operation, which its compilers, `vmap` and autograd all understand."""
 
 import inspect
-import itertools
-import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
@@ -13,6 +11,7 @@ from torch._functorch import pyfunctorch
 from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
+from upsweep import _saved
 from upsweep._backends.cpu import launcher
 from upsweep._containers.torch import memory
 from upsweep._containers.torch.tensors import (
@@ -35,6 +34,7 @@ from upsweep._gradients.pullback import Unread, arrays_needed, pullback, spread
 from upsweep._gradients.tangent import tangent_job
 from upsweep._run import problems
 from upsweep._run.host import HOST
+from upsweep._saved import fitting
 
 Arrays = Sequence[torch.Tensor]
 
@@ -58,19 +58,9 @@ class _Bare:
     def run(self, arrays: Arrays) -> Arrays:
         return RUNNER.run(self.job, self.operands(arrays))
 
-    def name(self) -> str:
-        numbers, start = self._operands.numbers, self._operands.start
-        key = self.job, self.window, start, *(x.tobytes() for x in numbers)
-        name = _names.setdefault(key, f"{_PROCESS}-{next(_serials)}")
-        _named[name] = self
-        return name
-
-
-# An operation takes only plain values, so it names its job. A graph may outlive the call, so the
-# jobs that one has seen are kept; and it may leave the process, where no name must match.
-_names: dict[Any, str] = {}
-_named: dict[str, _Bare] = {}
-_PROCESS, _serials = secrets.token_hex(8), itertools.count()
+    def text(self) -> str:
+        """An operation takes only plain values, and its graph may leave the process."""
+        return _saved.text_of(self.job, self._operands)
 
 
 def _empty_results(job: Job, arrays: Arrays, window: Windows | None) -> Arrays:
@@ -100,39 +90,52 @@ def _run(job: Job, operands: Operands) -> tuple[torch.Tensor, ...]:
     return tuple(map(memory.tensor, HOST.run(job, views)))
 
 
-def _bare(name: str) -> _Bare:
-    if name not in _named:
-        raise RuntimeError(
-            "a graph that holds an upsweep scan runs only in the process that made it"
-        )
-    return _named[name]
+def _types(arrays: Arrays) -> fitting.Types:
+    return [(memory.numpy_dtype(x.dtype), x.shape) for x in arrays]
+
+
+def _fitted(text: str, arrays: Arrays) -> tuple[Job, Operands]:
+    job, saved = _saved.loaded(text)
+    if len(saved.numbers) != len(job.numbers):
+        raise ValueError("job was saved without its numbers, and so not from a PyTorch graph")
+    window = fitting.fitted(job, saved.window, _types(arrays))
+    return job, Operands(tuple(arrays), saved.numbers, window, saved.start)
 
 
 @never_compiled
-def _on_device(name: str, arrays: Arrays) -> Arrays:
-    return list(_run(_bare(name).job, _bare(name).operands(arrays)))
-
-
-def _shapes_only(name: str, arrays: Arrays) -> Arrays:
-    return _empty_results(_bare(name).job, arrays, _bare(name).window)
+def _on_device(text: str, arrays: Arrays) -> Arrays:
+    return list(_run(*_fitted(text, arrays)))
 
 
 @never_compiled
-def _transformed(name: str, arrays: Arrays) -> Arrays:
+def _on_gpu(text: str, arrays: Arrays) -> Arrays:
+    if len(devices := {str(x.device) for x in arrays}) > 1:
+        raise ValueError(f"job takes operands on one device, but they are on {sorted(devices)}")
+    return _on_device(text, arrays)
+
+
+def _shapes_only(text: str, arrays: Arrays) -> Arrays:
+    job, operands = _saved.loaded(text)
+    fitting.require_types(job, _types(arrays))
+    return _empty_results(job, arrays, operands.window)
+
+
+@never_compiled
+def _transformed(text: str, arrays: Arrays) -> Arrays:
     """A graph calls the operation itself, and may be transformed as any function is."""
-    return list(_bare(name).run(arrays))
+    return list(RUNNER.run(*_fitted(text, arrays)))
 
 
 @never_compiled
-def _under_torch_func(name: str, arrays: Arrays) -> Arrays:
+def _under_torch_func(text: str, arrays: Arrays) -> Arrays:
     innermost = pyfunctorch.retrieve_current_functorch_interpreter()
     if innermost.key() != torch._C._functorch.TransformType.Functionalize:
-        return _transformed(name, arrays)
+        return _transformed(text, arrays)
     # `functionalize` takes no autograd function, and the operation has no mutation to remove.
     functional = FunctorchFunctionalizeAPI(innermost)
     unwrapped = functional.unwrap_tensors(arrays)
     with functional.redispatch_to_next():
-        results = torch.ops.upsweep.run(name, unwrapped)
+        results = torch.ops.upsweep.run(text, unwrapped)
     return list(functional.wrap_tensors(results))
 
 
@@ -141,17 +144,17 @@ def _has_tangent(x: torch.Tensor) -> bool:
 
 
 @never_compiled
-def _with_autograd(name: str, arrays: Arrays) -> Arrays:
+def _with_autograd(text: str, arrays: Arrays) -> Arrays:
     if any(RUNNER.needs_gradient(x) or _has_tangent(x) for x in arrays):
-        return _transformed(name, arrays)
+        return _transformed(text, arrays)
     with torch._C._AutoDispatchBelowAutograd():
-        return list(torch.ops.upsweep.run(name, arrays))
+        return list(torch.ops.upsweep.run(text, arrays))
 
 
 _library = torch.library.Library("upsweep", "DEF")
 _library.define("run(str job, Tensor[] operands) -> Tensor[]")
 _library.impl("run", _on_device, "CPU")
-_library.impl("run", _on_device, "CUDA")
+_library.impl("run", _on_gpu, "CUDA")
 _library.impl("run", _with_autograd, "Autograd")
 _library.impl("run", _transformed, "Batched")
 _library.impl("run", _under_torch_func, "FuncTorchDynamicLayerFrontMode")
@@ -180,7 +183,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     def forward(bare: _Bare, *arrays: torch.Tensor) -> tuple[torch.Tensor, ...]:
         if all(map(has_memory, arrays)) and not is_being_recorded():
             return _run(bare.job, bare.operands(arrays))
-        return tuple(torch.ops.upsweep.run(bare.name(), list(arrays)))
+        return tuple(torch.ops.upsweep.run(bare.text(), list(arrays)))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Arrays) -> None:

@@ -1,0 +1,135 @@
+"""The way into a kernel from XLA: one handler of its typed foreign function interface.
+
+The handler looks for the call's plan, and runs its launches. Only if it finds none does it take the
+GIL and visit Python, which gives it the plan, or else does the whole work.
+"""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from upsweep._backends.cpu import launcher
+from upsweep._backends.cpu.interpreter import Imports, immortal
+from upsweep._backends.cpu.task import FLOAT_ENVIRONMENT
+from upsweep._backends.cpu.xla import frames, plans
+from upsweep._codegen.llvm import atomics
+from upsweep._codegen.llvm.builder import INT, POINTER, VOID, Cell, Function, Index, Module, Val
+
+# It takes a request with its buffers' addresses. It gives a plan, or None if it has done the work.
+Server: TypeAlias = Callable[[frames.Request, Sequence[int]], int | None]
+
+_VISIT = ctypes.CFUNCTYPE(None, ctypes.c_size_t, ctypes.POINTER(ctypes.c_size_t))
+_PLAN, _ERROR = range(2)  # the words of Python's reply
+_NO_LAUNCHES = immortal(ctypes.c_int64(0))
+
+
+def _answer_query(fn: Function, extension: Val) -> None:
+    """XLA asks for this before any call, and its CPU back end does not start without it."""
+    metadata = (extension + frames.METADATA).load(POINTER)
+    version = metadata + frames.API_VERSION
+    version.store(24)
+    (version + 8).store(0)
+    for i, number in enumerate(frames.VERSION):
+        (version + 16 + 4 * i).store(fn.constant(number, INT))
+    (metadata + frames.TRAITS).store(fn.constant(0, INT))
+
+
+def _operands(fn: Function, frame: Val) -> Val:
+    groups = frames.ARGUMENTS, frames.RESULTS
+    inputs, outputs = ((frame + group + frames.COUNT).load() for group in groups)
+    cursor = Cell(fn, pointers := fn.emit(POINTER, f"alloca ptr, {inputs + outputs}"))
+    for group in groups:
+        for buffer in frames.buffers(fn, frame, group):
+            cursor.get().store((buffer + frames.DATA).load(POINTER))
+            cursor.set(cursor.get() + 8)
+    return pointers
+
+
+def _error(fn: Function, frame: Val, code: int, message: str) -> Val:
+    request = fn.allocate("[4 x i64]")
+    words: list[Index] = [28, 0, fn.text(message), code]
+    for i, word in enumerate(words):
+        (request + 8 * i).store(word)
+    create = ((frame + frames.API).load(POINTER) + frames.CREATE_ERROR).load(POINTER)
+    return fn.call(POINTER, create, request)
+
+
+def _define_environment(module: Module) -> Val:
+    module.parts["environment"] = (
+        f"@environment = global {FLOAT_ENVIRONMENT} zeroinitializer, align 16"
+    )
+    fn = module.function("note_environment", VOID)
+    fn.call(INT, "fegetenv", environment := fn.constant("@environment", POINTER))
+    fn.finish()
+    return environment
+
+
+def _plan_from_python(fn: Function, frame: Val, imports: Imports, environment: Val) -> Val:
+    """If Python fails, the handler returns its error.
+
+    XLA's threads flush subnormal numbers to zero. A kernel that was compiled so could lose such a
+    constant, and would be kept for every later caller. So Python has its own environment.
+    """
+    reply, flushing = fn.allocate("[2 x i64]"), fn.allocate(FLOAT_ENVIRONMENT)
+    reply.clear(fn.word(16))
+    fn.call(INT, "fegetenv", flushing)
+    fn.call(INT, "fesetenv", environment)
+    imports.call(fn, VOID, "visit", frame, reply)
+    fn.call(INT, "fesetenv", flushing)
+    plan, error = ((reply + 8 * i).load(POINTER) for i in (_PLAN, _ERROR))
+    with fn.when(error.ne(fn.null())):
+        fn.finish(error)
+    with fn.when(plan.is_null()):
+        fn.finish(_error(fn, frame, frames.UNKNOWN, "an upsweep scan was interrupted"))
+    return plan
+
+
+def _module(imports: Imports) -> Module:
+    module = Module()
+    plans.define(module)
+    environment = _define_environment(module)
+    fn = module.function("handler", POINTER, frame=POINTER)
+    (frame,) = fn.parameters
+    null, extension = fn.null(), (frame + frames.EXTENSION).load(POINTER)
+    with (
+        fn.when(extension.ne(null)),
+        fn.when((extension + frames.EXTENSION_TYPE).load(INT).eq(frames.METADATA_QUERY)),
+    ):
+        _answer_query(fn, extension)
+        fn.finish(null)
+    threads = atomics.load(imports.address(fn, "threads"))
+    found = Cell(fn, fn.call(POINTER, plans.FIND, frame, threads))
+    with fn.when(found.get().is_null()):
+        found.set(_plan_from_python(fn, frame, imports, environment))
+    plan, operands = found.get(), _operands(fn, frame)
+    with fn.loop(0, plan.load()) as index:
+        words = (plan + 8 * (index + 1)).load(POINTER)
+        with fn.when(imports.call(fn, INT, "execute", words, operands, fn.word(0)).eq(0)):
+            message = "upsweep could not allocate its scratch memory"
+            fn.finish(_error(fn, frame, frames.RESOURCE_EXHAUSTED, message))
+    fn.finish(null)
+    return module
+
+
+class Handler:
+    """`entry` is what XLA calls. It runs the plans that were made for the count in `threads`."""
+
+    def __init__(self, serve: Server, threads: ctypes.c_int64) -> None:
+        self._serve, visit = serve, immortal(_VISIT(self._visit))
+        imports = Imports(
+            {
+                "execute": launcher.runtime().address("execute"),
+                "visit": ctypes.cast(visit, ctypes.c_void_p).value or 0,
+                "threads": ctypes.addressof(immortal(threads)),
+            }
+        )
+        code = imports.loaded("xla", lambda: _module(imports))
+        ctypes.PYFUNCTYPE(None)(code.address("note_environment"))()
+        self.plans = plans.Plans(code)
+        self.entry = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(code.address("handler"))
+
+    def _visit(self, frame: int, reply: "ctypes._Pointer[ctypes.c_size_t]") -> None:
+        try:
+            reply[_PLAN] = self._serve(*frames.read(frame)) or ctypes.addressof(_NO_LAUNCHES)
+        except BaseException as error:  # nothing can be raised through XLA
+            reply[_ERROR] = frames.error(frame, f"{type(error).__name__}: {error}")

@@ -1,0 +1,82 @@
+"""Python's part in XLA's call: a plan that the handler lacks, or the whole of a job that has none.
+
+The call may have been saved by another process, so nothing about it is taken for granted.
+"""
+
+import ctypes
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from upsweep import _saved
+from upsweep._backends import registry
+from upsweep._backends.cpu import xla
+from upsweep._backends.cpu.xla import frames
+from upsweep._containers.jax import buffers
+from upsweep._core.dtypes import Array
+from upsweep._core.expr import U8
+from upsweep._core.job import Job, Operands
+from upsweep._core.problem import Layout, Layouts
+from upsweep._core.program import CACHE_SIZE
+from upsweep._run import host, problems, threads
+from upsweep._saved import fitting
+
+
+def is_native(job: Job) -> bool:
+    """Whether its launches need no Python. Those of an index depend on its values."""
+    return registry.is_cpu(job.backend) and not job.is_indexed
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _placed(request: frames.Request) -> tuple[problems.Placement, Layouts]:
+    """The job on the request's buffers, and the layouts of the bytes of its numbers."""
+    (job, saved), given = _saved.loaded(request.job), len(request.operands)
+    found = buffers.recognized(request.axes, (*request.operands, *request.results))
+    layouts, count = tuple(x.first_copy for x in found), len(job.slots)
+    arrays, numbers, results = layouts[:count], layouts[count:given], layouts[given:]
+    sizes = [(x.dtype, math.prod(x.shape)) for x in numbers]
+    if given < count or sizes != [(U8, number.dtype.itemsize) for number in job.numbers]:
+        raise ValueError(f"job takes {count} arrays, and then {len(job.numbers)} numbers as bytes")
+    window = fitting.fitted(job, saved.window, [(x.dtype, x.shape) for x in arrays])
+    placement = problems.placement_of(job, arrays, window, start=saved.start)
+    expected, taken = ([(x.dtype, x.shape) for x in xs] for xs in (placement.results, results))
+    if expected != taken:
+        raise ValueError(f"job gives results of the types {expected}, but XLA expects {taken}")
+    return placement._replace(results=results), numbers
+
+
+def plan_for(request: frames.Request) -> int:
+    threads.get_num_threads()  # which settles the count
+    count = threads.NATIVE_COUNT.value
+    return HANDLER.plans.entered(request, count, host.launches(_placed(request)[0], count))
+
+
+def _array(layout: Layout, address: int) -> Array:
+    dtype, shape, strides = layout
+    if not (size := math.prod(shape) * dtype.itemsize):
+        return np.empty(shape, dtype)
+    memory = _Memory.from_address(address)
+    return np.ndarray(shape, dtype, memoryview(memory)[:size], 0, strides)
+
+
+class _Memory(ctypes.Array):  # type: ignore[type-arg]
+    """One type for buffers of every size, as ctypes would otherwise keep a type for each."""
+
+    _type_, _length_ = ctypes.c_char, 2**60
+
+
+def _serve(request: frames.Request, addresses: Sequence[int]) -> int | None:
+    (job, arrays, results, window, start, _), numbers = _placed(request)
+    if is_native(job):
+        return plan_for(request)
+    views = tuple(map(_array, (*arrays, *numbers, *results), addresses))
+    read, written = views[: -len(results)], views[-len(results) :]
+    operands = Operands(read[: len(arrays)], read[len(arrays) :], window, start)
+    for target, result in zip(written, host.HOST.run(job, operands), strict=True):
+        target[...] = result
+    return None
+
+
+HANDLER = xla.Handler(_serve, threads.NATIVE_COUNT)

@@ -1,0 +1,110 @@
+"""All that a saved job may hold. Whatever the IR gains is refused until it is entered here."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from upsweep._core.evaluate import LIBRARY_BINARY, LIBRARY_UNARY, ROUNDINGS
+from upsweep._core.expr import AMENDED, BOOL, BY_COUNT, F32, OF_MEAN, ROUGH, U16, DType, Exprs
+from upsweep._core.job import Job, Number, Position, Slot
+from upsweep._core.program import Guard, Program
+from upsweep._core.window import Extent, Window, Windows
+
+
+class UnsoundError(Exception):
+    """What is wrong with a saved job."""
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise UnsoundError(fault)
+
+
+class Saved(NamedTuple):
+    job: Job
+    window: Windows | None = None
+    start: int = 0
+    numbers: tuple[bytes, ...] = ()  # none, if the graph passes them as it does the arrays
+
+
+# Their fields are read by their annotations. A field that is renamed, or whose default changes,
+# changes the meaning of what was saved before.
+RECORDS = (Saved, Job, Program, Guard, Slot, Number, Position, Window, Extent)
+
+DTYPE = re.compile(r"[<>|](b1|[iu][1248]|f[248]|c8|c16|bfloat16|[mM]8(\[[0-9]*[A-Za-z]+\])?)")
+SCALARS = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))  # noqa: SIM905
+
+# The variables that each function of a program may read. A `lookup` is an address, so is not here.
+ROLES = {
+    "lift": ("item",),
+    "step": ("item", "left"),
+    "combine": ("item", "left", "right"),
+    "project": ("item", "left"),
+    "opening": ("item",),
+    "closing": ("item", "left"),
+    "guard": ("left", "right", "extreme"),
+    "blank": (),
+}
+
+# Whether a node of this dtype may have these operands and this detail.
+Rule: TypeAlias = Callable[[DType, Exprs, Any], bool]
+
+
+def _alike(count: int, kinds: str, *details: str, result: DType | None = None) -> Rule:
+    """So many operands of one dtype, which is the result's too unless another is named."""
+    return lambda dtype, args, detail: (
+        len(args) == count
+        and all(x.dtype == args[0].dtype and x.dtype.kind in kinds for x in args)
+        and dtype == (args[0].dtype if result is None else result)
+        and detail in (None, *details)
+    )
+
+
+def _converts(fits: Callable[[DType, DType], bool]) -> Rule:
+    return lambda dtype, args, detail: (
+        len(args) == 1 and fits(args[0].dtype, dtype) and detail is None
+    )
+
+
+def _const(dtype: DType, args: Exprs, detail: Any) -> bool:
+    is_value = type(detail) is bytes and len(detail) == dtype.itemsize
+    return not args and is_value and (dtype != BOOL or detail[0] <= 1)
+
+
+def _var(dtype: DType, args: Exprs, detail: Any) -> bool:
+    """Its role, its index and its dtype are checked against each function that reads it."""
+    return not args and type(detail) is tuple and tuple(map(type, detail)) == (str, int)
+
+
+def _select(dtype: DType, args: Exprs, detail: Any) -> bool:
+    return [x.dtype for x in args] == [BOOL, dtype, dtype] and detail in (None, AMENDED)
+
+
+def _each(names: str, rule: Rule) -> dict[str, Rule]:
+    return dict.fromkeys(names.split(), rule)
+
+
+OPERATIONS: dict[str, Rule] = {
+    "const": _const,
+    "var": _var,
+    "select": _select,
+    "cast": _converts(lambda a, b: b not in (a, BOOL)),
+    "bitcast": _converts(lambda a, b: a.itemsize == b.itemsize and BOOL not in (a, b)),
+    "byteswap": _converts(lambda a, b: a == b and a.kind in "iu" and a.itemsize > 1),
+    **_each("from_float16 from_bfloat16", _converts(lambda a, b: (a, b) == (U16, F32))),
+    **_each("to_float16 to_bfloat16", _converts(lambda a, b: (a, b) == (F32, U16))),
+    **_each("add sub mul", _alike(2, "iuf")),
+    "neg": _alike(1, "iuf"),
+    **_each("lt le eq ne", _alike(2, "biuf", result=BOOL)),
+    **_each("and or xor", _alike(2, "biu")),
+    "not": _alike(1, "biu"),
+    **_each("quot rem shl shr gcd", _alike(2, "iu")),
+    "is_multiple": _alike(2, "i", result=BOOL),
+    **dict.fromkeys((*LIBRARY_UNARY, *ROUNDINGS, "sqrt", "abs"), _alike(1, "f")),
+    **dict.fromkeys((*LIBRARY_BINARY, "copysign", "scale"), _alike(2, "f")),
+    **_each("exp log1p", _alike(1, "f", ROUGH)),
+    "div": _alike(2, "f", BY_COUNT, OF_MEAN),
+    "muladd": _alike(3, "f"),
+}

@@ -1,0 +1,50 @@
+"""Whether arrays fit a job that a graph carried. No call has checked them, and kernels do not."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+from upsweep._core.expr import DType
+from upsweep._core.forms import Shape
+from upsweep._core.job import Job, broadcast_shape
+from upsweep._core.program import Program
+from upsweep._core.window import Window, Windows
+
+Types = Sequence[tuple[DType, Shape]]
+
+
+def require_types(job: Job, arrays: Types) -> None:
+    """It reads no size of a leading axis, so those may be symbolic."""
+    if len(arrays) != len(job.slots):
+        raise ValueError(f"job takes {len(job.slots)} operands, but was given {len(arrays)}")
+    rank = max(len(arrays[0][1]) - len(job.slots[0].item), -job.axis)
+    for i, ((dtype, shape), slot) in enumerate(zip(arrays, job.slots, strict=True)):
+        if dtype != slot.dtype:
+            raise TypeError(f"job takes {slot.dtype} as operand {i}, but was given {dtype}")
+        if len(shape) < rank or tuple(shape[rank:]) != slot.item:
+            raise ValueError(
+                f"job takes {rank} axes of items of shape {slot.item} as operand {i}, "
+                f"but was given the shape {tuple(shape)}"
+            )
+
+
+def _require_seeds(job: Job, prologue: Program, arrays: Types) -> None:
+    """A prologue runs even if the rows are empty, and reads one position of its arrays."""
+    read = job.reads((*prologue.lift, *prologue.step, *prologue.project, *(prologue.opening or ())))
+    for (_, shape), slot in compress(zip(arrays, job.slots, strict=True), read):
+        if not slot.leading(shape)[job.axis]:
+            raise ValueError("job takes an initial state, but was given an empty operand")
+
+
+def fitted(job: Job, window: Windows | None, arrays: Types) -> Windows | None:
+    """The window, cut to the arrays' length, which may not be the one that it was made for."""
+    require_types(job, arrays)
+    if job.prologue is None and type(window) is not Window:
+        return window
+    length = broadcast_shape(job.slots, (shape for _, shape in arrays))[job.axis]
+    if job.prologue is not None and not length:
+        _require_seeds(job, job.prologue, arrays)
+    if type(window) is Window:
+        window = window.within(length)
+        if length > window.shrink and (window.size < 1 or window.back < -min(window.shrink, 1)):
+            raise ValueError(f"job has windows that hold no item of a row of {length}")
+    return window

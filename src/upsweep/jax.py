@@ -1,0 +1,9 @@
+"""Importing this registers XLA's custom call, which a saved function or executable needs.
+
+`jax.export.export` takes the call if its `disabled_checks` has
+`jax.export.DisabledSafetyCheck.custom_call(TARGET)`.
+"""
+
+from upsweep._containers.jax.native import TARGET
+
+__all__ = ["TARGET"]
