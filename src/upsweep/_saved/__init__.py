@@ -7,12 +7,14 @@ have the same text in every process, so a framework's cache of compiled graphs f
 import functools
 import hashlib
 import re
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from upsweep._core.job import Job, Operands
 from upsweep._core.program import CACHE_SIZE
-from upsweep._saved import checks, records
+from upsweep._saved import checks, fitting, records
 from upsweep._saved.allowed import Saved, UnsoundError, require
 
 FORMAT = 1  # a new field with a default needs no new format, but a changed meaning does
@@ -67,3 +69,12 @@ def loaded(text: str) -> tuple[Job, Operands]:
     pairs = zip(saved.numbers, saved.job.numbers, strict=False)
     numbers = tuple(np.ndarray((), number.dtype, bytearray(data)) for data, number in pairs)
     return saved.job, Operands((), numbers, saved.window, saved.start)
+
+
+def applied(text: str, arrays: Sequence[Any], types: fitting.Types) -> tuple[Job, Operands]:
+    """A job that was saved with its numbers, and its operands with arrays of these types."""
+    job, saved = loaded(text)
+    if len(saved.numbers) != len(job.numbers):
+        raise ValueError("job was saved without its numbers")
+    window = fitting.fitted(job, saved.window, types)
+    return job, Operands(tuple(arrays), saved.numbers, window, saved.start)

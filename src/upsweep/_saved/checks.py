@@ -110,6 +110,8 @@ def _require_window(saved: Saved) -> None:
         require(not job.finals and not job.prologue, "it has results that only a plain scan gives")
     if job.windowed:
         require(job.program.combine is not None, "it has windows, but is not associative")
+        is_scan = job.reverse or job.program.exclusive or job.program.seeded
+        require(not is_scan, "it has windows, but the options of a scan")
         require(job.ranged or not job.is_indexed, "it has an index, but no ranges")
     if type(window) is Window:
         require(all(type(n) is int and n >= 0 for n in window), "its window is not made of counts")

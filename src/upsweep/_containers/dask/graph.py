@@ -13,8 +13,8 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
-from upsweep import _saved
 from upsweep._calls.checks import as_array
+from upsweep._containers.dask import parcels
 from upsweep._core.forms import Shape, with_length
 from upsweep._core.job import Job, Operands, Slot
 
@@ -49,8 +49,8 @@ class Blocks(NamedTuple):
         return self.others.with_arrays(map(_read, blocks, self.slots))
 
 
-def _with_job(saved: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(_saved.loaded(saved)[0], *arguments)
+def _with_job(parcel: bytes, function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(parcels.unpacked(parcel), *arguments)
 
 
 def _cut(x: Any, chunks: Chunks) -> Any:
@@ -69,8 +69,7 @@ class Graph:
     """`wave` is how many chunks of a row a cluster works on at once, and so holds in memory."""
 
     def __init__(self, job: Job, given: Operands) -> None:
-        self.job, operands = job, given.arrays
-        self._text = _saved.text_of(job, Operands((), (), given.window))  # workers get no function
+        self.job, self._parcel, operands = job, parcels.packed(job), given.arrays
         self._others, self.numbers, self.window = given.with_arrays(()), given.numbers, given.window
         self._shape = shape = job.shape(operands)
         self.axis, self.length = len(shape) + job.axis, shape[job.axis]
@@ -83,7 +82,9 @@ class Graph:
         self.runs_along = [x.shape[self.axis] == self.length for x in operands]
         rows = math.prod(map(len, self._chunks)) // len(self._chunks[self.axis])
         self.wave = max(_cluster_threads() // rows, 1)
-        self._token = tokenize(self._text, *self._others, self.wave, [x.name for x in self._arrays])
+        self._token = tokenize(
+            self._parcel, *self._others, self.wave, [x.name for x in self._arrays]
+        )
         self._edges = [0, *itertools.accumulate(self._chunks[self.axis])]
         self.outputs = self.length - (self.window.shrink if self.window else 0)
         self._tasks: dict[Any, Any] = {}
@@ -126,7 +127,7 @@ class Graph:
 
     def on_job(self, name: str, place: Index, function: Callable[..., Any], *arguments: Any) -> Any:
         """A task whose function takes the job first."""
-        return self.task(name, place, _with_job, self._text, function, *arguments)
+        return self.task(name, place, _with_job, self._parcel, function, *arguments)
 
     def finish(self, chunk: Chunk, results: Any) -> None:
         self._finished[chunk.place] = results

@@ -7,6 +7,7 @@ XLA chooses the cut after lowering, so the handler finds a plan by the shapes of
 that Python runs is not cut, nor is one whose sizes are symbolic.
 """
 
+import atexit
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -29,6 +30,8 @@ from upsweep._core.window import Windows
 TARGET = "upsweep"
 jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(serving.HANDLER.entry), platform="cpu")
 jax.ffi.register_ffi_target_as_batch_partitionable(TARGET)
+atexit.register(serving.HANDLER.close)
+atexit.register(jax.effects_barrier)  # runs first, as an effect may be waiting for a scan
 
 
 def is_symbolic(types: Sequence[Any]) -> bool:
@@ -121,8 +124,8 @@ def call(ctx: Any, *given: Any, job: Job, window: Windows | None) -> Any:
     """The lowering of a job on the CPU. The call holds no address, and so can be saved."""
     if any(map(jax.export.is_symbolic_dim, window or ())):
         raise ValueError(
-            "a centred window with reset or segments cannot have a symbolic length; "
-            "export it with a fixed one"
+            "window is longer than the axis, whose length is symbolic; constrain that length to "
+            "be at least the window's, or fix it"
         )
     has_sizes = not is_symbolic(ctx.avals_in)
     is_planned = has_sizes and serving.is_native(job)

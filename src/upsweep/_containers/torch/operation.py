@@ -94,17 +94,9 @@ def _types(arrays: Arrays) -> fitting.Types:
     return [(memory.numpy_dtype(x.dtype), x.shape) for x in arrays]
 
 
-def _fitted(text: str, arrays: Arrays) -> tuple[Job, Operands]:
-    job, saved = _saved.loaded(text)
-    if len(saved.numbers) != len(job.numbers):
-        raise ValueError("job was saved without its numbers, and so not from a PyTorch graph")
-    window = fitting.fitted(job, saved.window, _types(arrays))
-    return job, Operands(tuple(arrays), saved.numbers, window, saved.start)
-
-
 @never_compiled
 def _on_device(text: str, arrays: Arrays) -> Arrays:
-    return list(_run(*_fitted(text, arrays)))
+    return list(_run(*_saved.applied(text, arrays, _types(arrays))))
 
 
 @never_compiled
@@ -123,7 +115,7 @@ def _shapes_only(text: str, arrays: Arrays) -> Arrays:
 @never_compiled
 def _transformed(text: str, arrays: Arrays) -> Arrays:
     """A graph calls the operation itself, and may be transformed as any function is."""
-    return list(RUNNER.run(*_fitted(text, arrays)))
+    return list(RUNNER.run(*_saved.applied(text, arrays, _types(arrays))))
 
 
 @never_compiled

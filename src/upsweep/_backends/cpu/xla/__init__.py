@@ -5,6 +5,8 @@ GIL and visit Python, which gives it the plan, or else does the whole work.
 """
 
 import ctypes
+import os
+import time
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -20,6 +22,7 @@ Server: TypeAlias = Callable[[frames.Request, Sequence[int]], int | None]
 
 _VISIT = ctypes.CFUNCTYPE(None, ctypes.c_size_t, ctypes.POINTER(ctypes.c_size_t))
 _PLAN, _ERROR = range(2)  # the words of Python's reply
+_CLOSED = 2**32  # is added to the count of visitors
 _NO_LAUNCHES = immortal(ctypes.c_int64(0))
 
 
@@ -64,6 +67,12 @@ def _define_environment(module: Module) -> Val:
     return environment
 
 
+def _define_close(module: Module, imports: Imports) -> None:
+    fn = module.function("close_to_visitors", VOID)
+    atomics.update("add", imports.address(fn, "visitors"), _CLOSED)
+    fn.finish()
+
+
 def _plan_from_python(fn: Function, frame: Val, imports: Imports, environment: Val) -> Val:
     """If Python fails, the handler returns its error.
 
@@ -72,21 +81,25 @@ def _plan_from_python(fn: Function, frame: Val, imports: Imports, environment: V
     """
     reply, flushing = fn.allocate("[2 x i64]"), fn.allocate(FLOAT_ENVIRONMENT)
     reply.clear(fn.word(16))
-    fn.call(INT, "fegetenv", flushing)
-    fn.call(INT, "fesetenv", environment)
-    imports.call(fn, VOID, "visit", frame, reply)
-    fn.call(INT, "fesetenv", flushing)
+    with fn.when(atomics.update("add", visitors := imports.address(fn, "visitors"), 1) < _CLOSED):
+        fn.call(INT, "fegetenv", flushing)
+        fn.call(INT, "fesetenv", environment)
+        imports.call(fn, VOID, "visit", frame, reply)
+        fn.call(INT, "fesetenv", flushing)
+    atomics.update("add", visitors, -1)
     plan, error = ((reply + 8 * i).load(POINTER) for i in (_PLAN, _ERROR))
     with fn.when(error.ne(fn.null())):
         fn.finish(error)
     with fn.when(plan.is_null()):
-        fn.finish(_error(fn, frame, frames.UNKNOWN, "an upsweep scan was interrupted"))
+        message = "an upsweep scan needs Python, which is exiting or was interrupted"
+        fn.finish(_error(fn, frame, frames.UNKNOWN, message))
     return plan
 
 
 def _module(imports: Imports) -> Module:
     module = Module()
     plans.define(module)
+    _define_close(module, imports)
     environment = _define_environment(module)
     fn = module.function("handler", POINTER, frame=POINTER)
     (frame,) = fn.parameters
@@ -116,17 +129,30 @@ class Handler:
 
     def __init__(self, serve: Server, threads: ctypes.c_int64) -> None:
         self._serve, visit = serve, immortal(_VISIT(self._visit))
+        self._visitors = immortal(ctypes.c_int64())
+        os.register_at_fork(after_in_child=lambda: setattr(self._visitors, "value", 0))
         imports = Imports(
             {
                 "execute": launcher.runtime().address("execute"),
                 "visit": ctypes.cast(visit, ctypes.c_void_p).value or 0,
+                "visitors": ctypes.addressof(self._visitors),
                 "threads": ctypes.addressof(immortal(threads)),
             }
         )
         code = imports.loaded("xla", lambda: _module(imports))
         ctypes.PYFUNCTYPE(None)(code.address("note_environment"))()
+        self._close = ctypes.PYFUNCTYPE(None)(code.address("close_to_visitors"))
         self.plans = plans.Plans(code)
         self.entry = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(code.address("handler"))
+
+    def close(self) -> None:
+        """Let the visits that have begun end, and refuse any more.
+
+        At exit, XLA's threads are awaited with the GIL held, so one that needed it would hang.
+        """
+        self._close()
+        while self._visitors.value > _CLOSED:
+            time.sleep(0.001)
 
     def _visit(self, frame: int, reply: "ctypes._Pointer[ctypes.c_size_t]") -> None:
         try:
