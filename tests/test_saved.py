@@ -340,11 +340,12 @@ def test_python_exits_while_scans_that_need_it_are_pending():
         import jax, upsweep as us
         x, by = jax.numpy.ones(2**20), jax.numpy.arange(2**20) % 7
         step = jax.jit(lambda x: us.cummax(x.sort(), by=by))
-        jax.jit(lambda x: jax.debug.print("{}", step(x)[-1], ordered=True))(x)
+        show = jax.jit(lambda x: jax.debug.print("{}", x[-1], ordered=True))
+        show(step(x)), show(step(step(x)))
         for _ in range(4):
             x = step(x)
     """
-    assert python(code) == "1.0"
+    assert python(code) == "1.0\n1.0"
 
 
 def test_a_window_needs_a_symbolic_length_that_holds_it():
@@ -362,9 +363,11 @@ def test_a_window_needs_a_symbolic_length_that_holds_it():
 
 @pytest.fixture
 def visits(monkeypatch):
-    """The requests that the handler has brought to Python."""
-    seen, serve = [], serving.HANDLER._serve
-    monkeypatch.setattr(serving.HANDLER, "_serve", lambda *call: seen.append(call) or serve(*call))
+    """The requests that the handler has had no plan for."""
+    seen = []
+    monkeypatch.setattr(
+        serving.HANDLER, "_plan_for", lambda x: seen.append(x) or serving.plan_for(x)
+    )
     return seen
 
 

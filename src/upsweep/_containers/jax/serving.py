@@ -1,4 +1,4 @@
-"""Python's part in XLA's call: a plan that the handler lacks, or the whole of a job that has none.
+"""Python's part in XLA's call: the plans that the handler lacks, and jobs that are not native.
 
 The call may have been saved by another process, so nothing about it is taken for granted.
 """
@@ -7,6 +7,7 @@ import ctypes
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,14 @@ from upsweep._core.dtypes import Array
 from upsweep._core.expr import U8
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout, Layouts
-from upsweep._core.program import CACHE_SIZE
 from upsweep._run import host, problems, threads
 from upsweep._saved import fitting
+
+
+class _Memory(ctypes.Array):  # type: ignore[type-arg]
+    """One type for buffers of every size, as ctypes would otherwise keep a type for each."""
+
+    _type_, _length_ = ctypes.c_char, 2**60
 
 
 def is_native(job: Job) -> bool:
@@ -29,7 +35,6 @@ def is_native(job: Job) -> bool:
     return registry.is_cpu(job.backend) and not job.is_indexed
 
 
-@functools.lru_cache(CACHE_SIZE)
 def _placed(request: frames.Request) -> tuple[problems.Placement, Layouts]:
     """The job on the request's buffers, and the layouts of the bytes of its numbers."""
     (job, saved), given = _saved.loaded(request.job), len(request.operands)
@@ -47,36 +52,29 @@ def _placed(request: frames.Request) -> tuple[problems.Placement, Layouts]:
     return placement._replace(results=results), numbers
 
 
-def plan_for(request: frames.Request) -> int:
-    threads.get_num_threads()  # which settles the count
-    count = threads.NATIVE_COUNT.value
-    return HANDLER.plans.entered(request, count, host.launches(_placed(request)[0], count))
-
-
 def _array(layout: Layout, address: int) -> Array:
     dtype, shape, strides = layout
-    if not (size := math.prod(shape) * dtype.itemsize):
+    if not all(shape):
         return np.empty(shape, dtype)
-    memory = _Memory.from_address(address)
-    return np.ndarray(shape, dtype, memoryview(memory)[:size], 0, strides)
+    memory: Any = _Memory.from_address(address)
+    return np.ndarray(shape, dtype, memory, 0, strides)
 
 
-class _Memory(ctypes.Array):  # type: ignore[type-arg]
-    """One type for buffers of every size, as ctypes would otherwise keep a type for each."""
-
-    _type_, _length_ = ctypes.c_char, 2**60
-
-
-def _serve(request: frames.Request, addresses: Sequence[int]) -> int | None:
-    (job, arrays, results, window, start, _), numbers = _placed(request)
-    if is_native(job):
-        return plan_for(request)
+def _run(placement: problems.Placement, numbers: Layouts, addresses: Sequence[int]) -> None:
+    job, arrays, results, window, start, _ = placement
     views = tuple(map(_array, (*arrays, *numbers, *results), addresses))
     read, written = views[: -len(results)], views[-len(results) :]
     operands = Operands(read[: len(arrays)], read[len(arrays) :], window, start)
     for target, result in zip(written, host.HOST.run(job, operands), strict=True):
         target[...] = result
-    return None
 
 
-HANDLER = xla.Handler(_serve, threads.NATIVE_COUNT)
+def plan_for(request: frames.Request) -> int:
+    threads.get_num_threads()  # which settles the count
+    (placement, numbers), count = _placed(request), threads.NATIVE_COUNT.value
+    if is_native(placement.job):
+        return HANDLER.plans.entered(request, count, host.launches(placement, count))
+    return HANDLER.plans.entered(request, count, functools.partial(_run, placement, numbers))
+
+
+HANDLER = xla.Handler(plan_for, threads.NATIVE_COUNT)

@@ -1,14 +1,14 @@
 """The way into a kernel from XLA: one handler of its typed foreign function interface.
 
-The handler looks for the call's plan, and runs its launches. Only if it finds none does it take the
-GIL and visit Python, which gives it the plan, or else does the whole work.
+The handler looks for the call's plan, and runs its launches. It takes the GIL and visits Python
+only for a plan that it lacks, or one whose work is Python's.
 """
 
 import ctypes
 import os
 import time
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import Any
 
 from upsweep._backends.cpu import launcher
 from upsweep._backends.cpu.interpreter import Imports, immortal
@@ -17,13 +17,10 @@ from upsweep._backends.cpu.xla import frames, plans
 from upsweep._codegen.llvm import atomics
 from upsweep._codegen.llvm.builder import INT, POINTER, VOID, Cell, Function, Index, Module, Val
 
-# It takes a request with its buffers' addresses. It gives a plan, or None if it has done the work.
-Server: TypeAlias = Callable[[frames.Request, Sequence[int]], int | None]
-
-_VISIT = ctypes.CFUNCTYPE(None, ctypes.c_size_t, ctypes.POINTER(ctypes.c_size_t))
+_ADDRESS = ctypes.c_size_t
+_VISIT = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, *[ctypes.POINTER(_ADDRESS)] * 2)
 _PLAN, _ERROR = range(2)  # the words of Python's reply
 _CLOSED = 2**32  # is added to the count of visitors
-_NO_LAUNCHES = immortal(ctypes.c_int64(0))
 
 
 def _answer_query(fn: Function, extension: Val) -> None:
@@ -73,27 +70,28 @@ def _define_close(module: Module, imports: Imports) -> None:
     fn.finish()
 
 
-def _plan_from_python(fn: Function, frame: Val, imports: Imports, environment: Val) -> Val:
-    """If Python fails, the handler returns its error.
+def _visit(imports: Imports, environment: Val, frame: Val, plan: Val, operands: Val) -> Val:
+    """Python does the plan's work, or gives a plan for a null. Its error is the handler's.
 
     XLA's threads flush subnormal numbers to zero. A kernel that was compiled so could lose such a
     constant, and would be kept for every later caller. So Python has its own environment.
     """
+    fn = frame.fn
     reply, flushing = fn.allocate("[2 x i64]"), fn.allocate(FLOAT_ENVIRONMENT)
     reply.clear(fn.word(16))
     with fn.when(atomics.update("add", visitors := imports.address(fn, "visitors"), 1) < _CLOSED):
         fn.call(INT, "fegetenv", flushing)
         fn.call(INT, "fesetenv", environment)
-        imports.call(fn, VOID, "visit", frame, reply)
+        imports.call(fn, VOID, "visit", frame, plan, operands, reply)
         fn.call(INT, "fesetenv", flushing)
     atomics.update("add", visitors, -1)
-    plan, error = ((reply + 8 * i).load(POINTER) for i in (_PLAN, _ERROR))
+    found, error = ((reply + 8 * i).load(POINTER) for i in (_PLAN, _ERROR))
     with fn.when(error.ne(fn.null())):
         fn.finish(error)
-    with fn.when(plan.is_null()):
+    with fn.when(found.is_null()):
         message = "an upsweep scan needs Python, which is exiting or was interrupted"
         fn.finish(_error(fn, frame, frames.UNKNOWN, message))
-    return plan
+    return found
 
 
 def _module(imports: Imports) -> Module:
@@ -113,8 +111,11 @@ def _module(imports: Imports) -> Module:
     threads = atomics.load(imports.address(fn, "threads"))
     found = Cell(fn, fn.call(POINTER, plans.FIND, frame, threads))
     with fn.when(found.get().is_null()):
-        found.set(_plan_from_python(fn, frame, imports, environment))
+        found.set(_visit(imports, environment, frame, null, null))
     plan, operands = found.get(), _operands(fn, frame)
+    with fn.when(plan.load().eq(plans.IN_PYTHON)):
+        _visit(imports, environment, frame, plan, operands)
+        fn.finish(null)
     with fn.loop(0, plan.load()) as index:
         words = (plan + 8 * (index + 1)).load(POINTER)
         with fn.when(imports.call(fn, INT, "execute", words, operands, fn.word(0)).eq(0)):
@@ -127,8 +128,8 @@ def _module(imports: Imports) -> Module:
 class Handler:
     """`entry` is what XLA calls. It runs the plans that were made for the count in `threads`."""
 
-    def __init__(self, serve: Server, threads: ctypes.c_int64) -> None:
-        self._serve, visit = serve, immortal(_VISIT(self._visit))
+    def __init__(self, plan_for: Callable[[frames.Request], int], threads: ctypes.c_int64) -> None:
+        self._plan_for, visit = plan_for, immortal(_VISIT(self._receive))
         self._visitors = immortal(ctypes.c_int64())
         os.register_at_fork(after_in_child=lambda: setattr(self._visitors, "value", 0))
         imports = Imports(
@@ -154,8 +155,10 @@ class Handler:
         while self._visitors.value > _CLOSED:
             time.sleep(0.001)
 
-    def _visit(self, frame: int, reply: "ctypes._Pointer[ctypes.c_size_t]") -> None:
+    def _receive(self, frame: int, plan: int, operands: Any, reply: Any) -> None:
         try:
-            reply[_PLAN] = self._serve(*frames.read(frame)) or ctypes.addressof(_NO_LAUNCHES)
+            if plan:
+                self.plans.work[plan](operands)
+            reply[_PLAN] = plan or self._plan_for(frames.read(frame))
         except BaseException as error:  # nothing can be raised through XLA
             reply[_ERROR] = frames.error(frame, f"{type(error).__name__}: {error}")

@@ -95,20 +95,18 @@ def _dtype(code: int) -> DType:
     return dtypes.named(_DTYPE_NAMES[code])
 
 
-def read(frame: int) -> tuple[Request, list[int]]:
-    """The request, and the addresses of its operands and then of its results."""
-    (axes, digest, job), addresses, groups = _attributes(frame), [], []
+def read(frame: int) -> Request:
+    (axes, digest, job), groups = _attributes(frame), []
     for group in (frame + ARGUMENTS, frame + RESULTS):
         types = []
         for buffer in _words(_word(group + BUFFERS), _word(group + COUNT)):
-            address, rank, dimensions = _words(buffer + DATA, 3)
+            rank, dimensions = _word(buffer + RANK), _word(buffer + DIMENSIONS)
             code = ctypes.c_int.from_address(buffer + DTYPE).value
             types.append((_dtype(code), tuple(_words(dimensions, rank))))
-            addresses.append(address)
         groups.append(tuple(types))
     if (request := Request(job, axes, *groups)).digest != digest:
         raise ValueError("job is damaged: it does not match the digest in XLA's call")
-    return request, addresses
+    return request
 
 
 def error(frame: int, message: str) -> int:

@@ -6,8 +6,8 @@ the plan: a count of launches, and their words. A run may be reading any entry, 
 """
 
 import ctypes
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,11 @@ from upsweep._codegen.llvm import atomics
 from upsweep._codegen.llvm.builder import BIT, INT, POINTER, VOID, WORD, Cell, Function, Module, Val
 from upsweep._locks import COMPILING
 
+# Launches, or else a function that takes the addresses of the operands and then of the results.
+Work: TypeAlias = Sequence[Any] | Callable[[Sequence[int]], None]
+
 FIND = "find"
+IN_PYTHON = -1  # in the place of the count of launches
 _BUCKETS = 4093  # a prime
 _MULTIPLIER = 1_000_003
 _TABLE, _PUBLISH = "table", "publish"
@@ -104,17 +108,20 @@ class Plans:
     def __init__(self, code: Code) -> None:
         signature = ctypes.PYFUNCTYPE(None, ctypes.c_uint64, ctypes.c_void_p)
         self._publish = signature(code.address(_PUBLISH))
-        self._kept: dict[tuple[int, ...], tuple[np.ndarray[Any, Any], Sequence[Any]]] = immortal({})
+        self._entries: dict[tuple[int, ...], np.ndarray[Any, Any]] = immortal({})
+        self.work: dict[int, Any] = immortal({})  # by the address of its plan
 
-    def entered(self, request: frames.Request, threads: int, launches: Sequence[Any]) -> int:
-        """The address of the plan for such calls. It is these launches, unless it was there."""
+    def entered(self, request: frames.Request, threads: int, work: Work) -> int:
+        """The address of the plan for such calls. It does this work, unless it was there."""
         key, hashed = _key(request, threads), 0
         for word in key:
             hashed = (hashed * _MULTIPLIER + word) % 2**64
-        plan = [len(launches), *(launch.for_native_call() for launch in launches)]
+        plan = [IN_PYTHON] if callable(work) else [len(work), *(x.for_native_call() for x in work)]
+        made = np.array([0, len(key), *key, *plan], np.int64)
         with COMPILING:
-            if key not in self._kept:
-                entry = np.array([0, len(key), *key, *plan], np.int64)
-                self._kept[key] = entry, launches
+            entry = self._entries.setdefault(key, made)
+            address: int = entry.ctypes.data + 8 * (2 + len(key))
+            if entry is made:
+                self.work[address] = work
                 self._publish(hashed, entry.ctypes.data)
-            return self._kept[key][0].ctypes.data + 8 * (2 + len(key))
+        return address
