@@ -13,6 +13,7 @@ import upsweep as us
 from upsweep import _saved
 from upsweep._calls import dispatch
 from upsweep._calls.lower import lower
+from upsweep._gradients.adjoint import adjoint
 from upsweep._gradients.tangent import tangent_job
 from upsweep._run.host import HOST
 
@@ -25,6 +26,19 @@ def lowered(function, *args, **options):
 def tangent_of_product(x, moved):
     job, operands = lowered(us.cumprod, x)
     return tangent_job(job, (True,)), operands
+
+
+def recurrent(x, weights, start):
+    def step(h, x, weights):
+        return np.linalg.solve(weights, np.roll(h, 1)) + x.max() * np.arange(5)
+
+    shapes = {"item_ndim": 1, "state_ndim": 1, "initial": start[:, 0], "params": weights[0, 0]}
+    return lowered(us.reductions, step, x, 1, output=lambda h, *_: h.sum(), **shapes)
+
+
+def gradient_of_rate(rate, b, cotangent):
+    job, operands = lowered(us.linear_recurrence, rate, b, 1)
+    return adjoint(job, (True, False), (True,), ((-2, -1), ())).job, operands
 
 
 def positions_from_ten(x):
@@ -67,6 +81,16 @@ CASES = {
         lambda m: lowered(us.scan, np.matmul, m, 0, item_ndim=2),
         (np.int32([[[1, 1], [1, 0]]] * 3),),
         np.int32([[[1, 1], [1, 0]], [[2, 1], [1, 1]], [[3, 2], [2, 1]]]),
+    ),
+    "arrays in loops": Case(
+        recurrent,
+        (np.float64([[[1, 0], [2, 3]]]), 2 * np.eye(5)[None, None], np.full((1, 1, 5), 4.0)),
+        np.float64([[20, 40]]),
+    ),
+    "a fused backward pass": Case(
+        gradient_of_rate,
+        (np.float32([[0.5]]), np.ones((32, 3), "f4"), np.ones((32, 3), "f4")),
+        np.float32([[96]]),
     ),
     "positions": Case(positions_from_ten, (np.float64([1, 3, 2, 5]),), np.int64([10, 11, 11, 13])),
     "a centred window": Case(

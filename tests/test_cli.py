@@ -128,4 +128,4 @@ def test_losses_are_reported():
 @pytest.mark.parametrize("duel", frameworks.DUELS, ids=lambda duel: duel.name)
 def test_the_peers_in_frameworks_do_the_same_task(duel):
     seconds = frameworks.run(duel._replace(shape=(8,) * len(duel.shape)), rounds=1)
-    assert report.duel_table([(duel, seconds)]).row_count == 1
+    assert report.duel_table("Duel", [(duel, seconds)]).row_count == 1

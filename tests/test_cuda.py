@@ -20,7 +20,7 @@ from support import INTERVALS, close, equal, forget_plans, intervals, python, sa
 from typer.testing import CliRunner
 
 import upsweep as us
-import upsweep._containers.jax.primitive as jax_adapter
+import upsweep._containers.jax.lowering as jax_adapter
 from upsweep._backends import cache
 from upsweep._backends.cuda import device, resident
 from upsweep._bench import cuda as race

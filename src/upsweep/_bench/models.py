@@ -105,8 +105,10 @@ def _attention_step(state: Any, item: Any) -> Any:
 
 def _attend(gate: Any, k: Any, v: Any, q: Any) -> Any:
     empty = np.zeros((k.shape[-1], v.shape[-1]), np.float32)
-    shapes = {"item_ndim": (0, 1, 1, 1), "state_ndim": 2, "initial": empty}
-    return us.reductions(_attention_step, (gate, k, v, q), 1, output=lambda s, i: i[3] @ s, **shapes)
+    shapes: Any = {"item_ndim": (0, 1, 1, 1), "state_ndim": 2, "initial": empty}
+    return us.reductions(
+        _attention_step, (gate, k, v, q), 1, output=lambda s, i: i[3] @ s, **shapes
+    )
 
 
 def _chunked(gate: Any, k: Any, v: Any, q: Any) -> Any:
@@ -116,7 +118,10 @@ def _chunked(gate: Any, k: Any, v: Any, q: Any) -> Any:
     k, v, q = (x.unflatten(1, (-1, _CHUNK)) for x in (k, v, q))
     decay = gate.log().unflatten(1, (-1, _CHUNK, 1)).cumsum(2)
     within = ((q @ k.mT) * (decay - decay.mT).tril().exp().tril()) @ v
-    added, states = (k * (decay[:, :, -1:] - decay).exp()).mT @ v, [k.new_zeros(len(k), k.shape[-1], v.shape[-1])]
+    added, states = (
+        (k * (decay[:, :, -1:] - decay).exp()).mT @ v,
+        [k.new_zeros(len(k), k.shape[-1], v.shape[-1])],
+    )
     for kept, own in zip(decay[:, :-1, -1:].exp().unbind(1), added.unbind(1), strict=False):
         states.append(torch.addcmul(own, kept, states[-1]))
     return (within + (q * decay.exp()) @ torch.stack(states, 1)).flatten(1, 2)
@@ -133,8 +138,16 @@ DUELS = (
     Duel("selective_scan, forward", "torch", _partial(_mamba, backward=False), MAMBA, 5),
     Duel(f"selective_scan, {_BOTH_WAYS}", "torch", _partial(_mamba, backward=True), MAMBA, 6),
     Duel(f"a CRF, {_BOTH_WAYS}", "torchcrf", _crf, CRF, 5),
-    Duel("linear attention, forward", "torch", _partial(_attention, backward=False), ATTENTION, 0.7),
-    Duel(f"linear attention, {_BOTH_WAYS}", "torch", _partial(_attention, backward=True), ATTENTION, 0.7),
+    Duel(
+        "linear attention, forward", "torch", _partial(_attention, backward=False), ATTENTION, 0.7
+    ),
+    Duel(
+        f"linear attention, {_BOTH_WAYS}",
+        "torch",
+        _partial(_attention, backward=True),
+        ATTENTION,
+        0.7,
+    ),
     Duel(f"cumprod, (4096, 192), {_BOTH_WAYS}", "torch", cumprod, (4096, 192), 2),
 )
 
@@ -172,9 +185,21 @@ def _first_call(states: int) -> float:
 
 
 COSTS = (
-    Cost(f"selective_scan, {_BOTH_WAYS}: peak memory over all its states'", "x", 0.5, _share_of_states, "torch"),
+    Cost(
+        f"selective_scan, {_BOTH_WAYS}: peak memory over all its states'",
+        "x",
+        0.5,
+        _share_of_states,
+        "torch",
+    ),
     *(
-        Cost(f"a CRF of {n} states, {_BOTH_WAYS}: first call, with no cache", "s", 3, _partial(_first_call, n), "torch")
+        Cost(
+            f"a CRF of {n} states, {_BOTH_WAYS}: first call, with no cache",
+            "s",
+            3,
+            _partial(_first_call, n),
+            "torch",
+        )
         for n in (16, 64)
     ),
 )

@@ -44,7 +44,9 @@ def _exp(x: Any) -> Any:
 
 
 @_compiled  # type: ignore[untyped-decorator]
-def _forward_strip(x: Any, delta: Any, A: Any, B: Any, C: Any, y: Any, kept: Any, first: Any) -> None:
+def _forward_strip(
+    x: Any, delta: Any, A: Any, B: Any, C: Any, y: Any, kept: Any, first: Any
+) -> None:
     h, total = np.zeros(A.shape, _F32), np.empty(_LANES, _F32)
     for t in range(len(x)):
         if t % _SECTION == 0:
@@ -133,4 +135,6 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
         dB, dC = np.empty((2, len(strips), *B.shape), _F32)
         _backward(*ctx.inputs, ctx.kept, dy.contiguous().numpy()[0], dx, ddelta, dA, dB, dC)
         dA = dA.swapaxes(1, 2).reshape(x.shape[1], -1)
-        return tuple(map(torch.from_numpy, (dx[None], ddelta[None], dA, dB.sum(0)[None], dC.sum(0)[None])))
+        return tuple(
+            map(torch.from_numpy, (dx[None], ddelta[None], dA, dB.sum(0)[None], dC.sum(0)[None]))
+        )

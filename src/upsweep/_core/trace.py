@@ -28,7 +28,7 @@ _BRANCHED = (
 _CONVERTED = (
     "an operator cannot turn the values it combines into Python numbers or indices. Use NumPy's "
     "ufuncs (np.exp for math.exp) and x.astype(dtype), and for table[i], "
-    "np.where(np.arange(len(table)) == i, table, 0).sum()"
+    "np.where(np.arange(len(table)) == i, table, 0).sum(). An array along the axis belongs in xs"
 )
 WITH_AXES = "An item has axes only by item_ndim, and a step's initial only by state_ndim"
 # How PyTorch and JAX say that they were given a stand-in.

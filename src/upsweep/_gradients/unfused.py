@@ -55,8 +55,15 @@ def on_chunk(job: Job, resumes: bool, has_64_bits: bool) -> Job:
     return replace(closed, finals=len(finals))
 
 
+@functools.lru_cache(CACHE_SIZE)
+def summing_only(job: Job, axes: tuple[int, ...]) -> Job:
+    """The fused job that leaves its sums along any other axes to its caller."""
+    results = (x._replace(summed=tuple(i for i in x.summed if i in axes)) for x in job.results)
+    return replace(job, results=tuple(results), tangent_of=None)
+
+
 def summed(framework: Framework, job: Job, found: Sequence[Any]) -> list[Any]:
-    """The fused job's results, from those of its plain one."""
+    """The fused job's results, from those of one that has left some sums undone."""
     pairs = zip(found, job.results, strict=False)
     return [framework.sum_to(x, s.shape(s.leading(x.shape)), s.dtype) for x, s in pairs]
 

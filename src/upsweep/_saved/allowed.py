@@ -1,15 +1,30 @@
 """All that a saved job may hold. Whatever the IR gains is refused until it is entered here."""
 
+import math
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from upsweep._core.evaluate import LIBRARY_BINARY, LIBRARY_UNARY, ROUNDINGS
-from upsweep._core.expr import AMENDED, BOOL, BY_COUNT, F32, OF_MEAN, ROUGH, U16, DType, Exprs
+from upsweep._core.expr import (
+    AMENDED,
+    BOOL,
+    BY_COUNT,
+    F32,
+    I32,
+    OF_MEAN,
+    ROUGH,
+    U8,
+    U16,
+    DType,
+    Exprs,
+    Shape,
+)
 from upsweep._core.job import Job, Number, Position, Slot
 from upsweep._core.program import Guard, Program
+from upsweep._core.shaped import How
 from upsweep._core.window import Extent, Window, Windows
 
 
@@ -33,15 +48,16 @@ class Saved(NamedTuple):
 # changes the meaning of what was saved before.
 RECORDS = (Saved, Job, Program, Guard, Slot, Number, Position, Window, Extent)
 
+MOST_SCALARS, _MOST_AXES = 2**24, 32  # of an array in an item, or on the way
 DTYPE = re.compile(r"[<>|](b1|[iu][1248]|f[248]|c8|c16|bfloat16|[mM]8(\[[0-9]*[A-Za-z]+\])?)")
 SCALARS = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))  # noqa: SIM905
 
 # The variables that each function of a program may read. A `lookup` is an address, so is not here.
 ROLES = {
-    "lift": ("item",),
-    "step": ("item", "left"),
+    "lift": ("item", "earlier"),
+    "step": ("item", "left", "earlier"),
     "combine": ("item", "left", "right"),
-    "project": ("item", "left"),
+    "project": ("item", "left", "earlier"),
     "opening": ("item",),
     "closing": ("item", "left"),
     "guard": ("left", "right", "extreme"),
@@ -75,7 +91,70 @@ def _const(dtype: DType, args: Exprs, detail: Any) -> bool:
 
 def _var(dtype: DType, args: Exprs, detail: Any) -> bool:
     """Its role, its index and its dtype are checked against each function that reads it."""
-    return not args and type(detail) is tuple and tuple(map(type, detail)) == (str, int)
+    match detail:
+        case (str(), int(), *shape):
+            return not args and _is_shape(tuple(shape))
+    return False
+
+
+def _are_integers(values: Any) -> bool:
+    return type(values) is tuple and all(type(x) is int for x in values)
+
+
+def _is_shape(shape: Any) -> bool:
+    fits = _are_integers(shape) and len(shape) <= _MOST_AXES and all(n > 0 for n in shape)
+    return fits and math.prod(shape) <= MOST_SCALARS
+
+
+def _entries(detail: Any, dtype: DType) -> Any:
+    """The values that a table or a `take` holds, or None if they do not fill its shape."""
+    match detail:
+        case (shape, bytes(data)) if _is_shape(shape):
+            if len(data) == math.prod(shape) * dtype.itemsize:
+                return np.frombuffer(data, U8 if dtype == BOOL else dtype)
+    return None
+
+
+def _table(dtype: DType, args: Exprs, detail: Any) -> bool:
+    values = _entries(detail, dtype)
+    is_array = not args and values is not None and bool(detail[0])
+    return is_array and (dtype != BOOL or values.max() <= 1)
+
+
+def _take(dtype: DType, args: Exprs, detail: Any) -> bool:
+    picks, count = _entries(detail, I32), sum(x.size for x in args)
+    is_alike = {x.dtype for x in args} == {dtype}
+    return is_alike and picks is not None and 0 <= picks.min() <= picks.max() <= count
+
+
+def _stays_within(walk: Any, size: int, shape: Shape) -> bool:
+    if not _are_integers(walk) or len(walk) != 3:
+        return False
+    start, step, axis = walk
+    if step and not (0 <= axis < len(shape) and shape[axis] > 1):
+        return False
+    return bool(0 <= start < size and 0 <= (start + step * (shape[axis] - 1) if step else 0) < size)
+
+
+def _view(dtype: DType, args: Exprs, detail: Any) -> bool:
+    match args, detail:
+        case (x,), (shape, (*walks,)) if _is_shape(shape) and len(walks) == len(x.shape):
+            pairs = zip(walks, x.shape, strict=True)
+            return x.dtype == dtype and all(_stays_within(*pair, shape) for pair in pairs)
+    return False
+
+
+def _reduce(dtype: DType, args: Exprs, detail: Any) -> bool:
+    match args, detail:
+        case (x,), (how, axes) if how in get_args(How) and _are_integers(axes):
+            known = tuple(axis for axis in range(len(x.shape)) if axis in axes)
+            return x.dtype == dtype and axes == known != () and (how, dtype) != ("add", BOOL)
+    return False
+
+
+def _solve(dtype: DType, args: Exprs, detail: Any) -> bool:
+    is_one = _alike(1, "f")(dtype, args, detail)
+    return is_one and len(args[0].shape) == 2 and args[0].shape[0] < args[0].shape[1]
 
 
 def _select(dtype: DType, args: Exprs, detail: Any) -> bool:
@@ -89,6 +168,11 @@ def _each(names: str, rule: Rule) -> dict[str, Rule]:
 OPERATIONS: dict[str, Rule] = {
     "const": _const,
     "var": _var,
+    "table": _table,
+    "view": _view,
+    "take": _take,
+    "reduce": _reduce,
+    "solve": _solve,
     "select": _select,
     "cast": _converts(lambda a, b: b not in (a, BOOL)),
     "bitcast": _converts(lambda a, b: a.itemsize == b.itemsize and BOOL not in (a, b)),

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from upsweep._core import dtypes
 from upsweep._core.expr import BOOL, I32, I64, U8, U32, DType, Expr, Exprs, walk
@@ -10,25 +11,30 @@ from upsweep._core.job import Job, Position, Slot, Source, stored_parts
 from upsweep._core.program import Program
 from upsweep._core.ranged import Cuts
 from upsweep._core.window import Extent, Window
-from upsweep._saved.allowed import ROLES, Saved, require
+from upsweep._saved.allowed import MOST_SCALARS, ROLES, Saved, require
 
-_MOST_SCALARS = 2**24  # of an item
 _FARTHEST = 2**62  # no row is longer
 
 Scope = Mapping[str, Sequence[DType]]
 
 
-def _dtypes_of(roots: Iterable[Expr]) -> tuple[DType, ...]:
-    return tuple(x.dtype for x in roots)
+def _types_of(roots: Iterable[Expr]) -> tuple[DType, ...]:
+    return tuple(x.type for x in roots)
 
 
 def _require_bound(name: str, roots: Exprs, scope: Scope) -> None:
     for node in walk(roots):
         if node.op == "var":
-            role, index = node.detail
+            role, index, *_ = node.detail
             known = scope.get(role, ())
-            is_bound = 0 <= index < len(known) and known[index].base == node.dtype
+            is_bound = 0 <= index < len(known) and known[index] == node.type
             require(is_bound, f"its {name} reads a variable that it is not given")
+
+
+def _gives(roots: Exprs, state: Sequence[DType]) -> bool:
+    """A scalar may stand for each of an array's."""
+    pairs = zip(roots, state, strict=False)
+    return len(roots) == len(state) and all(x.type in (part, part.base) for x, part in pairs)
 
 
 def _require_program(program: Program) -> None:
@@ -36,13 +42,17 @@ def _require_program(program: Program) -> None:
     require(not program.lookup, "it looks up addresses")
     for name in ("lift", "combine", "opening"):
         roots = getattr(program, name)
-        require(roots is None or _dtypes_of(roots) == state, f"its {name} does not give its state")
+        require(roots is None or _gives(roots, state), f"its {name} does not give its state")
     needs_opening = state and (program.seeded or program.exclusive)
     require(program.opening is not None or not needs_opening, "it has no opening")
-    is_alike = program.blank is None or _dtypes_of(program.blank) == _dtypes_of(program.project)
+    is_alike = program.blank is None or _types_of(program.blank) == _types_of(program.project)
     require(is_alike, "its blank does not fit its outputs")
-    measures = _dtypes_of((guard.low, guard.high)) if guard else ()
+    measures = _types_of((guard.low, guard.high)) if guard else ()
     scope: Scope = {"item": program.inputs, "left": state, "right": state, "extreme": measures}
+    if primal := program.primal:
+        require(not primal.primal and not primal.project, "its primal is not a plain scan")
+        _require_program(replace(primal, inputs=program.inputs))
+    scope = {**scope, "earlier": primal.state if primal else ()}
     if guard:
         is_typed = guard.safe.dtype == BOOL and all(dtype.kind == "f" for dtype in measures)
         require(is_typed, "its guard has the wrong dtypes")
@@ -58,8 +68,8 @@ def _require_source(source: Source) -> None:
     require(not source.dtype.subdtype, "an operand of its has a dtype with a shape")
     if isinstance(source, Slot):
         item = source.item
-        is_shape = all(0 <= size <= _MOST_SCALARS for size in item)
-        require(is_shape and math.prod(item) <= _MOST_SCALARS, "an item of its has no such shape")
+        is_shape = all(0 <= size <= MOST_SCALARS for size in item)
+        require(is_shape and math.prod(item) <= MOST_SCALARS, "an item of its has no such shape")
         in_words = item == (2,) and source.dtype in (I32, U32)
         require(not source.role or not item or in_words, "its index is not made of vectors")
 
@@ -82,14 +92,28 @@ def _require_fields(job: Job) -> None:
     require(_are_stored_in(program.inputs, job.sources), "its sources do not give its inputs")
     require(0 <= job.finals <= len(job.results), "it has more finals than results")
     finals = job.results[len(job.outputs) :]
-    fits = _are_stored_in(_dtypes_of(program.project), job.outputs)
+    fits = _are_stored_in(_types_of(program.project), job.outputs)
     require(fits and program.project, "its results do not hold its outputs")
-    require(_are_stored_in(_dtypes_of(program.closing), finals), "its finals do not hold its state")
+    require(_are_stored_in(_types_of(program.closing), finals), "its finals do not hold its state")
     if prologue := job.prologue:
         _require_program(prologue)
-        fits = _dtypes_of(prologue.project) == _dtypes_of(program.project)
+        fits = _types_of(prologue.project) == _types_of(program.project)
         fits = fits and prologue.inputs == program.inputs and not prologue.closing
         require(fits, "its prologue does not fit its program")
+
+
+def _require_loops(job: Job) -> None:
+    """Only a plain scan has arrays in loops, and only a backward pass has sums."""
+    program = job.program
+    require(not (job.windowed and program.is_looped), "it has windows of arrays")
+    require(not any(slot.summed for slot in job.slots), "an operand of its is summed")
+    for slot in job.results:
+        is_wide = dtypes.kind(slot.dtype) in "fc" and slot.dtype.itemsize >= 4
+        fits = program.primal and is_wide and all(axis < 0 for axis in slot.summed)
+        require(not slot.summed or fits, "a result of its cannot be summed")
+    if program.primal:
+        has_more = job.windowed or job.is_indexed or job.finals or job.prologue
+        require(program.exclusive and not has_more, "its backward pass is not a plain scan")
 
 
 def _require_extent(job: Job, extent: Extent) -> None:
@@ -128,6 +152,7 @@ def require_sound(saved: Saved) -> None:
     require(0 <= saved.start <= _FARTHEST, "it starts at no position")
     _require_program(job.program)
     _require_window(saved)
+    _require_loops(job)
     if job.cuts:
         _require_cuts(job)
     else:

@@ -16,7 +16,8 @@ def require_types(job: Job, arrays: Types) -> None:
     """It reads no size of a leading axis, so those may be symbolic."""
     if len(arrays) != len(job.slots):
         raise ValueError(f"job takes {len(job.slots)} operands, but was given {len(arrays)}")
-    rank = max(len(arrays[0][1]) - len(job.slots[0].item), -job.axis)
+    summed = (-axis for result in job.results for axis in result.summed)
+    rank = max(len(arrays[0][1]) - len(job.slots[0].item), -job.axis, *summed)
     for i, ((dtype, shape), slot) in enumerate(zip(arrays, job.slots, strict=True)):
         if dtype != slot.dtype:
             raise TypeError(f"job takes {slot.dtype} as operand {i}, but was given {dtype}")

@@ -5,6 +5,7 @@ is its place in one list of nodes, each `[op, dtype, operands, detail]`. Operand
 list, so a deep expression makes for no deep recursion.
 """
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -114,7 +115,8 @@ def _node(data: Any, earlier: list[Expr]) -> Expr:
         case [str(op), str(spelling), list(places), given] if op in OPERATIONS:
             dtype, args = _dtype(spelling), tuple([_node_at(i, earlier) for i in places])
             if dtype in SCALARS and OPERATIONS[op](dtype, args, detail := _detail(given)):
-                return Expr(op, dtype, args, detail)
+                with contextlib.suppress(ValueError):  # the operands' shapes differ
+                    return Expr(op, dtype, args, detail)
     raise UnsoundError(f"its node {brief(data)} is no operation that this upsweep knows")
 
 

@@ -40,6 +40,12 @@ def _row_spec(job: Job, types: Sequence[Any]) -> list[Any]:
     return spec
 
 
+def whole_axes(job: Job, arrays: Sequence[Any]) -> tuple[int, ...]:
+    """The leading axes, counted from the last, that no explicit axis of a mesh cuts."""
+    spec = _row_spec(job, list(map(jax.typeof, arrays)))
+    return tuple(axis for axis, entry in enumerate(spec, -len(spec)) if entry is None)
+
+
 def _operand_specs(job: Job, types: Sequence[Any]) -> list[Any]:
     """An array is whole along the axes that it is broadcast over, and a number is replicated."""
     types = types[: len(job.slots)]

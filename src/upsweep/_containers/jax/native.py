@@ -38,7 +38,7 @@ def is_symbolic(types: Sequence[Any]) -> bool:
     return any(jax.export.is_symbolic_dim(size) for x in types for size in x.shape)
 
 
-def _devices(ctx: Any) -> int:
+def devices_of(ctx: Any) -> int:
     """How many devices XLA may still cut the call among."""
     context = ctx.module_context.axis_context
     if isinstance(context, mlir.ShardingContext):
@@ -129,7 +129,7 @@ def call(ctx: Any, *given: Any, job: Job, window: Windows | None) -> Any:
         )
     has_sizes = not is_symbolic(ctx.avals_in)
     is_planned = has_sizes and serving.is_native(job)
-    devices, count = _devices(ctx) if is_planned else 1, len(given)
+    devices, count = devices_of(ctx) if is_planned else 1, len(given)
     buffers = _buffers(ctx, job, devices)
     operands, results = buffers[:count], buffers[count:]
     shapes = tuple((x.dtype, x.dimensions) for x in buffers)

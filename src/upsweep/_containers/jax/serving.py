@@ -72,7 +72,9 @@ def _run(placement: problems.Placement, numbers: Layouts, addresses: Sequence[in
 def plan_for(request: frames.Request) -> int:
     threads.get_num_threads()  # which settles the count
     (placement, numbers), count = _placed(request), threads.NATIVE_COUNT.value
-    if is_native(placement.job):
+    # No kernel runs on empty rows, and their sums must still be cleared.
+    is_empty = not all(placement.job.shape(placement.arrays))
+    if is_native(placement.job) and not (is_empty and placement.job.program.primal):
         return HANDLER.plans.entered(request, count, host.launches(placement, count))
     return HANDLER.plans.entered(request, count, functools.partial(_run, placement, numbers))
 
