@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -59,6 +60,13 @@ def _walks(picked: Array, shape: Shape) -> Walks | None:
 def _reduction(name: str) -> Callable[..., Any]:
     def method(self: TracedArray, axis: Any = None, keepdims: bool = False) -> Any:
         return self.reduce(name, axis, keepdims)
+
+    return method
+
+
+def _rearrangement(name: str) -> Callable[..., Any]:
+    def method(self: TracedArray, *args: Any, **options: Any) -> Any:
+        return self._rearranged(operator.methodcaller(name, *args, **options))
 
     return method
 
@@ -140,14 +148,13 @@ class TracedArray(Traceable):
     def T(self) -> Any:
         return self._rearranged(np.transpose)
 
-    def transpose(self, *axes: Any) -> Any:
-        return self._rearranged(lambda numbers: numbers.transpose(*axes))
+    @property
+    def mT(self) -> Any:
+        return self._rearranged(np.matrix_transpose)
 
-    def reshape(self, *shape: Any) -> Any:
-        return self._rearranged(lambda numbers: numbers.reshape(*shape))
-
-    def ravel(self) -> Any:
-        return self.reshape(-1)
+    transpose, swapaxes, squeeze = map(_rearrangement, ("transpose", "swapaxes", "squeeze"))
+    reshape, ravel, flatten = map(_rearrangement, ("reshape", "ravel", "ravel"))
+    repeat, diagonal = map(_rearrangement, ("repeat", "diagonal"))
 
     def dot(self, other: Any) -> Any:
         return contractions.FUNCTIONS[np.dot](self, self.like(other))
