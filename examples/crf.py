@@ -1,4 +1,4 @@
-"""A linear-chain CRF: its loss with gradients, and Viterbi decoding. Needs torch and pytorch-crf."""
+"""A linear-chain CRF: its loss and gradients, and Viterbi decoding. Needs pytorch-crf."""
 
 import numpy as np
 import torch

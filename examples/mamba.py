@@ -1,4 +1,4 @@
-"""Hugging Face's Mamba, with its loop replaced. Needs torch and transformers, and downloads nothing."""
+"""Hugging Face's Mamba, with its loop replaced. Needs transformers, and downloads nothing."""
 
 from unittest import mock
 

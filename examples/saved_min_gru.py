@@ -1,4 +1,4 @@
-"""A minGRU is saved, and runs in a new process and in ONNX Runtime. Needs torch and the onnx extra."""
+"""A saved minGRU runs in a new process and in ONNX Runtime. Needs the torch and onnx extras."""
 
 import subprocess
 import sys

@@ -153,10 +153,13 @@ def test_the_last_state_goes_on(backend, real):
 
 
 def test_a_captured_array_is_never_stale(backend):
+    def step(total, x):
+        return total + (x * weights).sum()
+
     weights = np.int32([1, 2])
     for expected in ([3, 9], [6, 18]):
         found = us.reductions(
-            lambda s, x: s + (x * weights).sum(), np.int32([1, 2]), initial=0, backend=backend
+            step, np.int32([1, 2]), initial=0, backend=backend
         )
         equal(found, expected)
         weights *= 2

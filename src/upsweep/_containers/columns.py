@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from upsweep._calls.call import Call, Outcome, replaced
+from upsweep._calls.call import Call, Outcome, members, replaced
 from upsweep._containers import masked
 from upsweep._containers.labels import like_inputs
 from upsweep._containers.masked import Gapped
@@ -110,6 +110,17 @@ def read_matrix(library: Library, frame: Any) -> Gapped:
     if not any(map(np.any, masks)):
         return values, None
     return values, np.stack([np.zeros(len(frame), bool) if x is None else x for x in masks]).T
+
+
+def scanned_values(call: Call, items: list[Gapped], **options: Any) -> Outcome:
+    """The outcome of a call on a table's values, which must fit a table again."""
+    outcome = masked.scanned(call, items, **options)
+    if max(map(np.ndim, members(outcome.value))) > max(np.ndim(values) for values, _ in items):
+        raise ValueError(
+            "a Series or a frame holds scalars, but the outputs are arrays; give an output that "
+            "returns scalars, or scan the bare values"
+        )
+    return outcome
 
 
 def wrapped(call: Call, outcome: Outcome, like: Any, wrap: Callable[[Any, Any], Any]) -> Outcome:

@@ -8,7 +8,7 @@ import numpy as np
 from upsweep._calls import arrays
 from upsweep._calls.call import Call, Outcome, members, replaced
 from upsweep._containers import masked
-from upsweep._containers.columns import Library, read_block, read_matrix, wrapped
+from upsweep._containers.columns import Library, read_block, read_matrix, scanned_values, wrapped
 from upsweep._containers.labels import kept_labels, require_labels
 from upsweep._containers.masked import Gapped
 from upsweep._core.dtypes import Array
@@ -33,7 +33,7 @@ def as_matrix(library: Library, call: Call, like: Any, axis: int) -> Outcome:
         is_frame = isinstance(x, library.frame_type)
         return read_matrix(library, x) if is_frame else _beside_a_frame(library, x)
 
-    outcome = masked.scanned(
+    outcome = scanned_values(
         call, list(map(read, call.items)), axis=axis, dtype=library.dtype(None)
     )
     kept, missing = kept_labels(call, like.shape[axis]), outcome.missing
@@ -112,7 +112,7 @@ def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
             )
         try:
             dtype = library.dtype(frames[id(like)][chosen[0]])
-            return masked.scanned(call, items, axis=0, dtype=dtype, **own)
+            return scanned_values(call, items, axis=0, dtype=dtype, **own)
         except TypeError as error:
             raise TypeError(f"column {names[chosen[0]]!r}: {error}") from None
 

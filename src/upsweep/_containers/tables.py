@@ -11,7 +11,7 @@ from upsweep._calls.call import NAN, Call, Outcome, members, replaced
 from upsweep._calls.checks import as_axis
 from upsweep._containers import masked, selections
 from upsweep._containers.carries import in_order, matched
-from upsweep._containers.columns import Library, read_matrix, read_series, wrapped
+from upsweep._containers.columns import Library, read_matrix, read_series, scanned_values, wrapped
 from upsweep._containers.frames import as_matrix, by_dtype
 from upsweep._containers.labels import kept_labels, refuse_arrays, refuse_extra_output
 from upsweep._containers.masked import Gapped
@@ -70,7 +70,7 @@ def _as_series(library: Library, call: Call, like: Any) -> Outcome:
         return masked.read(x)
 
     dtype = library.dtype(library.column(like))
-    outcome = masked.scanned(call, list(map(read, call.items)), axis=0, dtype=dtype)
+    outcome = scanned_values(call, list(map(read, call.items)), axis=0, dtype=dtype)
 
     def wrap(values: Array, like: Any) -> Any:
         column = library.written(values, outcome.missing, library.column(like))
