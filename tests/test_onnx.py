@@ -2,6 +2,7 @@
 
 import importlib
 
+import models_table
 import numpy as np
 import onnx
 import onnxruntime
@@ -10,9 +11,13 @@ import torch
 from onnx import helper
 from onnx.backend.test.case.node import _NodeTestCases
 from onnx.reference import ReferenceEvaluator
-from support import close, same
+from support import INTERVALS, close, same
+from torch.utils._pytree import keystr, tree_flatten_with_path
 
 import upsweep as us
+from upsweep._core.evaluate import LIBRARY_BINARY, LIBRARY_UNARY, ROUNDINGS
+
+EXPORTS = pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")  # within the exporter
 
 
 @pytest.mark.parametrize(("name", "count"), [("cumsum", 9), ("cumprod", 9), ("logcumsumexp", 22)])
@@ -74,12 +79,13 @@ class Model(torch.nn.Module):
         )
 
 
-@pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")  # within the exporter
+@EXPORTS
 def test_an_exported_model_runs_at_any_length(rng):
     model, dynamic = Model().eval(), ({1: torch.export.Dim.DYNAMIC},)
     program = torch.onnx.export(model, (torch.ones(3, 5),), dynamic_shapes=dynamic, verbose=False)
     onnx.checker.check_model(program.model_proto, full_check=True)
     assert {node.domain for node in program.model_proto.graph.node} == {""}
+    assert [node.op_type for node in program.model_proto.graph.node].count("CumSum") == 5
     session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
     for length in (0, 1, 5, 9):
         x = rng.integers(0, 4, (3, length)).astype("f4")
@@ -89,17 +95,172 @@ def test_an_exported_model_runs_at_any_length(rng):
             same(actual, expected.detach().numpy())
 
 
+class Calling(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *xs):
+        return self.function(*xs)
+
+
+def agrees(function, example, *others, dynamic=(), rtol=1e-5, atol=1e-6):
+    """The exported model gives what the function does, whose results are named in a dict."""
+    shapes = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in dynamic]
+    model = torch.onnx.export(
+        Calling(function).eval(),
+        tuple(map(torch.tensor, example)),
+        dynamic_shapes=(tuple(shapes),) if shapes else None,
+        verbose=False,
+    ).model_proto
+    onnx.checker.check_model(model, full_check=True)
+    assert not model.functions
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    names = [x.name for x in session.get_inputs()]
+    for arrays in (example, *others):
+        found = session.run(None, dict(zip(names, arrays, strict=True)))
+        expected, _ = tree_flatten_with_path(function(*map(torch.tensor, arrays)))
+        for actual, (path, x) in zip(found, expected, strict=True):
+            options = {"err_msg": f"{keystr(path)} of {arrays[0].shape}", "strict": True}
+            if x.is_floating_point():
+                np.testing.assert_allclose(actual, x.numpy(), rtol, atol, **options)
+            else:
+                np.testing.assert_array_equal(actual, x.numpy(), **options)
+
+
+@EXPORTS
+def test_every_option_at_any_batch_and_length(rng):
+    def calls(x, done, labels):
+        first, gaps, counts = x.sum(1), torch.where(done, torch.nan, x), (x * 9).int()
+        return {
+            "cummax": us.cummax(gaps, 1),
+            "cummin": us.cummin(counts, 1, include_initial=True, reverse=True),
+            "logcumsumexp": us.logcumsumexp(x, 1, exclusive=True, reset=done),
+            "cummean": us.cummean(gaps, 1, skipna=True, reverse=True),
+            "cumargmax": us.cumargmax(x, 1, reverse=True),
+            "ewma": us.ewma(x, 1, alpha=0.3),
+            "cumsum": us.cumsum(x, 1, segments=labels, initial=first),
+            "flat": us.cumprod(x + 1, reset=done),
+            "recurrence": us.linear_recurrence(0.5, x, 1, segments=labels, reverse=True),
+            "intervals": us.scan(INTERVALS, (labels, labels + 1), exclusive=True),
+            "across": us.scan(lambda a, b: a | b, done, 0, initial=False, include_initial=True),
+            "tiny": us.reductions(lambda s, x: s * 0.999999 + x + 1e-9, labels * 0.0, initial=0)
+            * 1e9,
+            "step": us.reductions(
+                lambda s, x, p: np.clip(s * p + x, -1, 1),
+                x,
+                1,
+                initial=first,
+                params=0.7,
+                reset=done,
+                output=lambda s, x, p: (s > x, s),
+                return_state=True,
+            ),
+        }
+
+    def arrays(*shape):
+        labels = np.cumsum(rng.random(shape[1]) < 0.7)
+        return rng.normal(size=shape).astype("f4"), rng.random(shape) < 0.2, labels
+
+    shapes = (3, 5), (2, 11), (1, 1), (4, 0), (0, 3)
+    agrees(calls, *(arrays(*shape) for shape in shapes), dynamic=[(0, 1), (0, 1), (0,)])
+
+
+@EXPORTS
+@pytest.mark.parametrize("shared", [False, True])
+def test_selective_scan(shared, rng):
+    def calls(x, delta, B, C, A, reset, initial):
+        if shared:
+            return {"plain": us.selective_scan(x, x, A, B, B)}
+        options = {"D": A[:, 0], "initial": initial, "reset": reset, "return_state": True}
+        return {"all": us.selective_scan(x, delta, A, B, C, reverse=True, **options)}
+
+    def arrays(batch, length):
+        shapes = [(batch, length, n) for n in (3, 3, 8, 8)] + [(3, 8), (batch, 3, 8)]
+        *tokens, A, initial = (rng.random(shape, "f4") for shape in shapes)
+        return *tokens, -A, rng.random((batch, length)) < 0.3, initial
+
+    dynamic = [(0, 1)] * 4 + [(), (0, 1), (0,)]
+    agrees(calls, arrays(2, 5), arrays(4, 7), arrays(3, 0), dynamic=dynamic)
+
+
+@EXPORTS
+def test_states_that_are_arrays(rng):
+    models = [
+        *(models_table.crf(5), models_table.viterbi(2), models_table.attention(3, 4)),
+        *(models_table.kalman(3, 2), models_table.shuffler(5), models_table.cube(2, 3, 4)),
+    ]
+
+    def calls(*arrays):
+        remaining, found = iter(arrays), {}
+        for i, model in enumerate(models):
+            own = [next(remaining) for _ in model.items + model.state + model.params]
+            found[i] = model.scanned(*own, reverse=i % 2 == 1)
+        return found
+
+    def arrays(*leading):
+        return [x for model in models for x in model.arrays(rng, leading, "f8")]
+
+    agrees(calls, arrays(2, 6), rtol=1e-11, atol=1e-13)
+
+
+@EXPORTS
+@pytest.mark.parametrize(("dtype", "rtol"), [("f4", 1e-6), ("f8", 1e-14)])
+def test_the_maths_library(dtype, rtol):
+    unary = [getattr(np, name) for name in (*LIBRARY_UNARY, *ROUNDINGS, "sqrt")]
+    binary = [getattr(np, name) for name in (*LIBRARY_BINARY, "copysign", "logaddexp")]
+
+    def output(state, x):
+        return *(f(x[0]) for f in unary), *(f(*x) for f in binary), x[0].astype("i8")
+
+    def calls(x, y):
+        found = us.reductions(lambda s, x: s, (x, y), 0, initial=0, output=output)
+        return dict(zip([f.__name__ for f in unary + binary] + ["cast"], found, strict=True))
+
+    sizes = np.array([0, 1e-12, 1e-4, 0.3, 0.5, 1, 2.5, 8, 30, 1000, np.inf], dtype)
+    values = np.concatenate([sizes, -sizes[1:], [np.nan]], dtype=dtype)
+    agrees(calls, (values[:, None], values[None]), rtol=rtol, atol=np.finfo(dtype).tiny)
+
+
+@EXPORTS
+def test_every_kind_of_dtype(rng):
+    def integers(s, x):
+        mixed = np.where(s > x, -s, s // x) + (x >> (s & 3)) ^ (s % x << 1)
+        return mixed + mixed @ x + mixed.max() - x.min()
+
+    def halves(x):
+        rounded = us.reductions(lambda s, x: np.where(x > 1, x, s * x + x), x, 0)
+        return rounded.float(), us.cummax(x, 0).float()
+
+    def calls(x, n):
+        turns = us.linear_recurrence(0.5j, us.cumsum(torch.view_as_complex(x[:, :2] * 1)))
+        return {
+            **{
+                str(dtype): us.reductions(integers, n.to(dtype), item_ndim=1)
+                for dtype in (torch.int16, torch.uint64)
+            },
+            "float16": halves(x.half()),
+            "bfloat16": halves(x.bfloat16()),
+            "complex": torch.view_as_real(turns),
+            "bool": us.cumsum(x > 1, 0, dtype=torch.bool),
+            "nan": us.reductions(lambda s, x: x + x.max(), x.log(), item_ndim=1),
+        }
+
+    n = rng.integers(-(2**63), 2**63, (9, 19)) >> rng.integers(0, 64, (9, 19))
+    agrees(calls, (rng.normal(1.5, 1, (9, 19)).astype("f4"), n))
+
+
+@EXPORTS
 @pytest.mark.parametrize(
     ("message", "call"),
     [
-        ("not cummax", us.cummax),
-        ("reset=", lambda x: us.cumsum(x, reset=x > 0)),
+        ("no windows, and so not rolling_sum", lambda x: us.rolling_sum(x, 2)),
+        ("by=", lambda x: us.cumsum(x, by=x > 0)),
+        ("times=", lambda x: us.ewma(x, halflife=2, times=x)),
+        ("out=", lambda x: us.cummax(x, out=x * 1)),
+        ("no node for np.gcd", lambda x: us.scan(np.gcd, x.long())),
     ],
 )
 def test_what_cannot_be_exported_is_named(message, call):
-    class Calling(torch.nn.Module):
-        def forward(self, x):
-            return call(x)
-
     with pytest.raises(torch.onnx.OnnxExporterError, match=message):
-        torch.onnx.export(Calling().eval(), (torch.ones(3),), verbose=False)
+        torch.onnx.export(Calling(call).eval(), (torch.ones(3),), verbose=False)

@@ -76,7 +76,7 @@ def run(call: Call) -> Outcome:
     if is_being_recorded() and torch.onnx.is_in_onnx_export():
         import upsweep._containers.torch.onnx as onnx
 
-        return Outcome(onnx.exported(call))
+        return onnx.exported(call)
     tensors = list(filter(RUNNER.owns, call.data))
     for x in tensors:
         memory.require_supported(x)

@@ -1,0 +1,49 @@
+"""Calls under `torch.onnx.export`, as standard nodes that need nothing of upsweep's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from upsweep._calls import road
+from upsweep._calls.call import Call, Outcome
+from upsweep._containers.torch.onnx import loop, sums
+from upsweep._containers.torch.tensors import Tensors
+from upsweep._core import dtypes
+from upsweep._core.job import Job, Operands
+from upsweep._run import segments
+
+
+class _Exporter(Tensors):
+    """Writes jobs into the model that is being exported."""
+
+    def run(self, job: Job, operands: Operands) -> Sequence[torch.Tensor]:
+        return loop.results(self, job, operands)
+
+    def segment_starts(self, labels: Any, reverse: bool, rank: int, axis: int) -> Any:
+        """The first label is compared with itself, as padding would be too long for no labels."""
+        if not self.owns(labels):
+            return super().segment_starts(labels, reverse, rank, axis)
+        longer = torch.cat((labels, labels[-1:]) if reverse else (labels[:1], labels))
+        changes = segments.label_changes(longer, dtypes.kind(self.dtype_of(labels)))
+        return segments.along(changes, rank, axis)
+
+
+def _require_exportable(call: Call) -> None:
+    if torch.jit.is_tracing():
+        raise TypeError("scans need the default ONNX exporter; leave out dynamo=False")
+    if call.rules.windowed:
+        raise TypeError(f"ONNX export takes no windows, and so not {call.rules.name}")
+    if call.carry is not None:
+        raise TypeError("ONNX export does not take a Stream; pass the state as initial=")
+    for option in ("by", "times", "out"):
+        if getattr(call, option) is not None:
+            raise TypeError(f"ONNX export does not take {option}=")
+
+
+def exported(call: Call) -> Outcome:
+    _require_exportable(call)
+    if (summed := sums.exported(call)) is not None:
+        return Outcome(summed)
+    device = next(x.device for x in call.data if isinstance(x, torch.Tensor))
+    return road.run(_Exporter(device), call._replace(backend=None))
