@@ -45,5 +45,5 @@ def exported(call: Call) -> Outcome:
     _require_exportable(call)
     if (summed := sums.exported(call)) is not None:
         return Outcome(summed)
-    device = next(x.device for x in call.data if isinstance(x, torch.Tensor))
-    return road.run(_Exporter(device), call._replace(backend=None))
+    devices = (x.device for x in call.data if isinstance(x, torch.Tensor) and not x.is_cpu)
+    return road.run(_Exporter(next(devices, None)), call._replace(backend=None))

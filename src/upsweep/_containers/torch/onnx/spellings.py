@@ -53,6 +53,8 @@ def _of_scalars(node: Expr, args: list[Node]) -> Node:
             return cast(cast(args[0], node.detail), F32)
         case "select":
             return _where(*args)
+        case "ne" if args[0] is args[1] and args[0].dtype.kind == "f":
+            return elementwise("IsNaN", BOOL, args[0])
         case "ne":
             return elementwise("Not", BOOL, elementwise("Equal", BOOL, *args))
     if op in _LOGICAL:

@@ -70,6 +70,7 @@ class Writer:
                 values[node] = _written(node, values, tensors[0].shape)
             return [_unshared(values[root]) for root in roots]
 
-        groups = state.values(), items.values(), distinct.values()
-        first, along, beside = (list(map(_unshared, group)) for group in groups)
-        return list(scan_op(step, first, along, tuple(beside)))
+        given = {id(x) for node, x in zip(steady, written, strict=True) if node.op == "Input"}
+        beside = tuple(_unshared(x) if key in given else x for key, x in distinct.items())
+        first, along = (list(map(_unshared, group.values())) for group in (state, items))
+        return list(scan_op(step, first, along, beside))
