@@ -28,6 +28,7 @@ class Rules:
     widens: Literal["sum", "product"] | None = None  # as a library's own function of that kind does
     weak_numbers: bool = False  # a Python number beside an array has no say in the dtype
     steps: bool = False  # its function takes a state and an item, and need not be associative
+    own_step: bool = False  # that function is upsweep's and captures nothing, so is traced once
     windowed: bool = False
     gaps: Literal["stay", "fill", "identity", "nan"] = "stay"  # their `Treatment`, by default
     skips_nan: bool = False  # its operator passes over NaN by itself

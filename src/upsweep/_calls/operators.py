@@ -73,6 +73,11 @@ def _bind_step(call: Call, item: Form, signature: Signature) -> tuple[Bound, tup
     return interned(name_of(call.op), definition), tuple(captured)
 
 
+@functools.lru_cache(CACHE_SIZE)
+def _bind_own_step(bare: Call, item: Form, signature: Signature) -> tuple[Bound, tuple[Any, ...]]:
+    return _bind_step(bare, item, signature)
+
+
 def _bind_op(op: Any, item: Form) -> tuple[Bound, tuple[Any, ...]]:
     known: Operator | CodeType | None = op
     if type(op) is FunctionType:
@@ -90,6 +95,8 @@ def bind(call: Call, item: Form, signature: Signature) -> tuple[Bound, tuple[Any
     """The call's operator with its identity, and its numbers."""
     if type(call.op) is Bound:
         return call.op, call.numbers
+    if call.rules.own_step:
+        return _bind_own_step(Call(call.rules, call.op, None, output=call.output), item, signature)
     is_step = call.rules.steps
     bound, captured = _bind_step(call, item, signature) if is_step else _bind_op(call.op, item)
     if call.identity is None:

@@ -21,7 +21,7 @@ _AXES = {
     "reset": ("batch", "length"),
     "initial": ("batch", "channels", "states"),
 }
-_RULES = Rules("selective_scan", tuple(_AXES)[:-1], takes_tuples=True, steps=True)
+_RULES = Rules("selective_scan", tuple(_AXES)[:-1], takes_tuples=True, steps=True, own_step=True)
 _ONE = np.float32(1)  # a product with it is at least a float32
 
 

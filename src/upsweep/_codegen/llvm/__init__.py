@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from upsweep._codegen.llvm import columns, loops, rows, runs, table
 from upsweep._codegen.llvm.builder import Function, Module
 from upsweep._codegen.llvm.kernel import NAME, Kernel, Regions, Schedule, Sizes, Spec, padded
+from upsweep._codegen.llvm.loops import transfers
 from upsweep._codegen.llvm.windows import blocks, ranges, strips
 
 
@@ -49,5 +50,5 @@ def scratch_bytes(spec: Spec, sizes: Sizes) -> Any:
 def shared_bytes(spec: Spec, sizes: Sizes) -> Any:
     """What the threads need between them, past the first two lines of `shared`."""
     if spec.schedule == "loops":
-        return loops.shared_bytes(sizes)
+        return transfers.shared_bytes(sizes)
     return scratch_bytes(spec, sizes) if sizes.chained else 0

@@ -1,6 +1,6 @@
 """Expressions as LLVM instructions, on scalars or on vectors of any number of lanes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -65,15 +65,20 @@ def type_of(dtype: DType, lanes: int = 1) -> Type:
 
 
 def lower(fn: Function, lanes: int, roots: Exprs, bindings: Bindings) -> list[Val]:
-    roots = expand(roots)
-    values: dict[Expr, Val] = {}
+    return interleaved(fn, lanes, roots, [bindings])[0]
+
+
+def interleaved(fn: Function, lanes: int, roots: Exprs, copies: Sequence[Bindings]) -> list[list[Val]]:
+    """The roots for several bindings, in turns, so that a core sees work that can overlap."""
+    roots, found = expand(roots), [dict[Expr, Val]() for _ in copies]
     for node in walk(roots):
-        if node.op == "var":
-            values[node] = bindings[node.detail[0]][node.detail[1]]
-        else:
-            args = [values[arg] for arg in node.args]
-            values[node] = _operation(fn, node, type_of(node.dtype, lanes), args)
-    return [values[root] for root in roots]
+        for values, bindings in zip(found, copies, strict=True):
+            if node.op == "var":
+                values[node] = bindings[node.detail[0]][node.detail[1]]
+            else:
+                args = [values[arg] for arg in node.args]
+                values[node] = _operation(fn, node, type_of(node.dtype, lanes), args)
+    return [[values[root] for root in roots] for values in found]
 
 
 def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:

@@ -22,6 +22,15 @@ def _gathered(node: Expr) -> Expr:
     return shaped.along(shaped.take(node.args, distinct), node.shape, kept)
 
 
+def _fused(node: Expr) -> Expr:
+    """A derivative's product and sum are one operation, `add_scaled`, which may round once."""
+    if node.op == "add":
+        for product, other in (node.args, node.args[::-1]):
+            if product.op == "scale" and product.shape == node.shape:
+                return Expr("add_scaled", node.dtype, (*product.args, other))
+    return node
+
+
 class Lanes:
     """Turns a row's expressions into a strip's. What is the same in every row stays as it is."""
 
@@ -37,7 +46,7 @@ class Lanes:
                 if varies and self._width > 1:
                     self._wide.add(node)
                 self._made[node] = self._widened(node) if node in self._wide else self._same(node)
-        return rewrite(tuple(self._made[root] for root in roots), _gathered)
+        return rewrite(tuple(self._made[root] for root in roots), lambda x: _fused(_gathered(x)))
 
     def in_each_row(self, root: Expr) -> Expr:
         """With an entry for each row, whether or not they differ."""

@@ -70,10 +70,10 @@ def _stored_operands(node: Expr) -> Iterable[Expr]:
 class _Scheduler:
     def __init__(self, targets: Sequence[Store], known: Homes, memory: Memory) -> None:
         self._known, self._memory, self._homes = known, memory, dict(known)
-        self._stores = [x for x in dict.fromkeys(targets) if known.get(x.value) != x.place]
-        nodes = walk((x.value for x in self._stores), known)
+        nodes = walk((x.value for x in targets), known)
         self._homes |= {x: memory.place_of(x) for x in nodes if x.op == "table" and x not in known}
         self._given = frozenset(self._homes)
+        self._stores = [x for x in dict.fromkeys(targets) if not self._is_home(x)]
         for value, place in self._stores:
             if value.op not in ("const", "view"):
                 self._homes.setdefault(value, place)

@@ -9,7 +9,7 @@ from upsweep._codegen.llvm.builder import INT, Cell, Function, Index, Type, Val
 from upsweep._codegen.llvm.loops import memory
 from upsweep._codegen.llvm.loops.memory import Bases
 from upsweep._codegen.llvm.loops.nests import Nest, Repetition, Routine, Store
-from upsweep._codegen.llvm.lowering import lower, type_of
+from upsweep._codegen.llvm.lowering import Bindings, interleaved, lower, type_of
 from upsweep._core import arithmetic, dtypes
 from upsweep._core.counts import ceil_div
 from upsweep._core.expr import BOOL, U8, DType, Expr, apply, const, select, var, variables, walk
@@ -40,10 +40,19 @@ def _applied(fn: Function, lanes: int, template: Expr, operands: Sequence[Val]) 
     return lower(fn, lanes, (template,), {"item": dict(enumerate(operands))})[0]
 
 
-def _template(node: Expr) -> Expr:
-    """The node's own operation, on scalars."""
-    args = (x if x.op == "const" else var("item", i, x.dtype) for i, x in enumerate(node.args))
-    return Expr(node.op, node.dtype, tuple(args), node.detail)
+def _add_scaled(a: Expr, b: Expr, total: Expr, hasty: bool) -> Expr:
+    fused = apply("muladd", a, b, total)
+    return fused if hasty else select(a.ne(0) & b.ne(0), fused, total)
+
+
+def _template(node: Expr, hasty: bool = True) -> Expr:
+    """The node's own operation, on scalars. In haste, zero times inf is NaN in a derivative too."""
+    args = [x if x.op == "const" else var("item", i, x.dtype) for i, x in enumerate(node.args)]
+    if node.op == "add_scaled":
+        return _add_scaled(args[0], args[1], args[2], hasty)
+    return Expr(
+        "mul" if hasty and node.op == "scale" else node.op, node.dtype, tuple(args), node.detail
+    )
 
 
 @functools.lru_cache(1024)
@@ -60,7 +69,9 @@ class _Loop(NamedTuple):
 class _Reduction:
     """How one reduction in a nest is accumulated."""
 
-    def __init__(self, store: Store, terms: Sequence[Expr], loops: Sequence[_Loop]) -> None:
+    def __init__(
+        self, store: Store, terms: Sequence[Expr], loops: Sequence[_Loop], hasty: bool
+    ) -> None:
         (self.value, self.place), self.terms = store, terms
         how, self.axes = self.value.detail
         dtype, rank = self.value.dtype, len(self.value.args[0].shape)
@@ -80,15 +91,15 @@ class _Reduction:
             self.join = select(a > total, a, total) if how == "peak" else rule(total, a)
         self.update = self.join
         if len(terms) == 2:
-            self.update = apply("muladd", a, b, total)
-            if self.value.args[0].op == "scale":
-                self.update = select(a.ne(0) & b.ne(0), self.update, total)
+            self.update = _add_scaled(a, b, total, hasty or self.value.args[0].op == "mul")
         self.cells: list[Cell] = []
 
 
 class _NestCode:
-    def __init__(self, fn: Function, nest: Nest, bases: Bases, vector_bytes: int) -> None:
-        self._fn, self._nest, self._bases = fn, nest, bases
+    def __init__(
+        self, fn: Function, nest: Nest, bases: Bases, vector_bytes: int, hasty: bool
+    ) -> None:
+        self._fn, self._nest, self._bases, self._hasty = fn, nest, bases, hasty
         self._last, self._length = len(nest.shape) - 1, nest.shape[-1] if nest.shape else 1
         reduced = [x for x in nest.stores if x.value.op == "reduce" and x.value not in nest.homes]
         self._stores = [x for x in nest.stores if x not in reduced]
@@ -107,7 +118,7 @@ class _NestCode:
             key=lambda loop: sum(loop.axis in x.value.detail[1] for x in reduced),
         )
         self._reductions = [
-            _Reduction(*pair, self._loops) for pair in zip(reduced, terms, strict=True)
+            _Reduction(*pair, self._loops, hasty) for pair in zip(reduced, terms, strict=True)
         ]
         self._axes: dict[Expr, set[int]] = {}
         for node in self._nodes:
@@ -116,8 +127,8 @@ class _NestCode:
             else:
                 self._axes[node] = set().union(*(self._axes[x] for x in node.args))
         self._index: dict[int, Val] = {}
-        self._values: dict[tuple[Expr, int], Val] = {}
-        self._flags: dict[tuple[Expr, int], Val] = {}
+        self._values: dict[Expr, list[Val]] = {}
+        self._flags: dict[Expr, list[Val]] = {}
 
     def _terms(self, node: Expr) -> tuple[Expr, ...]:
         """A sum of products takes its factors, and multiplies as it adds."""
@@ -148,25 +159,30 @@ class _NestCode:
             address += index * strides[axis] if strides and strides[axis] else 0
         return address + (place.offset + start + (copy and copy * self._lanes * strides[-1]))
 
-    def _computed(self, node: Expr, copy: int) -> Val:
-        if node not in self._leaves:
-            operands = [self._value(x, copy) for x in node.args]
-            return _applied(self._fn, self._lanes, _template(node), operands)
-        source, start, strides = self._source(node)
+    def _loaded(self, leaf: Expr, copy: int) -> Val:
+        source, start, strides = self._source(leaf)
         if source not in self._nest.homes:
             return _applied(self._fn, self._lanes, source, ())
         address = self._address(self._nest.homes[source], strides, copy, start)
-        if self._last in self._axes[node]:
-            return _load(address, node.dtype, self._lanes)
-        return _splat(_load(address, node.dtype, 1), self._lanes)
+        if self._last in self._axes[leaf]:
+            return _load(address, leaf.dtype, self._lanes)
+        return _splat(_load(address, leaf.dtype, 1), self._lanes)
 
-    def _value(self, node: Expr, copy: int) -> Val:
-        """Flags are made where they are used, since few machines can keep them in registers."""
-        copy *= self._last in self._axes[node]
+    def _computed(self, node: Expr, copies: range) -> list[Val]:
+        if node in self._leaves:
+            return [self._loaded(node, copy) for copy in copies]
+        operands = list(enumerate(map(self._vectors, node.args)))
+        bindings: list[Bindings] = [{"item": {i: x[copy] for i, x in operands}} for copy in copies]
+        found = interleaved(self._fn, self._lanes, (_template(node, self._hasty),), bindings)
+        return [vector for (vector,) in found]
+
+    def _vectors(self, node: Expr) -> list[Val]:
+        """One for each copy. Flags are made where they are used, as few machines can keep them."""
         made = self._flags if node.dtype == BOOL else self._values
-        if (node, copy) not in made:
-            made[node, copy] = self._computed(node, copy)
-        return made[node, copy]
+        if node not in made:
+            distinct = self._copies if self._last in self._axes[node] else 1
+            made[node] = self._computed(node, range(distinct)) * (self._copies // distinct)
+        return made[node]
 
     def emit(self) -> None:
         for each in self._reductions:
@@ -184,10 +200,9 @@ class _NestCode:
         own = [each for each in self._reductions if each.level == level]
         for each in own:
             self._open(each)
-        for copy in range(self._copies):
-            for node in self._nodes:
-                if node.dtype != BOOL and not self._axes[node] & inner:
-                    self._value(node, copy)
+        for node in self._nodes:
+            if node.dtype != BOOL and not self._axes[node] & inner:
+                self._vectors(node)
         if level < len(self._loops):
             axis, stop, step = self._loops[level]
             with self._fn.loop(0, stop, step) as self._index[axis]:
@@ -200,11 +215,11 @@ class _NestCode:
 
     def _emit_innermost(self) -> None:
         copies = range(self._copies)
-        values = [[self._value(x.value, copy) for copy in copies] for x in self._stores]
+        values = [self._vectors(x.value) for x in self._stores]
         for each in self._reductions:
             for copy in copies:
                 cell = each.cells[copy % len(each.cells)]
-                terms = [self._value(x, copy) for x in each.terms]
+                terms = [self._vectors(x)[copy] for x in each.terms]
                 total = _applied(self._fn, self._lanes, each.update, [before := cell.get(), *terms])
                 is_ragged = each.is_horizontal and self._length % self._lanes and copy == copies[-1]
                 cell.set(self._within(copy).choose(total, before) if is_ragged else total)
@@ -255,13 +270,13 @@ class _NestCode:
         )
 
 
-def emit(fn: Function, routine: Routine, bases: Bases, vector_bytes: int) -> None:
+def emit(fn: Function, routine: Routine, bases: Bases, vector_bytes: int, hasty: bool) -> None:
     for step in routine:
         if isinstance(step, Nest):
-            _NestCode(fn, step, bases, vector_bytes).emit()
+            _NestCode(fn, step, bases, vector_bytes, hasty).emit()
         elif isinstance(step, Repetition):
             with fn.loop(0, step.times) as turn:
                 step.turn.address(bases).store(turn.convert("trunc", INT))
-                emit(fn, step.routine, bases, vector_bytes)
+                emit(fn, step.routine, bases, vector_bytes, hasty)
         else:
             step.emit(fn, bases)

@@ -112,9 +112,9 @@ def arranged(problem: Problem, threads: int, machine: Machine) -> Work:
             access.append(Access(in_memory=False))
     spec = Spec(program, "loops", tuple(access), False, machine, strip)
     plan, length, pieces = blueprint(spec), problem.length, ceil_div(problem.batch[-1], strip)
-    fitting = _SECTION_BYTES // max(plan.items.size + plan.record.size, 1)
+    fitting = _SECTION_BYTES // max(plan.storage.items.size + plan.storage.record.size, 1)
     section = round_up(
-        greatest(length // _MOST_CHECKPOINTS if plan.state_bytes else 0, fitting + 1),
+        greatest(length // _MOST_CHECKPOINTS if plan.primal_bytes else 0, fitting + 1),
         _SHORTEST_SECTION,
     )
     units, weight = pieces * math.prod(problem.batch[:-1]), _bulk(program).largest

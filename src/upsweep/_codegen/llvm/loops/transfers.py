@@ -1,0 +1,97 @@
+"""A strip's traffic with memory: its items, its outputs, and the sums that it shares with others."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from upsweep._codegen.llvm import atomics
+from upsweep._codegen.llvm.builder import INT, VOID, Index, Val
+from upsweep._codegen.llvm.kernel import TURN, Kernel, Sizes, padded
+from upsweep._codegen.llvm.loops.memory import bytes_of, strides_of
+from upsweep._codegen.llvm.loops.moves import Axis, move
+from upsweep._codegen.llvm.loops.storage import Storage, Transfer
+from upsweep._codegen.llvm.traffic import CACHE_LINE
+
+_TURNS = 2 * atomics.LINE  # in `shared`: for each section, how many units have added to its sums
+_MOST_FETCHED = 1024  # bytes of one position; the hardware follows a longer stretch by itself
+
+
+def _turn_bytes(sizes: Sizes) -> Any:
+    return padded(8 * (sizes.tiles + 1))
+
+
+def shared_bytes(sizes: Sizes) -> Any:
+    return _turn_bytes(sizes) + padded(sizes.pooled)
+
+
+class Transfers:
+    def __init__(self, kernel: Kernel, storage: Storage, unit: Val, piece: Val, outer: Val) -> None:
+        self._kernel, self._storage, self._unit = kernel, storage, unit
+        first = piece * kernel.spec.lanes
+        self.rows = (kernel.sizes.width - first).at_most(kernel.spec.lanes)
+        self.fields = [field.at(0, first) for field in kernel.strands(outer)]
+
+    def _move(self, transfer: Transfer, start: Index, count: Index, outward: bool) -> None:
+        kernel, (index, place, type, is_wide) = self._kernel, transfer
+        field = self.fields[index].at(start)
+        far, near = field.address, place.address(kernel.scratch)
+        if not kernel.spec.access[index].in_memory:
+            far = kernel.shared + _TURNS + _turn_bytes(kernel.sizes) + far
+        counts: list[Index] = [*type.shape[: len(type.shape) - is_wide], *[self.rows] * is_wide]
+        strides = zip(counts, strides_of(type), [*kernel.within(index), field.pitch], strict=False)
+        axes = [Axis(*axis) for axis in strides if axis[0] != 1]
+        if place.region == self._storage.items.name:
+            axes.insert(0, Axis(count, self._storage.items.size, field.step))
+        if outward:
+            move(far, near, [Axis(n, b, a) for n, a, b in axes], type.base.itemsize)
+        else:
+            move(near, far, axes, type.base.itemsize)
+
+    def read(self, transfers: Sequence[Transfer], start: Index, count: Index) -> None:
+        for transfer in transfers:
+            self._move(transfer, start, count, False)
+
+    def write(self, transfers: Sequence[Transfer], start: Index, count: Index) -> None:
+        for transfer in transfers:
+            self._move(transfer, start, count, True)
+
+    def prefetch(self, transfers: Sequence[Transfer], position: Val) -> None:
+        """Ask for one position's share of the lines, so that memory works while the loops do.
+
+        Where memory runs along the rows, a line has several positions, and each takes some rows.
+        """
+        fn = self._kernel.fn
+        for index, _, type, is_wide in () if fn.module.is_wasm else transfers:
+            size, field = type.base.itemsize, self.fields[index]
+            if not self._kernel.spec.access[index].in_memory or bytes_of(type) > _MOST_FETCHED:
+                continue
+            lines = max(bytes_of(type) // CACHE_LINE, 1)
+            first, stride = field.at(position).address, fn.word(CACHE_LINE)
+            if is_wide and len(type.shape) == 1:
+                is_along = abs(fn.word(field.step)).eq(size)
+                row = (position & (CACHE_LINE // size - 1)) * lines
+                first += is_along.choose(row * field.pitch, 0)
+                stride = is_along.choose(field.pitch, stride)
+            hints = [fn.constant(hint, INT) for hint in (0, 2, 1)]  # a read, into the second level
+            for line in range(lines):
+                fn.call(VOID, "llvm.prefetch.p0", first + stride * line, *hints)
+
+    def clear_pools(self) -> None:
+        kernel = self._kernel
+        if any(access.pooled for access in kernel.spec.access):
+            with kernel.fn.when(self._unit.eq(0)):
+                (kernel.shared + _TURNS).clear(shared_bytes(kernel.sizes))
+                if not kernel.spec.machine.alone:
+                    atomics.store(kernel.shared + TURN, 1)
+
+    @contextmanager
+    def in_turn(self, turn: Val, is_needed: bool) -> Iterator[None]:
+        """Units add to the pools in the order of their numbers, whichever threads have them."""
+        machine, shared = self._kernel.spec.machine, self._kernel.shared
+        waits, counter = is_needed and not machine.alone, shared + _TURNS + turn * 8
+        if waits:
+            atomics.wait_until(shared + TURN, lambda cleared: cleared.ne(0), machine.triple)
+            atomics.wait_until(counter, lambda done: done.eq(self._unit), machine.triple)
+        yield
+        if waits:
+            atomics.store(counter, self._unit + 1)
