@@ -65,7 +65,7 @@ def test_every_scan_gives_the_same_gradients_fused_and_in_chunks(name, monkeypat
     monkeypatch.setattr(backward, "HOST_BYTES", 1)
     all_close(gradients(function, given), stored, 1e-12)
     assert not fused_jobs
-    monkeypatch.setattr(backward, "_ROWS_FOR_LANES", 0)
+    monkeypatch.setattr(backward, "is_fused", lambda job, operands: True)
     all_close(gradients(function, given), stored, 1e-12)
     assert fused_jobs
 

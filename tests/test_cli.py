@@ -4,7 +4,17 @@ import pytest
 from support import python
 from typer.testing import CliRunner
 
-from upsweep._bench import everyday, frameworks, peers, race, report, sweep, trades, workloads
+from upsweep._bench import (
+    everyday,
+    frameworks,
+    models,
+    peers,
+    race,
+    report,
+    sweep,
+    trades,
+    workloads,
+)
 from upsweep._cli.main import app
 
 
@@ -129,3 +139,12 @@ def test_losses_are_reported():
 def test_the_peers_in_frameworks_do_the_same_task(duel):
     seconds = frameworks.run(duel._replace(shape=(8,) * len(duel.shape)), rounds=1)
     assert report.duel_table("Duel", [(duel, seconds)]).row_count == 1
+
+
+SMALL_MODELS = {models.MAMBA: (1, 64, 128, 3), models.CRF: (2, 9, 5), models.ATTENTION: (2, 128, 8)}
+
+
+@pytest.mark.parametrize("duel", models.DUELS, ids=lambda duel: duel.name)
+def test_the_peers_of_sequence_models_do_the_same_task(duel):
+    seconds = frameworks.run(duel._replace(shape=SMALL_MODELS.get(duel.shape, (8, 8))), rounds=1)
+    assert (frameworks.LIMIT in seconds) == duel.name.startswith("selective_scan")

@@ -37,7 +37,7 @@ def test_a_step_of_arrays(backend, rng, name):
     agrees(LARGE[name], rng, MANY, backend, reverse=True, reset=rng.random(MANY) < 0.3)
 
 
-@pytest.mark.parametrize("model", [models.crf(2), models.attention(2, 3)], ids=["tiny", "small"])
+@pytest.mark.parametrize("model", [models.crf(2), models.attention(2, 3)], ids=["crf", "attention"])
 def test_small_arrays_run_anywhere(backend, rng, model):
     agrees(model, rng, (5, 9), backend, reset=rng.random((5, 9)) < 0.3)
 
@@ -158,9 +158,7 @@ def test_a_captured_array_is_never_stale(backend):
 
     weights = np.int32([1, 2])
     for expected in ([3, 9], [6, 18]):
-        found = us.reductions(
-            step, np.int32([1, 2]), initial=0, backend=backend
-        )
+        found = us.reductions(step, np.int32([1, 2]), initial=0, backend=backend)
         equal(found, expected)
         weights *= 2
 

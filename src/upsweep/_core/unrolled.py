@@ -22,7 +22,7 @@ from upsweep._core.program import CACHE_SIZE, Program
 GPU_SCALARS = 64  # in one array of a GPU's program, whose threads keep them in registers
 _MOST_OPERATIONS = 200_000
 _LIBRARY_CALL = 10  # as many operations
-_TINY, _FEW_OPERATIONS = 4, 300
+_SMALL, _FEW_OPERATIONS = 16, 300
 
 Scalars = Mapping[Role, Sequence[Array]]  # for each variable, an array of expressions
 
@@ -41,11 +41,11 @@ def _largest(program: Program) -> int:
 def is_small(program: Program) -> bool:
     """Whether its scalars would compile quickly, and run faster than loops.
 
-    Only scalars can be cut into runs along a row, so an associative program gains the most.
+    Only scalars can be cut into runs along a row, which only an associative program gains by.
     """
     nodes, library = walk(program.step + program.project), LIBRARY_UNARY + LIBRARY_BINARY
     cost = sum(_operations(x) * (_LIBRARY_CALL if x.op in library else 1) for x in nodes)
-    most = _TINY if program.combine is None else GPU_SCALARS
+    most = 1 if program.combine is None else _SMALL
     return cost <= _FEW_OPERATIONS and _largest(program) <= most
 
 

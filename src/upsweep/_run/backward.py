@@ -8,14 +8,14 @@ import numpy as np
 
 from upsweep._core.expr import I64
 from upsweep._core.forms import on_axis
-from upsweep._core.job import Framework, Job, Operands
+from upsweep._core.job import Framework, Job, Operands, stored_parts
 from upsweep._gradients import unfused
 from upsweep._run import chunked
 
 # What a chunk's states may take. On the host they stay in the cache; a GPU wants few launches.
 HOST_BYTES, DEVICE_BYTES = 2**23, 2**28
 _FUSING = (None, "cpu", "wasm")
-_ROWS_FOR_LANES = 32
+_FEWEST_ROWS, _FEWEST_COLUMNS = 16, 4
 
 Piece = tuple[Any, Any]  # a subscript of a result, and its values
 
@@ -23,11 +23,14 @@ Piece = tuple[Any, Any]  # a subscript of a result, and its values
 def is_fused(job: Job, operands: Operands) -> bool:
     """Whether one kernel on the host runs it. That goes along each row in order.
 
-    A few rows of scalars do better cut into runs, as the kernels of plain jobs cut them.
+    The kernels of plain jobs do better on a few rows, which they cut into runs, and on items of
+    a few scalars, which they move together.
     """
     shape = job.shape(operands.arrays)
-    has_rows = math.prod(shape) >= _ROWS_FOR_LANES * shape[job.axis]
-    return job.backend in _FUSING and all(shape) and (has_rows or job.program.combine is None)
+    fewest = _FEWEST_ROWS if job.axis == -1 else _FEWEST_COLUMNS
+    has_rows = math.prod(shape) >= fewest * shape[job.axis]
+    fills_lanes = has_rows and all(len(stored_parts(slot)) == 1 for slot in job.slots)
+    return job.backend in _FUSING and all(shape) and (fills_lanes or job.program.combine is None)
 
 
 def spans(job: Job, operands: Operands, budget: int) -> list[slice]:

@@ -68,7 +68,9 @@ def lower(fn: Function, lanes: int, roots: Exprs, bindings: Bindings) -> list[Va
     return interleaved(fn, lanes, roots, [bindings])[0]
 
 
-def interleaved(fn: Function, lanes: int, roots: Exprs, copies: Sequence[Bindings]) -> list[list[Val]]:
+def interleaved(
+    fn: Function, lanes: int, roots: Exprs, copies: Sequence[Bindings]
+) -> list[list[Val]]:
     """The roots for several bindings, in turns, so that a core sees work that can overlap."""
     roots, found = expand(roots), [dict[Expr, Val]() for _ in copies]
     for node in walk(roots):

@@ -84,10 +84,10 @@ def staged(kernel: Kernel, cursor: Cursor, items: Val, *, across: bool = False) 
         copies.append((strand.address + -below, stage, items * size))
     yield cursor._replace(outputs=tuple(stand_ins))
     for copy in copies:
-        _stream(*copy)
+        stream(*copy)
 
 
-def _stream(target: Val, source: Val, size: Val) -> None:
+def stream(target: Val, source: Val, size: Val) -> None:
     fn = target.fn
     fn.module.parts["nontemporal"] = "!0 = !{i32 1}"
     first = (-target.convert("ptrtoint", WORD) & (_CHUNK_BYTES - 1)).at_most(size)

@@ -75,7 +75,9 @@ class Blueprint:
         storage.known.update(kept)
         self.occasions = [(self._test(flag), storage.routine(x)) for flag, x in occasions.items()]
         self.step = storage.routine(step)
-        self.has_nan = self._nan_test(outputs) if spec.program.primal and outputs.is_scaled else None
+        self.has_nan = (
+            self._nan_test(outputs) if spec.program.primal and outputs.is_scaled else None
+        )
         self.totalling = storage.routine(outputs.totalling)
         self.sections, self.ends = outputs.sections.finished(), outputs.ends.finished()
 

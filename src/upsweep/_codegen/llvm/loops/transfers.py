@@ -10,10 +10,10 @@ from upsweep._codegen.llvm.kernel import TURN, Kernel, Sizes, padded
 from upsweep._codegen.llvm.loops.memory import bytes_of, strides_of
 from upsweep._codegen.llvm.loops.moves import Axis, move
 from upsweep._codegen.llvm.loops.storage import Storage, Transfer
-from upsweep._codegen.llvm.traffic import CACHE_LINE
+from upsweep._codegen.llvm.traffic import CACHE_LINE, stream
 
 _TURNS = 2 * atomics.LINE  # in `shared`: for each section, how many units have added to its sums
-_MOST_FETCHED = 1024  # bytes of one position; the hardware follows a longer stretch by itself
+_MOST_FETCHED = 2048  # bytes of one position; the hardware follows a longer stretch by itself
 
 
 def _turn_bytes(sizes: Sizes) -> Any:
@@ -31,6 +31,10 @@ class Transfers:
         self.rows = (kernel.sizes.width - first).at_most(kernel.spec.lanes)
         self.fields = [field.at(0, first) for field in kernel.strands(outer)]
 
+    def _streams(self, transfer: Transfer) -> bool:
+        """Whether it is an output that bypasses the cache. Its rows then lie side by side."""
+        return bool(self._kernel.spec.access[transfer.field].pitch)
+
     def _move(self, transfer: Transfer, start: Index, count: Index, outward: bool) -> None:
         kernel, (index, place, type, is_wide) = self._kernel, transfer
         field = self.fields[index].at(start)
@@ -42,7 +46,11 @@ class Transfers:
         axes = [Axis(*axis) for axis in strides if axis[0] != 1]
         if place.region == self._storage.items.name:
             axes.insert(0, Axis(count, self._storage.items.size, field.step))
-        if outward:
+        if outward and self._streams(transfer):
+            with kernel.fn.loop(0, count) as offset:
+                row = near + offset * self._storage.items.size
+                stream(far + offset * field.step, row, self.rows * type.base.itemsize)
+        elif outward:
             move(far, near, [Axis(n, b, a) for n, a, b in axes], type.base.itemsize)
         else:
             move(near, far, axes, type.base.itemsize)
@@ -61,9 +69,10 @@ class Transfers:
         Where memory runs along the rows, a line has several positions, and each takes some rows.
         """
         fn = self._kernel.fn
-        for index, _, type, is_wide in () if fn.module.is_wasm else transfers:
+        for index, _, type, is_wide in (x for x in transfers if not self._streams(x)):
             size, field = type.base.itemsize, self.fields[index]
-            if not self._kernel.spec.access[index].in_memory or bytes_of(type) > _MOST_FETCHED:
+            in_memory = self._kernel.spec.access[index].in_memory
+            if fn.module.is_wasm or not in_memory or bytes_of(type) > _MOST_FETCHED:
                 continue
             lines = max(bytes_of(type) // CACHE_LINE, 1)
             first, stride = field.at(position).address, fn.word(CACHE_LINE)

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from upsweep._codegen.llvm.kernel import Access, Machine, Sizes, Spec
 from upsweep._codegen.llvm.loops.blueprint import blueprint
+from upsweep._codegen.llvm.plans.scans import STREAMING_BYTES
 from upsweep._codegen.llvm.plans.work import ITEMS_PER_THREAD, Work, with_lane_axis
 from upsweep._core.counts import ceil_div, greatest, least, round_up
 from upsweep._core.expr import F64, Shape, walk
 from upsweep._core.problem import POSITIONS, Field, Problem
 from upsweep._core.program import CACHE_SIZE, Program
 
+_FEWEST_ROWS = 3  # that are worth a vector
 _VECTORS = 4  # of rows in a full strip
 _WIDE_STRIP = 256  # rows of scalars that lie side by side, whose memory sets the pace
 _SMALL_STATE, _SMALL_STEP = 256, 1024  # scalars, so that a strip's arrays stay in the cache
@@ -37,15 +39,20 @@ def _bulk(program: Program) -> _Bulk:
     return _Bulk(held, largest.size, (1, *largest.shape)[-1])
 
 
-def _nearest(problem: Problem, axis: int) -> int:
-    """The least stride along a batch axis, of any field that is swept."""
-    strides = [abs(x.strides[axis]) for x in problem.inputs + problem.outputs if x.step]
+def _nearest(problem: Problem, axis: int | None) -> int:
+    """The least stride of any field that is swept: along a batch axis, or else along the rows."""
+    swept = [x for x in problem.inputs + problem.outputs if x.step and x.operand != POSITIONS]
+    strides = (abs(x.step if axis is None else x.strides[axis]) for x in swept)
     return functools.reduce(least, filter(None, strides), 2**62)
 
 
 def _lane_axis(problem: Problem, full: int) -> int | None:
-    def merit(axis: int) -> tuple[int, int]:
-        return least(problem.batch[axis], full), -_nearest(problem, axis)
+    """The one that best fills a strip, among those along which scalars can be moved in vectors."""
+
+    def merit(axis: int) -> tuple[bool, int, int]:
+        size, stride = problem.batch[axis], _nearest(problem, axis)
+        is_dense = least(stride, _nearest(problem, None)) <= F64.itemsize and size >= _FEWEST_ROWS
+        return bool(is_dense) and _bulk(problem.program).held == 1, least(size, full), -stride
 
     axes = range(len(problem.batch))
     return max(axes, key=merit, default=None) if len(axes) != 1 else 0
@@ -58,9 +65,9 @@ def _strip(problem: Problem, lanes: int) -> int:
         return 1
     if bulk.largest == 1 and width >= 2 * _WIDE_STRIP and _nearest(problem, -1) <= F64.itemsize:
         return _WIDE_STRIP
-    if width >= full and math.prod(problem.batch) >= 2 * full:
-        return full
-    return lanes if bulk.last_axis < lanes and width > 2 * bulk.last_axis else 1
+    if width >= lanes and math.prod(problem.batch) >= 2 * full:
+        return full if width >= full else lanes
+    return lanes if bulk.last_axis < lanes and width >= _FEWEST_ROWS * bulk.last_axis else 1
 
 
 def _access(problem: Problem) -> list[Access]:
@@ -81,6 +88,18 @@ def _access(problem: Problem) -> list[Access]:
         else [Access()] * len(problem.outputs)
     )
     return [*map(given, problem.inputs), *results, *[Access()] * len(problem.finals)]
+
+
+def _streamed(problem: Problem, access: list[Access]) -> list[Access]:
+    """With the pitch of each large output of scalars side by side, which bypasses the cache."""
+    found, first = list(access), len(problem.inputs)
+    for i, (field, output) in enumerate(
+        zip(problem.outputs, problem.program.project, strict=True), first
+    ):
+        size, is_plain = output.dtype.itemsize, access[i] == Access() and not output.shape
+        if is_plain and field.strides[-1] == size and problem.size * size >= STREAMING_BYTES:
+            found[i] = Access(pitch=size)
+    return found
 
 
 def _pool(
@@ -110,7 +129,8 @@ def arranged(problem: Problem, threads: int, machine: Machine) -> Work:
             pool, pooled = _pool(problem, field, output.shape, pooled, strip > 1)
             problem = problem._replace(finals=(*problem.finals, pool))
             access.append(Access(in_memory=False))
-    spec = Spec(program, "loops", tuple(access), False, machine, strip)
+    access = _streamed(problem, access) if strip > lanes and not machine.alone else access
+    spec = Spec(program, "loops", tuple(access), any(x.pitch for x in access), machine, strip)
     plan, length, pieces = blueprint(spec), problem.length, ceil_div(problem.batch[-1], strip)
     fitting = _SECTION_BYTES // max(plan.storage.items.size + plan.storage.record.size, 1)
     section = round_up(
