@@ -49,7 +49,7 @@ def positions_from_ten(x):
 class Case(NamedTuple):
     make: Callable  # from the arrays to a job and its operands
     arrays: tuple  # as the saved job takes them
-    result: np.ndarray
+    result: np.ndarray  # the last one
 
     @property
     def text(self):
@@ -91,6 +91,11 @@ CASES = {
         gradient_of_rate,
         (np.float32([[0.5]]), np.ones((32, 3), "f4"), np.ones((32, 3), "f4")),
         np.float32([[96]]),
+    ),
+    "complex numbers, with finals": Case(
+        lambda x: lowered(us.reductions, lambda h, x: h * x, x, initial=1j, return_state=True),
+        (np.complex64([1j, 2, 1 + 1j]),),
+        np.complex64([-2 - 2j]),
     ),
     "positions": Case(positions_from_ten, (np.float64([1, 3, 2, 5]),), np.int64([10, 11, 11, 13])),
     "a centred window": Case(

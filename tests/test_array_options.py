@@ -77,9 +77,18 @@ REFUSED = [
     (
         ValueError,
         "axis -1 is a different one",
-        stepping(xs=(X[..., 0], X), item_ndim=(0, 1), axis=-1),
+        stepping(lambda s, x: x[1], (X[..., 0], X), item_ndim=(0, 1), axis=-1),
     ),
-    (TypeError, "params is a dict", stepping(params={"a": 1})),
+    (TypeError, "params holds a dict.*flat tuple", stepping(params={"a": 1})),
+    (TypeError, "params holds a list", stepping(params=[MATRIX, START])),
+    (TypeError, "only axis and keepdims=, not dim", stepping(output=lambda s, x: s.sum(dim=0))),
+    (TypeError, "only axis and keepdims=", stepping(output=lambda s, x: np.sum(s, 0, float))),
+    (TypeError, r"returned \(\)", stepping(output=lambda s, x: ())),
+    (
+        ValueError,
+        "np.matmul.*state_ndim",
+        stepping(lambda s, x: MATRIX @ s, state_ndim=0, initial=0),
+    ),
     (TypeError, "output must be a function", stepping(output=3)),
     (
         ValueError,
@@ -157,6 +166,7 @@ def test_dask(rng, reverse):
         found, model.scanned(x, start, transitions, reverse=reverse), strict=True
     ):
         close(actual, expected)
+    same(model.scanned(lazy[0][:, :0], start, transitions, reverse=reverse)[1].compute(), start)
     chain, options = rng.integers(-2, 3, (20, 9, 9)), {"item_ndim": 2, "reverse": reverse}
     for by in (None, np.arange(20) % 3):
         found = us.scan(np.matmul, da.from_array(chain, 6), by=by, **options)

@@ -65,7 +65,7 @@ def test_every_scan_gives_the_same_gradients_fused_and_in_chunks(name, monkeypat
     monkeypatch.setattr(backward, "HOST_BYTES", 1)
     all_close(gradients(function, given), stored, 1e-12)
     assert not fused_jobs
-    monkeypatch.setattr(backward, "is_fused", lambda job, operands: True)
+    monkeypatch.setattr(backward, "takes_one_kernel", lambda job, operands: True)
     all_close(gradients(function, given), stored, 1e-12)
     assert fused_jobs
 
@@ -150,6 +150,33 @@ def test_the_state_of_no_items_has_a_gradient(rng):
     found = torch.autograd.grad(MODELS["crf"].scanned(*given)[1].sum(), given)
     for gradient, value in zip(found, (0, 1, 0), strict=True):
         assert (gradient == value).all()
+
+
+def last_state(x, start):
+    """Its only float result is the state, as in a pass of Viterbi's."""
+    shown = {"output": lambda h, x: h > 0, "return_state": True}
+    return us.reductions(lambda h, x: h * x, x, 1, initial=start, **shown)[1]
+
+
+@pytest.mark.parametrize("length", [0, 3])
+def test_forward_mode_of_a_last_state_alone(rng, length):
+    x, start = np.float32(rng.normal(size=(2, length))), np.float32([7, 8])
+    _, moved = torch.func.jvp(
+        lambda h: last_state(torch.tensor(x), h), *[(torch.tensor(start),)] * 2
+    )
+    close(moved, start * x.prod(1), 1e-6)
+    for jacobian in (jax.jacfwd, jax.jacrev):
+        close(jacobian(last_state, 1)(x, start), np.diag(x.prod(1)), 1e-6)
+
+
+def test_a_scalar_that_is_picked_many_times_gets_every_gradient(rng):
+    picks = np.maximum(np.arange(2000) - 1000, 0)
+    (x,) = tensors([rng.normal(size=(1, 2000))])
+
+    def shifted(x):
+        return us.reductions(lambda s, x: s, x, item_ndim=1, output=lambda s, x: x[picks])
+
+    all_close(gradients(shifted, [x]), gradients(lambda x: x[:, picks], [x]), 1e-12)
 
 
 def test_no_nan_leaks_across_a_reset_or_into_another_row(rng):

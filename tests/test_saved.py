@@ -56,7 +56,7 @@ def resealed(text, old, new):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_job_of_format_1_still_runs(name):
-    (found,) = run(STORED[name], CASES[name].arrays)
+    *_, found = run(STORED[name], CASES[name].arrays)
     assert found.dtype == CASES[name].result.dtype
     equal(found, CASES[name].result)
 
@@ -124,7 +124,7 @@ def test_a_newer_format_is_named():
         ("bfloat16", '"lift"', '"lookup":[0],"lift"', "looks up addresses"),
         pytest.param("bfloat16", "-1", "[" * 10**5, "not a list of nodes", id="nested"),
         ("matrices", '"item":[2,2]}}],"axis"', '"item":[2]}}],"axis"', "do not hold its outputs"),
-        ("matrices", '"item":[2,2]', '"item":[4194304,4194304]', "no such shape"),
+        ("matrices", '"item":[2,2]', '"item":[4194304,4194304]', "an impossible shape"),
         ("a centred window", '"axis":-1', '"axis":-1,"reverse":true', "options of a scan"),
         ("a centred window", '"lead":1', '"lead":-1', "not made of counts"),
         ("windows by group and in time", '"back":2', '"back":NaN', "spans do not fit"),
@@ -218,6 +218,8 @@ class Model(torch.nn.Module):
     def forward(self, x, by):
         decayed = us.linear_recurrence(0.75, us.cumprod(x, 1), 1)
         mixed = us.scan(lambda a, b: a + b + a * b / 64, decayed, 1)
+        pair = {"initial": np.arange(2.0), "state_ndim": 1, "output": lambda h, x: h.sum()}
+        mixed = us.reductions(lambda h, x: np.tanh(h[::-1] + x), mixed, 1, **pair)
         return us.rolling_mean(us.cumsum(mixed, 1, by=by), 3, 1, min_periods=1)
 
 
@@ -243,6 +245,50 @@ def test_an_exported_torch_program_runs_in_another_process(tmp_path, rng):
     expected = y, *torch.autograd.grad(y.square().sum(), inputs[0])
     for found, wanted in zip(torch.load(tmp_path / "results"), expected, strict=True):
         same(found.detach().numpy(), wanted.detach().numpy())
+
+
+def selective(x, delta, A, B, start):
+    return us.selective_scan(x, delta, A, B, B, initial=start, return_state=True)
+
+
+class Selective(torch.nn.Module):
+    def forward(self, x, delta, A, B, start):
+        return selective(x, delta, A, B, start)
+
+
+def selective_inputs(rng, length):
+    shapes = (2, length, 3), (2, length, 3), (3, 5), (2, length, 5), (2, 3, 5)
+    return [np.float32(rng.uniform(-1, 1, shape)) for shape in shapes]
+
+
+@pytest.mark.parametrize("length", [0, 9])
+def test_a_saved_last_state_and_its_gradient_hold_at_any_length(rng, length):
+    def both_ways(function):
+        given = [torch.tensor(x, requires_grad=True) for x in arrays]
+        _, last = function(*given)
+        return last.detach(), *torch.autograd.grad(last.square().sum(), given)
+
+    arrays, sample = selective_inputs(rng, length), selective_inputs(rng, 4)
+    along = {1: torch.export.Dim("length")}
+    shapes = along, along, None, along, None
+    program = torch.export.export(
+        Selective(), tuple(map(torch.tensor, sample)), dynamic_shapes=shapes
+    )
+    (n,) = jax.export.symbolic_shape("n")
+    types = [
+        jax.ShapeDtypeStruct((2, n - 1, x.shape[2]) if axes else x.shape, x.dtype)
+        for x, axes in zip(sample, shapes, strict=True)
+    ]
+    exported = jax.export.export(jax.jit(selective), disabled_checks=UNCHECKED)(*types)
+    loaded = jax.export.deserialize(exported.serialize(vjp_order=1)).call
+    last, back = jax.vjp(lambda *xs: loaded(*xs)[1], *arrays)
+    expected = both_ways(selective)
+    for found in (both_ways(program.module()), (last, *back(2 * last))):
+        for actual, wanted in zip(found, expected, strict=True):
+            close(np.asarray(actual), wanted.numpy(), 1e-5, 1e-6)
+    if not length:
+        same(expected[0].numpy(), arrays[-1])
+        same(expected[-1].numpy(), 2 * arrays[-1])
 
 
 def features(x, by):

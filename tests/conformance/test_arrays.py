@@ -98,6 +98,10 @@ FUNCTIONS = {
     "folds": lambda x: np.hstack([x.prod(1), np.subtract.reduce(x), np.fmax.reduce(x, None)]),
     "logarithms": lambda x: np.logaddexp.reduce(np.where(x > 0, x, -np.inf), 0),
     "products": lambda x: (x[None] @ x.T @ x)[0].dot(x[0]) + np.trace(x[:, :3]),
+    "gates": lambda x: np.hstack(np.split(x.copy().clip(0, 2), [1, 3], 1)[::-1]) + np.ones_like(x),
+    "spreads": lambda x: np.stack(
+        [np.linalg.norm(x, axis=0), x.var(0), np.std(x, 0), np.amax(x, 0)]
+    ),
     "reachable": lambda x: (x > 0) @ (x < 0).T,
     "lists": lambda x: np.array([[x[0, 0], 1], [2, x[1, 1]]]) @ x[:2] * [1, 2, 3, 4, 5],
     "nothing joined": lambda x: np.concatenate([x[3:], x[::-1, ::-2].repeat(2, 1)[:, :5]]),
@@ -161,6 +165,26 @@ def test_a_captured_array_is_never_stale(backend):
         found = us.reductions(step, np.int32([1, 2]), initial=0, backend=backend)
         equal(found, expected)
         weights *= 2
+
+
+def test_a_lists_numbers_have_no_dtype_and_are_read_on_each_call(backend):
+    x = np.arange(1, 7, dtype="u8").reshape(3, 2)
+    for factor in (0x9E3779B97F4A7C15, 2**64 - 1):
+        factors = np.uint64([factor, 31])
+
+        def mixed(a, b, factor=factor):
+            return a * [factor, 31] + b
+
+        same(
+            us.reductions(mixed, x, item_ndim=1, backend=backend)[-1],
+            (x[0] * factors + x[1]) * factors + x[2],
+        )
+
+
+@ON_CPUS
+def test_a_sum_of_arrays_accumulates_wide(fast):
+    x = np.broadcast_to(np.float32(0.1), (10**5, 17))
+    same(us.scan(np.add, x, item_ndim=1, backend=fast)[-1], np.float32(x.sum(0, "f8")))
 
 
 def mamba(x, delta, A, B, C, D, initial, reset):

@@ -44,7 +44,6 @@ class Lowered(NamedTuple):
     definition: Definition
     cast: DTypes
     other_axes: Shape
-    length: int
     missing: Any  # where the outputs are missing, if that is just where the items are
 
     def outcome(self, call: Call, results: Sequence[Any]) -> Outcome:
@@ -304,8 +303,8 @@ def lower(runner: Runner, call: Call) -> Lowered:
     features = Features(*options, stops_ahead, mirrored=bool(window) and call.reverse)
     sources = Inputs._make([tuple([source for source, _ in group]) for group in inputs])
     course = axis - len(items.shape), call.reverse and not window, bool(window), call.backend
-    kind = type(window) is Extent, not window and call.carry is None
-    job, arguments = _job(typed, sources, features, results, finals, course, *kind)
+    ranged, may_loop = type(window) is Extent, not window and call.carry is None
+    job, arguments = _job(typed, sources, features, results, finals, course, ranged, may_loop)
     settled.require_room(job, window)
 
     given: dict[type, list[Any]] = {Slot: [], Number: []}
@@ -324,6 +323,5 @@ def lower(runner: Runner, call: Call) -> Lowered:
         typed.bound.definition,
         typed.cast,
         settled.other_axes,
-        items.shape[axis],
         missing.outputs,
     )

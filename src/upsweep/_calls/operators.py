@@ -24,6 +24,7 @@ from upsweep._core.forms import Form
 from upsweep._core.operator import (
     Definition,
     Operator,
+    Traits,
     define,
     name_of,
     sees_only_its_arguments,
@@ -78,13 +79,23 @@ def _bind_own_step(bare: Call, item: Form, signature: Signature) -> tuple[Bound,
     return _bind_step(bare, item, signature)
 
 
+@functools.lru_cache(CACHE_SIZE)
+def _bind_sum_of_arrays(item: Form) -> Bound:
+    """Its floats accumulate wide, as any sum's do. Its integers keep their dtype."""
+    return interned("add", define(np.add, item, None, traits=Traits("biufcm", item, wide=True)))
+
+
 def _bind_op(op: Any, item: Form) -> tuple[Bound, tuple[Any, ...]]:
     known: Operator | CodeType | None = op
     if type(op) is FunctionType:
         known = op.__code__ if sees_only_its_arguments(op) else None
     elif not isinstance(op, Operator):
         require_operator(op)
-        known = None if any(item.shapes) else builtin.matching(op)
+        known = builtin.matching(op)
+        if any(item.shapes):
+            if known is builtin.add and not item.is_tuple:
+                return _bind_sum_of_arrays(item), ()
+            known = None
     if known is not None:
         return _bind_unchanging(known, item)
     captured: list[Any] = []

@@ -6,24 +6,13 @@ from upsweep._backends import registry
 from upsweep._calls import streams
 from upsweep._calls.call import Call, Carry, Outcome
 from upsweep._calls.lower import Lowered, lower
-from upsweep._core import chunks
 from upsweep._core.forms import on_axis
-from upsweep._core.job import shifted
 from upsweep._run.runner import Runner
 
 
 def _without_axis(lowered: Lowered, finals: Any) -> list[Any]:
     axis = len(lowered.other_axes) + 1 + lowered.job.axis
     return [x[(*on_axis(axis, 0), ...)] for x in finals]
-
-
-def _last_state(runner: Runner, lowered: Lowered, finals: Any) -> Any:
-    job, operands, form = lowered.job, lowered.operands, lowered.definition.state
-    if not lowered.length:  # no kernel has run, so one more finds the state of no items
-        axis = len(lowered.other_axes) + 1 + job.axis
-        firsts = operands.with_arrays(shifted(runner, x, axis, 0, 1) for x in operands.arrays)
-        _, *finals = runner.run(chunks.unstepped(job), firsts)
-    return form.pack(_without_axis(lowered, finals[: len(form.shapes)]))
 
 
 def _carry(call: Call, lowered: Lowered, finals: Any) -> Carry:
@@ -50,5 +39,6 @@ def run(runner: Runner, call: Call) -> Outcome:
     results = runner.deliver(lowered.job, lowered.operands, lowered.outs)
     outcome, finals = lowered.outcome(call, results), results[len(lowered.job.outputs) :]
     if call.return_state:
-        return outcome._replace(state=_last_state(runner, lowered, finals))
+        form = lowered.definition.state
+        return outcome._replace(state=form.pack(_without_axis(lowered, finals[: len(form.shapes)])))
     return outcome if call.carry is None else outcome._replace(carry=_carry(call, lowered, finals))

@@ -44,6 +44,13 @@ def _state(runner: Runner, call: Call) -> Form | None:
 
 
 def _parameter(runner: Runner, value: Any) -> Given:
+    holds_arrays = isinstance(value, list) and any(
+        hasattr(x, "__array__") and x.ndim for x in value
+    )
+    if holds_arrays or isinstance(value, dict | tuple):
+        raise TypeError(
+            f"params holds a {type(value).__name__}; pass an array, or a flat tuple of arrays"
+        )
     x = arrays.given(runner, value, "params")
     return x._replace(shape=arrays.own_shape(x, len(x.shape), "params"))
 

@@ -27,7 +27,9 @@ def _reduce(detail: tuple[str, Shape], x: Value) -> Value:
     name, axes = detail
     how, kind = _HOWS.get(name, "add"), x.dtype.kind
     if kind == ("M" if how == "add" else "c"):
-        raise TypeError(f"an operator cannot use np.{name} on {x.dtype}")
+        raise TypeError(
+            f"an operator cannot use np.{'logaddexp' if name == 'peak' else name} on {x.dtype}"
+        )
     if x.dtype == BOOL and how == "add":  # a sum counts, but a product of matrices only finds
         x, how = (x, "max") if name == "matmul" else (values.convert(x, I64), how)
 

@@ -15,6 +15,7 @@ from upsweep._core.expr import (
     ExprLike,
     Exprs,
     const,
+    filled,
     select,
     select_all,
     substitute,
@@ -55,13 +56,12 @@ def states(job: Job) -> Job:
 
 
 @_cached
-def unstepped(job: Job) -> Job:
-    """The job whose finals hold its opening, as those of no items would. It reads no item."""
-    same = variables("left", job.program.state)
-    program = replace(silent(job).program, lift=job.program.empty, step=same, combine=None)
-    return replace(
-        job, program=program, results=(Slot(BOOL), *job.results[len(job.outputs) :]), prologue=None
-    )
+def opened(job: Job) -> Job:
+    """The job that gives, at every position, the finals of no items. It reads no item."""
+    program = job.program
+    first = tuple(map(filled, program.opening or (), (part.shape for part in program.state)))
+    shown = Program(program.inputs, first, first, None, program.closing)
+    return replace(states(job), program=shown)
 
 
 @_cached

@@ -55,7 +55,7 @@ def _first_extreme(x: Any, name: str, axes: Shape) -> Any:
 
 
 def reduced(x: Any, name: str, axes: Shape) -> Any:
-    """`name` is a ufunc's, or "mean", "argmax" or "argmin"."""
+    """`name` is a ufunc's, or that of a method such as `mean` or `argmax`."""
     count = math.prod(x.shape[axis] for axis in axes)
     if name in _IN_THE_IR:
         shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
@@ -66,6 +66,10 @@ def reduced(x: Any, name: str, axes: Shape) -> Any:
         return _log_sum_exp(x, axes)
     if name == "mean":
         return x.like(x * x.literal(1.0)).sum(axes) / x.literal(count)
+    if name in ("var", "std"):
+        deviations = x - x.reduce("mean", axes, keepdims=True)
+        variance = reduced(x.like(np.square(abs(deviations))), "mean", axes)
+        return variance if name == "var" else np.sqrt(variance)
     if name in ("argmax", "argmin"):
         return _first_extreme(x, "maximum" if name == "argmax" else "minimum", axes)
     if name not in UFUNCS:

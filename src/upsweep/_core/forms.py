@@ -57,8 +57,8 @@ def record(
     if type(result) is Traced:
         results: tuple[int, ...] = (tracer.number_of(result),)
         return Tape(tuple(tracer.steps), results), SCALAR
-    if result is None:
-        raise TypeError("an operator's function returned None; it must return the new state")
+    if result is None or (isinstance(result, tuple) and not result):
+        raise TypeError(f"an operator's function returned {result}; it must return a value")
     given = result if isinstance(result, tuple) else (result,)
     if any(isinstance(member, tuple) for member in given):
         raise TypeError("a state is a scalar, an array or a flat tuple; it cannot nest tuples")

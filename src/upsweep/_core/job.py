@@ -30,9 +30,8 @@ class Slot(NamedTuple):
     item: Shape = ()
     role: Role | None = None
     looped: bool = False  # a program has each part of its item as an array, and not as scalars
-    summed: tuple[
-        int, ...
-    ] = ()  # of a gradient, the leading axes (negative) that it is summed over
+    # Of a gradient, the leading axes that it is summed along, counted from the last.
+    summed: tuple[int, ...] = ()
 
     @property
     def is_inexact(self) -> bool:

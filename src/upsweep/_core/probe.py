@@ -17,7 +17,7 @@ from upsweep._core.operator import Definition
 
 _SAMPLED = 64
 _KEPT = 6
-_MOST_SCALARS = 2**20  # of any value over all the triples, so that large items are tried less
+_MOST_TRIED = 2**20  # scalars of a value over all the triples, so that large items are tried less
 _ROUNDINGS_FORGIVEN = 16
 _JITTER = 1e-5
 
@@ -52,7 +52,7 @@ def distinct_items(arrays: Sequence[np.ndarray], shape: Shape, form: Form) -> li
     """A few different finite items, from the start of the input and from all over it."""
     few = _sampled(arrays, shape, form, _SAMPLED)
     exhausted = len(few[0]) >= 3 or math.prod(shape) <= _SAMPLED
-    more = min(_SAMPLED**2, _MOST_SCALARS // max(map(math.prod, form.shapes)))
+    more = min(_SAMPLED**2, _MOST_TRIED // max(map(math.prod, form.shapes)))
     return few if exhausted else _sampled(arrays, shape, form, more)
 
 
@@ -94,7 +94,7 @@ class Probe:
         a, b, c = map(lifted, range(3))
         self._sides = join(join(a, b), c), join(a, join(b, c))
         self._evaluate = Evaluator(self._sides[0] + self._sides[1])
-        self._most_triples = max(_MOST_SCALARS // max(node.size for node in walk(combine)), 1)
+        self._most_triples = max(_MOST_TRIED // max(node.size for node in walk(combine)), 1)
         narrowed = {node.dtype for node in walk(combine) if node.args} & {F32}
         halves = [node.op for node in walk(combine) if node.op.startswith("to_")]
         self._epsilon = 2.0**-7 if halves else float(np.finfo(F32 if narrowed else F64).eps)

@@ -10,6 +10,7 @@ from upsweep._core.arithmetic import COMPARISONS, INTEGER, RULES
 from upsweep._core.expr import (
     BOOL,
     F64,
+    I32,
     I64,
     U64,
     DType,
@@ -26,11 +27,12 @@ from upsweep._core.values import Value
 
 
 class Numeral(NamedTuple):
-    """A literal, which may be an array, or captured number `slot`."""
+    """A literal, which may be an array; captured number `slot`; or an array of Python's numbers."""
 
     dtype: DType | type
     literal: Any = None
     slot: int | None = None
+    listed: "tuple[Numeral, ...]" = ()  # those numbers, which `literal` picks as a `take` does
 
     @property
     def shape(self) -> Shape:
@@ -90,6 +92,9 @@ class Replayer:
     def convert(self, term: Term, dtype: DType, what: str = "a number in the operator") -> Value:
         if isinstance(term, Value):
             return values.convert(term, dtype)
+        if term.listed:
+            members = (self.convert(x, dtype, what) for x in term.listed)
+            return array_steps.STEPS["take"]((term.shape, term.literal.tobytes()), *members)
         if term.slot is None:
             return values.constant(dtypes.exactly(term.literal, dtype, what))
         if (term.slot, dtype) not in self.arguments:
@@ -110,10 +115,9 @@ class Replayer:
                 Numeral(dtype, detail[1]) if name == "literal" else Numeral(dtype, slot=detail[1])
             )
         if name == "table":
-            kind, dtype, shape, content = detail
+            dtype, shape, content = detail
             dtypes.require_supported(dtype, "an array in the operator")
-            kind = kind if isinstance(kind, type) else dtypes.native(kind)
-            return Numeral(kind, np.frombuffer(content, dtype).reshape(shape))
+            return Numeral(dtypes.native(dtype), np.frombuffer(content, dtype).reshape(shape))
         if name in array_steps.STEPS:
             return self._on_arrays(name, detail, operands)
         result = self._on_each_scalar(name, detail, operands)
@@ -124,8 +128,14 @@ class Replayer:
 
     def _on_arrays(self, name: str, detail: Any, operands: list[Term]) -> Term:
         first = operands[0]
-        if name == "view" and isinstance(first, Numeral) and first.shape and _is_weak(first):
+        if name == "view" and isinstance(first, Numeral) and first.listed:
             return first._replace(literal=shaped.viewed(first.literal, *detail))
+        numbers = tuple(
+            x for x in operands if isinstance(x, Numeral) and _is_weak(x) and not x.shape
+        )
+        if name == "take" and len(numbers) == len(operands):
+            kind = number_type(common_dtype(numbers).type(0).item())
+            return Numeral(kind, np.frombuffer(detail[1], I32).reshape(detail[0]), listed=numbers)
         dtype = common_dtype(operands)
         result = array_steps.STEPS[name](detail, *(self.convert(x, dtype) for x in operands))
         is_computed = name in ("reduce", "solve")
@@ -179,12 +189,8 @@ class Replayer:
             if isinstance(term, Value) or term.dtype is not int:
                 return default_dtype(term)
             low, high = dtypes.bounds(shared)
-            is_literal = term.slot is None
-            fits = (
-                np.all((low <= term.literal) & (term.literal <= high))
-                if is_literal
-                else shared == U64
-            )
+            is_known = term.slot is None and not term.listed
+            fits = low <= term.literal <= high if is_known else shared == U64
             return shared if fits else I64
 
         (a,), (b,) = (x.parts for x in _aligned([self.convert(x, holding(x)) for x in pair]))

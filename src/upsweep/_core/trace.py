@@ -229,6 +229,11 @@ class Traced(Traceable):
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         return self._as_array().__array_function__(function, types, args, options)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if ufunc is np.matmul:  # it takes no scalar, and its error says how to get axes
+            return self._as_array().__array_ufunc__(ufunc, method, *operands, **options)
+        return super().__array_ufunc__(ufunc, method, *operands, **options)
+
     def __getitem__(self, index: Any) -> Any:
         if any(
             x is not None and x is not ... for x in (index if type(index) is tuple else [index])

@@ -18,9 +18,9 @@ from upsweep._core import contractions, folds, shaped
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I32, Shape
 from upsweep._core.shaped import Walk, Walks
-from upsweep._core.trace import ShapesDisagree, Traceable, Traced, Tracer, number_type
+from upsweep._core.trace import ShapesDisagree, Traceable, Traced, Tracer
 
-_MOST_SCALARS = 2**22  # of any array on the way, such as the terms of a product of two matrices
+MOST_ON_THE_WAY = 2**22  # scalars of an array, such as the terms of a product of two matrices
 
 _REARRANGING = {
     *(np.transpose, np.matrix_transpose, np.swapaxes, np.moveaxis, np.reshape, np.ravel),
@@ -28,7 +28,21 @@ _REARRANGING = {
     *(np.take, np.diag, np.diagonal, np.tril, np.triu),
 }
 _JOINING = {np.stack, np.concatenate, np.hstack, np.vstack}
-_AS_METHODS = {np.sum, np.prod, np.max, np.min, np.any, np.all, np.mean, np.argmax, np.argmin}
+_METHODS = (
+    "sum",
+    "prod",
+    "max",
+    "min",
+    "any",
+    "all",
+    "mean",
+    "var",
+    "std",
+    "argmax",
+    "argmin",
+    "copy",
+)
+_AS_METHODS = {getattr(np, name): name for name in _METHODS} | {np.amax: "max", np.amin: "min"}
 
 
 @functools.lru_cache(256)
@@ -58,8 +72,8 @@ def _walks(picked: Array, shape: Shape) -> Walks | None:
 
 
 def _reduction(name: str) -> Callable[..., Any]:
-    def method(self: TracedArray, axis: Any = None, keepdims: bool = False) -> Any:
-        return self.reduce(name, axis, keepdims)
+    def method(self: TracedArray, axis: Any = None, *more: Any, **options: Any) -> Any:
+        return self.reduce(name, axis, *more, **options)
 
     return method
 
@@ -77,9 +91,9 @@ class TracedArray(Traceable):
     __slots__ = ("shape", "value")
 
     def __init__(self, value: Traced, shape: Shape) -> None:
-        if math.prod(shape) > _MOST_SCALARS:
+        if math.prod(shape) > MOST_ON_THE_WAY:
             raise ValueError(
-                f"an array in an operator has at most {_MOST_SCALARS} scalars, not shape {shape}"
+                f"an array in an operator has at most {MOST_ON_THE_WAY} scalars, not shape {shape}"
             )
         self.value, self.shape = value, shape
 
@@ -114,7 +128,10 @@ class TracedArray(Traceable):
         return self.step("view", (shape, walks), shape, self)
 
     def _rearranged(self, change: Callable[[Array], Any]) -> Any:
-        picked = np.asarray(change(numbers := _numbers(self.shape)))
+        return self._picked(np.asarray(change(_numbers(self.shape))))
+
+    def _picked(self, picked: Array) -> Any:
+        numbers = _numbers(self.shape)
         is_view = np.may_share_memory(picked, numbers) or (picked.size == 1 and picked.item())
         walks = _walks(picked, self.shape) if is_view else None
         return self._taken(picked, self) if walks is None else self.viewed(picked.shape, walks)
@@ -125,7 +142,14 @@ class TracedArray(Traceable):
         picked = join(shaped.numbered(x.shape for x in given))
         return self._taken(picked, *(x for x in given if isinstance(x, TracedArray)))
 
-    def reduce(self, name: str, axis: Any = 0, keepdims: bool = False) -> Any:
+    def reduce(
+        self, name: str, axis: Any = 0, *more: Any, keepdims: bool = False, **others: Any
+    ) -> Any:
+        if more or others:
+            given = next(iter(others), "another argument")
+            raise TypeError(
+                f"in an operator, a reduction takes only axis and keepdims=, not {given}"
+            )
         every = range(self.ndim)
         axes = tuple(sorted(every if axis is None else normalize_axis_tuple(axis, self.ndim)))
         result = folds.reduced(self, name, axes)
@@ -135,6 +159,8 @@ class TracedArray(Traceable):
     max, min = _reduction("maximum"), _reduction("minimum")
     any, all = _reduction("logical_or"), _reduction("logical_and")
     mean, argmax, argmin = _reduction("mean"), _reduction("argmax"), _reduction("argmin")
+
+    var, std = _reduction("var"), _reduction("std")
 
     @property
     def ndim(self) -> int:
@@ -155,6 +181,12 @@ class TracedArray(Traceable):
     transpose, swapaxes, squeeze = map(_rearrangement, ("transpose", "swapaxes", "squeeze"))
     reshape, ravel, flatten = map(_rearrangement, ("reshape", "ravel", "ravel"))
     repeat, diagonal = map(_rearrangement, ("repeat", "diagonal"))
+
+    def copy(self) -> TracedArray:
+        return self
+
+    def clip(self, *bounds: Any, **named: Any) -> Any:
+        return self.__array_function__(np.clip, (), (self, *bounds), named)
 
     def dot(self, other: Any) -> Any:
         return contractions.FUNCTIONS[np.dot](self, self.like(other))
@@ -182,16 +214,23 @@ class TracedArray(Traceable):
         return super().__array_ufunc__(ufunc, method, *operands, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if not args:
+            raise TypeError(f"in an operator, np.{function.__name__} takes its array by position")
         first, *others = args
         if function in _AS_METHODS:
-            return getattr(self.like(first), function.__name__)(*others, **options)
+            return getattr(self.like(first), _AS_METHODS[function])(*others, **options)
+        if function in (np.split, np.array_split):
+            return list(map(self._picked, function(_numbers(self.shape), *others, **options)))
+        if function is np.linalg.norm and not others and "ord" not in options:
+            return np.sqrt(self.like(np.square(np.abs(first))).sum(**options))
         if function in _REARRANGING:
             return self.like(first)._rearranged(lambda x: function(x, *others, **options))
         if function in _JOINING:
             return self.joined(first, lambda numbers: function(numbers, *others, **options))
-        if function is np.zeros_like and not (others or options):
-            return self._taken(np.zeros(self.shape, I32), self)
-        if function is np.einsum and not options:
+        if function in (np.zeros_like, np.ones_like) and not (others or options):
+            zeros = self._taken(np.zeros(self.shape, I32), self)
+            return zeros if function is np.zeros_like else zeros + self.literal(True)
+        if function is np.einsum and set(options) <= {"optimize"}:
             return contractions.einsum(first, *map(self.like, others))
         if function in contractions.FUNCTIONS and not options:
             return contractions.FUNCTIONS[function](*map(self.like, args))
@@ -199,11 +238,6 @@ class TracedArray(Traceable):
 
     def __repr__(self) -> str:
         return f"<traced array of shape {self.shape}>"
-
-
-def _constant(tracer: Tracer, values: Array, kind: Any) -> TracedArray:
-    detail = kind, values.dtype, values.shape, values.tobytes()
-    return TracedArray(tracer.record("table", detail=detail), values.shape)
 
 
 def as_array(tracer: Tracer, value: Any) -> TracedArray:
@@ -217,10 +251,8 @@ def as_array(tracer: Tracer, value: Any) -> TracedArray:
     if not value.size:
         raise ValueError(f"an operator cannot compute with an empty array, of shape {value.shape}")
     if value.dtype != object:
-        return _constant(tracer, value, value.dtype)
-    if all(type(x) in (int, float, complex) for x in value.flat):
-        numbers = np.array(value.tolist())
-        return _constant(tracer, numbers, number_type(numbers.item(0)))
+        detail = value.dtype, value.shape, value.tobytes()
+        return TracedArray(tracer.record("table", detail=detail), value.shape)
     first, *others = (as_array(tracer, x) for x in value.flat)
     stacked: TracedArray = first.joined([first, *others], lambda x: np.reshape(x, value.shape))
     return stacked

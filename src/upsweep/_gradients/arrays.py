@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from upsweep._core import shaped
-from upsweep._core.expr import F64, I32, Expr, Exprs, select
+from upsweep._core.dtypes import Array
+from upsweep._core.expr import F64, Expr, Exprs, select
 from upsweep._core.shaped import Walk
+
+_MOST_TERMS = 8  # of a sum of picks, since every sum's table is as long as the longest one's
 
 Product = Callable[[Expr, Expr], Expr]
 
@@ -56,15 +59,27 @@ def tangent(node: Expr, tangents: Sequence[Expr], product: Product) -> Expr:
     return shaped.solve(matrix, of_right - _matmul(of_matrix, node.cast(F64), product))
 
 
-def _gathered(cotangent: Expr, picked: np.ndarray, numbers: np.ndarray) -> Expr:
-    """For each of an operand's scalars, the sum of the cotangents of the places that picked it."""
-    order = np.argsort(flat := picked.ravel(), kind="stable")
-    first, stop = (np.searchsorted(flat[order], numbers, side) for side in ("left", "right"))
-    turns = np.arange(max(np.max(stop - first), 1)).reshape(-1, *[1] * numbers.ndim)
+def _sums(terms: Expr, order: Array, first: Array, stop: Array) -> Expr:
+    """The sum of each stretch of the terms, once they are in that order."""
+    turns = np.arange(max(np.max(stop - first), 1)).reshape(-1, *[1] * first.ndim)
     places = np.where(first + turns < stop, order.take(first + turns, mode="clip") + 1, 0)
     if len(places) == 1:
-        return shaped.take([cotangent], places[0, ...].astype(I32))
-    return shaped.reduce("add", shaped.take([cotangent], places.astype(I32)), [0])
+        return shaped.take([terms], places[0, ...])
+    return shaped.reduce("add", shaped.take([terms], places), [0])
+
+
+def _gathered(cotangent: Expr, picked: Array, numbers: Array) -> Expr:
+    """For each of an operand's scalars, the sum of the cotangents of the places that picked it."""
+    order = np.argsort(picked, None, kind="stable")
+    ordered = picked.ravel()[order]
+    first, stop = (np.asarray(ordered.searchsorted(numbers, side)) for side in ("left", "right"))
+    if np.max(stop - first) <= _MOST_TERMS:
+        return _sums(cotangent, order, first, stop)
+    starts = np.flatnonzero(
+        (np.arange(order.size) - ordered.searchsorted(ordered)) % _MOST_TERMS == 0
+    )
+    partial = _sums(cotangent, order, starts, np.append(starts[1:], order.size))
+    return _gathered(partial, ordered[starts], numbers)
 
 
 def _unviewed(node: Expr, cotangent: Expr) -> Expr:

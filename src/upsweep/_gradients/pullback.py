@@ -17,6 +17,9 @@ from upsweep._gradients.windows import decomposed, sizes_of
 class Differentiable(Framework, Protocol):
     hidden_axes: int  # leading axes that hold a batch of separate gradients, and are never summed
 
+    def if_empty(self, length: int, x: Any) -> Any:
+        """`x` if the length is zero, and else zeros or None. A graph may learn that only later."""
+
     def sum_at(self, x: Any, rows: Any, axis: int) -> Any:
         """The transpose of `take`, where that keeps the shape."""
 
@@ -42,17 +45,13 @@ def arrays_needed(job: Job, wanted: Mask) -> Mask:
         return (True,) * len(wanted)
     body = chunks.body(chunks.unamended(job))
     _, taken = adjoint(body, wanted, given, ((),) * len(wanted))
-    seeds = _read_by_prologue(job)
+    seeds = job.reads(job.prologue.lift if job.prologue else ())
     return tuple(i in taken or seeds[i] for i in range(len(wanted)))
 
 
 def _inexact(job: Job, wanted: Mask) -> Mask:
     """Float times and labels have no gradient in an index."""
     return tuple(w and slot.is_inexact for w, slot in zip(wanted, job.slots, strict=True))
-
-
-def _read_by_prologue(job: Job) -> Mask:
-    return job.reads(job.prologue.lift if job.prologue else ())
 
 
 def pullback(
@@ -79,10 +78,16 @@ def pullback(
         stores = backward.program.primal and backward.is_indexed
         found = unfused.run(framework, backward, own) if stores else framework.run(backward, own)
         gradients = spread(wanted, found)
-    return [
+    gradients = [
         None if full is None else framework.sum_to(full, tuple(x.shape), slot.dtype)
         for full, x, slot in zip(gradients, arrays, job.slots, strict=True)
     ]
+    if not (job.finals and job.program.seeded):
+        return gradients
+    length, finals = job.shape(arrays)[job.axis], cotangents[len(job.outputs) :]
+    unstepped = [None if x is None else framework.if_empty(length, x) for x in finals]
+    seeds = _through_seeds(framework, chunks.opened(job), operands, wanted, unstepped)
+    return list(map(_add, gradients, seeds))
 
 
 def _summed(framework: Differentiable, job: Job, arrays: Sequence[Any]) -> tuple[Shape, ...]:
@@ -105,13 +110,21 @@ def _through_prologue(
 
     others = [*moved(0 if job.reverse else -1, length), *cotangents[count:]]
     found = pullback(framework, chunks.without_prologue(job), operands, wanted, others)
-    seeds = _read_by_prologue(job)
+    first = moved(-length if job.reverse else 0, 1)
+    seeds = _through_seeds(framework, chunks.prologue(job), operands, wanted, first)
+    return list(map(_add, found, seeds))
+
+
+def _through_seeds(
+    framework: Differentiable, job: Job, operands: Operands, wanted: Mask, cotangents: Sequence[Any]
+) -> list[Any]:
+    """The gradients of a job that reads no item, at one position."""
+    seeds, axis = job.reads(job.program.lift), len(job.shape(operands.arrays)) + job.axis
     firsts = operands.with_arrays(
         x if is_seed else Unread(with_length(x.shape, axis, 1))
         for x, is_seed in zip(operands.arrays, seeds, strict=True)
     )
-    own, first = tuple(map(bool.__and__, wanted, seeds)), moved(-length if job.reverse else 0, 1)
-    return list(map(_add, found, pullback(framework, chunks.prologue(job), firsts, own, first)))
+    return pullback(framework, job, firsts, tuple(map(bool.__and__, wanted, seeds)), cotangents)
 
 
 def _through_fused(

@@ -1,10 +1,12 @@
 """Forward mode: the same scan or window, over states that carry their tangents."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from upsweep._core import chunks
-from upsweep._core.expr import Expr, Exprs, const, filled, var
+from upsweep._core.expr import BOOL, U8, Expr, Exprs, const, filled, var
 from upsweep._core.job import Job, Slot
 from upsweep._core.program import CACHE_SIZE, Program
 from upsweep._gradients.calculus import forward
@@ -72,7 +74,9 @@ def tangent_job(job: Job, active: Mask) -> Job:
     outputs, finals = (
         [r for r in rs if r[0].is_inexact] for rs in (results[:count], results[count:])
     )
-    project = derivatives(outputs)
+    project, slots = derivatives(outputs), [slot for slot, _ in outputs + finals]
+    if not outputs:  # a kernel walks along its first output
+        project, slots = (const(0, U8),), [Slot(BOOL), *slots]
     dual = replace(
         dual,
         primal=primal,
@@ -81,8 +85,14 @@ def tangent_job(job: Job, active: Mask) -> Job:
         blank=program.blank and tuple(const(0, x.dtype) for x in project),
     )
     return replace(
-        draft.finished(narrowed(dual, program), [slot for slot, _ in outputs + finals]),
+        draft.finished(narrowed(dual, program), slots),
         finals=len(finals),
         prologue=job.prologue and tangent_job(chunks.prologue(job), active).program,
         tangent_of=(original, active),
     )
+
+
+def of_each_result(job: Job, found: Sequence[Any]) -> list[Any]:
+    """What goes with each result of the job's `tangent_job`, in the place of the job's own."""
+    remaining = list(found)
+    return [remaining.pop() if slot.is_inexact else None for slot in reversed(job.results)][::-1]

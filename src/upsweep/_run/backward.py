@@ -20,7 +20,7 @@ _FEWEST_ROWS, _FEWEST_COLUMNS = 16, 4
 Piece = tuple[Any, Any]  # a subscript of a result, and its values
 
 
-def is_fused(job: Job, operands: Operands) -> bool:
+def takes_one_kernel(job: Job, operands: Operands) -> bool:
     """Whether one kernel on the host runs it. That goes along each row in order.
 
     The kernels of plain jobs do better on a few rows, which they cut into runs, and on items of

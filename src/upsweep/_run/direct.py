@@ -59,7 +59,7 @@ class Direct(Runner):
 
     def run(self, job: Job, operands: Operands) -> Sequence[Any]:
         in_chunks = job.program.primal and not (
-            self.has_values and backward.is_fused(job, operands)
+            self.has_values and backward.takes_one_kernel(job, operands)
         )
         if not (job.is_indexed or in_chunks):
             return self.launched(job, operands)

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from upsweep._core import dtypes
+from upsweep._core import chunks, dtypes
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape, broadcasts_to
 from upsweep._core.job import Job, Number, Operands, Position, Slot
@@ -127,4 +127,8 @@ def problems_of(placement: Placement) -> list[Problem]:
     if job.prologue is not None:
         firsts = tuple(field.advanced(-1) for field in body.outputs)
         problems.insert(0, Problem(job.prologue, 1, body.batch, body.inputs, firsts))
+    if job.finals and job.program.seeded and not body.length:
+        problems.append(
+            Problem(chunks.opened(job).program, 1, body.batch, body.inputs, body.finals)
+        )
     return [merged(each) for each in problems if each.outputs_in_a_row and all(each.batch)]

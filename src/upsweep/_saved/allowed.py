@@ -25,6 +25,7 @@ from upsweep._core.expr import (
 from upsweep._core.job import Job, Number, Position, Slot
 from upsweep._core.program import Guard, Program
 from upsweep._core.shaped import How
+from upsweep._core.traced_arrays import MOST_ON_THE_WAY
 from upsweep._core.window import Extent, Window, Windows
 
 
@@ -48,7 +49,8 @@ class Saved(NamedTuple):
 # changes the meaning of what was saved before.
 RECORDS = (Saved, Job, Program, Guard, Slot, Number, Position, Window, Extent)
 
-MOST_SCALARS, _MOST_AXES = 2**24, 32  # of an array in an item, or on the way
+# A derivative's arrays may be a few times as large as those that a function is allowed.
+MOST_IN_AN_ARRAY, _MOST_AXES = 16 * MOST_ON_THE_WAY, 32
 DTYPE = re.compile(r"[<>|](b1|[iu][1248]|f[248]|c8|c16|bfloat16|[mM]8(\[[0-9]*[A-Za-z]+\])?)")
 SCALARS = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()))  # noqa: SIM905
 
@@ -103,7 +105,7 @@ def _are_integers(values: Any) -> bool:
 
 def _is_shape(shape: Any) -> bool:
     fits = _are_integers(shape) and len(shape) <= _MOST_AXES and all(n > 0 for n in shape)
-    return fits and math.prod(shape) <= MOST_SCALARS
+    return fits and math.prod(shape) <= MOST_IN_AN_ARRAY
 
 
 def _entries(detail: Any, dtype: DType) -> Any:

@@ -11,7 +11,7 @@ from upsweep._core.job import Job, Position, Slot, Source, stored_parts
 from upsweep._core.program import Program
 from upsweep._core.ranged import Cuts
 from upsweep._core.window import Extent, Window
-from upsweep._saved.allowed import MOST_SCALARS, ROLES, Saved, require
+from upsweep._saved.allowed import MOST_IN_AN_ARRAY, ROLES, Saved, require
 
 _FARTHEST = 2**62  # no row is longer
 
@@ -65,11 +65,14 @@ def _require_program(program: Program) -> None:
 def _require_source(source: Source) -> None:
     if isinstance(source, Position):
         return
-    require(not source.dtype.subdtype, "an operand of its has a dtype with a shape")
+    require(not source.dtype.subdtype, "it has an operand whose dtype has a shape")
     if isinstance(source, Slot):
         item = source.item
-        is_shape = all(0 <= size <= MOST_SCALARS for size in item)
-        require(is_shape and math.prod(item) <= MOST_SCALARS, "an item of its has no such shape")
+        is_shape = all(0 <= size <= MOST_IN_AN_ARRAY for size in item)
+        require(
+            is_shape and math.prod(item) <= MOST_IN_AN_ARRAY,
+            "it has an item of an impossible shape",
+        )
         in_words = item == (2,) and source.dtype in (I32, U32)
         require(not source.role or not item or in_words, "its index is not made of vectors")
 
@@ -106,11 +109,11 @@ def _require_loops(job: Job) -> None:
     """Only a plain scan has arrays in loops, and only a backward pass has sums."""
     program = job.program
     require(not (job.windowed and program.is_looped), "it has windows of arrays")
-    require(not any(slot.summed for slot in job.slots), "an operand of its is summed")
+    require(not any(slot.summed for slot in job.slots), "it has an operand that is summed")
     for slot in job.results:
         is_wide = dtypes.kind(slot.dtype) in "fc" and slot.dtype.itemsize >= 4
         fits = program.primal and is_wide and all(axis < 0 for axis in slot.summed)
-        require(not slot.summed or fits, "a result of its cannot be summed")
+        require(not slot.summed or fits, "it sums a result that cannot be summed")
     if program.primal:
         has_more = job.windowed or job.is_indexed or job.finals or job.prologue
         require(program.exclusive and not has_more, "its backward pass is not a plain scan")
@@ -148,7 +151,7 @@ def require_sound(saved: Saved) -> None:
     for source in (*job.sources, *job.results):
         _require_source(source)
     require(job.slots and job.axis < 0, "it has no array, or no axis")
-    require(not any(result.role for result in job.results), "a result of its is an index")
+    require(not any(result.role for result in job.results), "it has an index among its results")
     require(0 <= saved.start <= _FARTHEST, "it starts at no position")
     _require_program(job.program)
     _require_window(saved)

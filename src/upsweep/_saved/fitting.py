@@ -6,7 +6,6 @@ from itertools import compress
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
 from upsweep._core.job import Job, broadcast_shape
-from upsweep._core.program import Program
 from upsweep._core.window import Window, Windows
 
 Types = Sequence[tuple[DType, Shape]]
@@ -28,9 +27,14 @@ def require_types(job: Job, arrays: Types) -> None:
             )
 
 
-def _require_seeds(job: Job, prologue: Program, arrays: Types) -> None:
-    """A prologue runs even if the rows are empty, and reads one position of its arrays."""
-    read = job.reads((*prologue.lift, *prologue.step, *prologue.project, *(prologue.opening or ())))
+def _require_seeds(job: Job, arrays: Types) -> None:
+    """A prologue and finals are found even for empty rows, from one position of the seeds."""
+    program, prologue = job.program, job.prologue
+    if job.finals and not program.seeded:
+        raise ValueError("the input is empty, so return_state needs an initial to return")
+    read = job.reads(
+        (*(prologue.roots if prologue else ()), *(program.opening or ()), *program.closing)
+    )
     for (_, shape), slot in compress(zip(arrays, job.slots, strict=True), read):
         if not slot.leading(shape)[job.axis]:
             raise ValueError("job takes an initial state, but was given an empty operand")
@@ -39,11 +43,11 @@ def _require_seeds(job: Job, prologue: Program, arrays: Types) -> None:
 def fitted(job: Job, window: Windows | None, arrays: Types) -> Windows | None:
     """The window, cut to the arrays' length, which may not be the one that it was made for."""
     require_types(job, arrays)
-    if job.prologue is None and type(window) is not Window:
+    if not (job.prologue or job.finals or type(window) is Window):
         return window
     length = broadcast_shape(job.slots, (shape for _, shape in arrays))[job.axis]
-    if job.prologue is not None and not length:
-        _require_seeds(job, job.prologue, arrays)
+    if (job.prologue or job.finals) and not length:
+        _require_seeds(job, arrays)
     if type(window) is Window:
         window = window.within(length)
         if length > window.shrink and (window.size < 1 or window.back < -min(window.shrink, 1)):

@@ -60,11 +60,16 @@ class Dask(Runner):
             len(job.shape(operands.arrays)) + job.axis,
             _results(chunks.body(job), operands),
         )
+
+        def firsts() -> Operands:
+            return operands.with_arrays(shifted(self, x, axis, 0, 1) for x in operands.arrays)
+
         if job.prologue is not None:
-            firsts = operands.with_arrays(shifted(self, x, axis, 0, 1) for x in operands.arrays)
-            pairs = zip(_results(chunks.prologue(job), firsts), results, strict=True)
+            pairs = zip(_results(chunks.prologue(job), firsts()), results, strict=True)
             results = [da.concatenate(pair[::-1] if job.reverse else pair, axis) for pair in pairs]
-        if job.finals:
+        if job.finals and not job.shape(operands.arrays)[axis]:
+            results += _results(chunks.opened(job), firsts())
+        elif job.finals:
             last = on_axis(axis, slice(1) if job.reverse else slice(-1, None))
             results += (x[last] for x in _results(chunks.states(job), operands))
         return results

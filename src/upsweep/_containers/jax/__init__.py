@@ -21,7 +21,7 @@ from upsweep._core.dtypes import Array
 from upsweep._core.job import Job
 from upsweep._core.window import Windows
 from upsweep._gradients.pullback import pullback, spread
-from upsweep._gradients.tangent import tangent_job
+from upsweep._gradients.tangent import of_each_result, tangent_job
 
 
 def _batched(
@@ -41,7 +41,7 @@ def _jvp(given: Sequence[Any], tangents: Sequence[Any], *, job: Job, window: Win
     moved = [None] * len(results)
     if any(active) and any(inexact):
         both = operands.with_arrays((*operands.arrays, *compress(tangents, active)))
-        moved = spread(inexact, RUNNER.run(tangent_job(job, active), both))
+        moved = of_each_result(job, RUNNER.run(tangent_job(job, active), both))
     found = zip(results, moved, strict=True)
     return results, [ad.Zero(jax.typeof(y).to_tangent_aval()) if t is None else t for y, t in found]
 
@@ -54,7 +54,7 @@ def _transpose(cotangents: Sequence[Any], *given: Any, job: Job, window: Windows
     if job.tangent_of and not any(linear[: len(job.tangent_of[1])]):
         base, active = job.tangent_of
         wanted = tuple(map(bool, spread(active, linear[len(active) :])))
-        cotangents = spread([result.is_inexact for result in base.results], cotangents)
+        cotangents = of_each_result(base, cotangents)
         point = operands.with_arrays(operands.arrays[: len(active)])
         found = pullback(RUNNER, base, point, wanted, cotangents)
         gradients = [*[None] * len(active), *compress(found, active)]

@@ -57,7 +57,7 @@ def _summing_rows_after(*given: Any, job: Job, window: None) -> Any:
 
 def on_cpu(ctx: Any, *given: Any, job: Job, window: Windows | None) -> Any:
     if job.program.primal and not native.is_symbolic(ctx.avals_in):
-        if not backward.is_fused(job, split(ctx.avals_in, job, window)):
+        if not backward.takes_one_kernel(job, split(ctx.avals_in, job, window)):
             return mlir.lower_fun(_in_chunks)(ctx, *given, job=job, window=window)
         if native.devices_of(ctx) > 1 and unfused.summing_only(job, (job.axis,)) != job:
             return mlir.lower_fun(_summing_rows_after)(ctx, *given, job=job, window=window)

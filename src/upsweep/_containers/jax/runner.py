@@ -79,6 +79,11 @@ class Jax(Runner):
     def take(self, x: Any, rows: Any, axis: int) -> Any:
         return jnp.take_along_axis(x, rows, axis)
 
+    def if_empty(self, length: int, x: Any) -> Any:
+        if jax.export.is_symbolic_dim(length):
+            return jnp.where(jnp.asarray(length) == 0, x, 0)
+        return None if length else x
+
     def sum_at(self, x: Any, rows: Any, axis: int) -> Any:
         return jax.linear_transpose(lambda y: self.take(y, rows, axis), x)(x)[0]
 

@@ -19,7 +19,8 @@ from upsweep._core.operator import BY_KEY, Operator
 _PUBLIC = tuple(dispatch.FUNCTIONS)
 # The name of the first argument of each function that takes one of the user's.
 _TAKEN_AS = {"scan": "op", "rolling": "op", "reductions": "step"}
-_STEADY = "initial", "params"  # these may be NumPy's numbers, as tensors do as well
+# A graph turns NumPy's arrays and numbers into tensors, which does no harm in these options.
+_STEADY = "initial", "params"
 
 
 def _concrete(value: Any) -> Any:
@@ -52,8 +53,8 @@ def _call(name: str, first: tuple[Any, ...], args: Any, kwargs: Any) -> Call:
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _in_graph(name: str, key: str | None, dual_level: int, args: Any, kwargs: Any) -> Any:
     """`key` names the first argument: an `Operator`, or the `Pin` of plain functions."""
-    if key in pins.BY_KEY:
-        call = pins.BY_KEY[key].applied(_call(name, (None,), args, kwargs))
+    if key in pins.PINS:
+        call = pins.PINS[key].applied(_call(name, (None,), args, kwargs))
     else:
         call = _call(name, () if key is None else (BY_KEY[key],), args, kwargs)
     with _at_dual_level(dual_level):
@@ -104,7 +105,7 @@ def _key_of_functions(name: str, op: Any, output: Any, args: Any, kwargs: Any) -
 
 
 def _beside(tensor: torch.Tensor, value: Any) -> Any:
-    """A graph would take NumPy's arrays for tensors on the CPU."""
+    """The value with its NumPy arrays on the tensor's device, and not as tensors on the CPU."""
     return replaced(value, np.ndarray, lambda x: torch.as_tensor(x).to(tensor.device))
 
 

@@ -63,7 +63,10 @@ class Frame:
             return lambda scope: value
         if isinstance(variable, variables.NestedUserFunctionVariable):
             return self._maker(variable)
-        raise Unpinnable("it is, or it captures, something that the compiled function computes")
+        raise Unpinnable(
+            "it is, or it captures, something that the compiled function computes. "
+            "Pass such a value in params"
+        )
 
     def _maker(self, function: Any) -> Reader:
         """What makes a function again that the compiled one has made."""

@@ -31,7 +31,7 @@ from upsweep._core.problem import Layout
 from upsweep._core.window import Window, Windows
 from upsweep._gradients.drafts import Mask
 from upsweep._gradients.pullback import Unread, arrays_needed, pullback, spread
-from upsweep._gradients.tangent import tangent_job
+from upsweep._gradients.tangent import of_each_result, tangent_job
 from upsweep._run import problems
 from upsweep._run.host import HOST
 from upsweep._saved import fitting
@@ -214,7 +214,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
             return (None,) * len(inexact)
         with _seen_by_outer_jvp([*ctx.saved_tensors, *compress(tangents, active)]) as arrays:
             results = RUNNER.run(tangent_job(job, active), ctx.bare.operands(arrays))
-        return tuple(spread(inexact, results))
+        return tuple(of_each_result(job, results))
 
 
 # `apply` inspects this on every call, which would take longer than a short scan.
@@ -241,6 +241,9 @@ class PyTorch(Tensors):
         exposed = operands.with_arrays(map(batches.exposed, operands.arrays))
         results = super().deliver(job, exposed, list(map(batches.exposed, outs)))
         return list(map(batches.hidden, results))
+
+    def if_empty(self, length: int, x: torch.Tensor) -> torch.Tensor | None:
+        return x if length == 0 else None
 
     def sum_at(self, x: torch.Tensor, rows: torch.Tensor, axis: int) -> torch.Tensor:
         return torch.zeros_like(x).scatter_add(axis, rows.long().expand(x.shape), x)

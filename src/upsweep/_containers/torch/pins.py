@@ -14,8 +14,8 @@ from upsweep._containers.torch import captures
 from upsweep._containers.torch.dynamo import Frame, Reader, Scope, Unpinnable
 from upsweep._containers.torch.operation import RUNNER
 
-# A graph holds only plain values, so it names a pin by a key.
-BY_KEY: dict[str, "Pin"] = {}
+# A graph holds only plain values, so it names a pin by a key. No graph says when it ends.
+PINS: dict[str, "Pin"] = {}
 _keys = itertools.count()
 
 
@@ -45,10 +45,9 @@ class Pin:
 
     def matches(self, op: Any, output: Any) -> bool:
         bound, numbers = self._traced(op, output)
-        is_same = bound is self._bound or bound.definition in {self._bound.definition}
-        return is_same and repr(numbers) == repr(
-            self._numbers
-        )  # `repr` tells types and zeros apart
+        is_same = bound is self._bound or bound.definition == self._bound.definition
+        # `repr` tells types and zeros apart.
+        return is_same and repr(numbers) == repr(self._numbers)
 
     def applied(self, call: Call) -> Call:
         return call._replace(op=self._bound, numbers=self._numbers, identity=None, output=None)
@@ -69,7 +68,10 @@ def require_settled(frame: Frame, functions: Sequence[Any]) -> None:
         for storage in storages
     )
     if is_overwritten or names & used or any(id(x) in found for x in changed):
-        raise Unpinnable("the compiled function has changed something that it may capture")
+        raise Unpinnable(
+            "the compiled function has changed an object that it may capture. Make that change "
+            "after the call, or give the step its values in params"
+        )
 
 
 def guarded(frame: Frame, pin: Pin, readers: Sequence[Reader]) -> str:
@@ -82,5 +84,5 @@ def guarded(frame: Frame, pin: Pin, readers: Sequence[Reader]) -> str:
             return False
 
     frame.require(holds, "a function given to upsweep, and what it captures, are as they were")
-    BY_KEY[key := f"pin {next(_keys)}"] = pin
+    PINS[key := f"pin {next(_keys)}"] = pin
     return key

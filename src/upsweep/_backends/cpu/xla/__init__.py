@@ -47,7 +47,7 @@ def _operands(fn: Function, frame: Val) -> Val:
 
 def _error(fn: Function, frame: Val, code: int, message: str) -> Val:
     request = fn.allocate("[4 x i64]")
-    words: list[Index] = [28, 0, fn.text(message), code]
+    words: list[Index] = [frames.ERROR_REQUEST_BYTES, 0, fn.text(message), code]
     for i, word in enumerate(words):
         (request + 8 * i).store(word)
     create = ((frame + frames.API).load(POINTER) + frames.CREATE_ERROR).load(POINTER)

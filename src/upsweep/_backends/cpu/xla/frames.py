@@ -24,6 +24,7 @@ LENGTH = 8  # of a string
 EXTENSION_TYPE, METADATA = 8, 24
 API_VERSION, TRAITS = 8, 32  # of the metadata
 CREATE_ERROR = 48  # of the API
+ERROR_REQUEST_BYTES = 28  # of what that takes
 METADATA_QUERY, STRING = 1, 4
 UNKNOWN, RESOURCE_EXHAUSTED = 2, 8
 
@@ -112,6 +113,6 @@ def read(frame: int) -> Request:
 def error(frame: int, message: str) -> int:
     """A new error of XLA's, which copies the message."""
     text = ctypes.create_string_buffer(message.encode(errors="replace"))
-    request = np.array([28, 0, ctypes.addressof(text), UNKNOWN], np.uintp)
+    request = np.array([ERROR_REQUEST_BYTES, 0, ctypes.addressof(text), UNKNOWN], np.uintp)
     create = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)
     return int(create(_word(_word(frame + API) + CREATE_ERROR))(request.ctypes.data))

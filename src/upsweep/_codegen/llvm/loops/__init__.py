@@ -4,13 +4,12 @@ A unit of work is a strip of rows, which may be one. It goes section by section:
 are copied to scratch memory, where the loops find them dense whatever their strides were.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from upsweep._codegen.llvm.builder import INT, Cell, Index, Type, Val
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec, padded
 from upsweep._codegen.llvm.loops import vectors
-from upsweep._codegen.llvm.loops.blueprint import Test, blueprint
+from upsweep._codegen.llvm.loops.blueprint import Condition, blueprint_of
 from upsweep._codegen.llvm.loops.memory import SLACK
 from upsweep._codegen.llvm.loops.nests import Routine
 from upsweep._codegen.llvm.loops.outputs import Delivery
@@ -21,19 +20,19 @@ _FLAG = Type("i8")
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
-    plan, storage = blueprint(spec), blueprint(spec).storage
+    blueprint, storage = blueprint_of(spec), blueprint_of(spec).storage
     regions = {
         **{region.name: region.size for region in (storage.frame, storage.state, storage.tallies)},
-        "earlier state": storage.state.size if plan.has_nan else 0,
+        "earlier state": storage.state.size if blueprint.has_nan else 0,
         "items": sizes.block * storage.items.size,
         "records": (sizes.block + 1) * storage.record.size,
-        "checkpoints": sizes.tiles * plan.primal_bytes,
+        "checkpoints": sizes.tiles * blueprint.primal_bytes,
     }
     return {name: size + SLACK for name, size in regions.items()}
 
 
 def constants(spec: Spec) -> bytes:
-    return bytes(blueprint(spec).storage.memory.constants) + bytes(SLACK)
+    return bytes(blueprint_of(spec).storage.memory.constants) + bytes(SLACK)
 
 
 class _Strip:
@@ -41,23 +40,26 @@ class _Strip:
 
     def __init__(self, kernel: Kernel, unit: Val, piece: Val, outer: Val) -> None:
         self._spec, self._fn, self._sizes = kernel.spec, kernel.fn, kernel.sizes
-        self._plan, self._storage = blueprint(kernel.spec), blueprint(kernel.spec).storage
+        self._blueprint, self._storage = (
+            blueprint_of(kernel.spec),
+            blueprint_of(kernel.spec).storage,
+        )
         self._transfers = Transfers(kernel, self._storage, unit, piece, outer)
         self._bases = {**kernel.scratch, "constants": kernel.constants(constants(kernel.spec))}
 
     def _run(self, routine: Routine, hasty: bool = False, **bases: Val) -> None:
         vectors.emit(self._fn, routine, self._bases | bases, self._spec.machine.vector_bytes, hasty)
 
-    def _holds(self, test: Test, **bases: Val) -> Val:
-        self._run(test.routine, False, **bases)
-        return test.flag.address(self._bases).load(_FLAG).ne(0)
+    def _holds(self, condition: Condition, **bases: Val) -> Val:
+        self._run(condition.routine, False, **bases)
+        return condition.flag.address(self._bases).load(_FLAG).ne(0)
 
-    @contextmanager
-    def _section(self, index: Val, read: Sequence[Transfer]) -> Iterator[tuple[Val, Val]]:
+    def _section(self, index: Val, read: Sequence[Transfer]) -> tuple[Val, Val]:
+        """Read a section's items, and return its first position and their count."""
         start = index * self._sizes.block
         count = (self._sizes.length - start).at_most(self._sizes.block)
         self._transfers.read(read, start, count)
-        yield start, count
+        return start, count
 
     def _items(self, offset: Val) -> Val:
         return self._bases["items"] + offset * self._storage.items.size
@@ -66,56 +68,59 @@ class _Strip:
         """The items of one position. Whatever depends on its number is set."""
         position, is_first = start + offset, self._storage.known[IS_FIRST]
         is_first.address(self._bases).store(position.eq(first).convert("zext", _FLAG))
-        for index, place, _, _ in self._plan.positions:
+        for index, place, _, _ in self._blueprint.positions:
             place.address(self._bases).store(self._transfers.fields[index].at(position).address)
         return self._items(offset)
 
     def _checkpoint(self, section: Val) -> Val:
-        return self._bases["checkpoints"] + section * self._plan.primal_bytes
+        return self._bases["checkpoints"] + section * self._blueprint.primal_bytes
 
     def _record(self, offset: Val) -> Val:
         return self._bases["records"] + (offset + 1) * self._storage.record.size
 
     def _find_checkpoints(self) -> None:
         """The primal scan runs from the last position to the first."""
-        fn, plan, sizes = self._fn, self._plan, self._sizes
-        with (
-            fn.loop(1, sizes.tiles) as done,
-            self._section(section := sizes.tiles - done, plan.read_by_skip) as (start, count),
-        ):
+        fn, blueprint, sizes = self._fn, self._blueprint, self._sizes
+        with fn.loop(1, sizes.tiles) as done:
+            start, count = self._section(section := sizes.tiles - done, blueprint.read_by_skip)
             state = self._checkpoint(section - 1)
-            state.copy_from(self._checkpoint(section), fn.word(plan.primal_bytes))
+            state.copy_from(self._checkpoint(section), fn.word(blueprint.primal_bytes))
             with fn.loop(0, count) as taken:
                 items = self._at(start, offset := count - 1 - taken, sizes.length - 1)
-                self._transfers.prefetch(plan.read_by_skip, start + offset - sizes.block)
-                self._run(plan.skip, items=items, record=state)
+                self._transfers.prefetch(blueprint.read_by_skip, start + offset - sizes.block)
+                self._run(blueprint.skip, items=items, record=state)
 
     def _replay(self, section: Val, start: Val, count: Val) -> None:
-        fn, plan = self._fn, self._plan
-        self._record(count - 1).copy_from(self._checkpoint(section), fn.word(plan.primal_bytes))
+        fn, blueprint = self._fn, self._blueprint
+        self._record(count - 1).copy_from(
+            self._checkpoint(section), fn.word(blueprint.primal_bytes)
+        )
         with fn.loop(0, count) as taken:
             items = self._at(start, offset := count - 1 - taken, self._sizes.length - 1)
-            self._transfers.prefetch(plan.sections.written, start + offset)
+            self._transfers.prefetch(blueprint.sections.written, start + offset)
             self._run(
-                plan.replay, items=items, record=self._record(offset), next=self._record(offset - 1)
+                blueprint.replay,
+                items=items,
+                record=self._record(offset),
+                next=self._record(offset - 1),
             )
 
     def _steps(self, start: Val, count: Val, is_hasty: Val | None) -> None:
-        fn, plan = self._fn, self._plan
+        fn, blueprint = self._fn, self._blueprint
         if size := self._storage.tallies.size:
             self._bases["tallies"].clear(fn.word(size))
         with fn.loop(0, count) as offset:
             here = {"items": self._at(start, offset, 0), "record": self._record(offset)}
-            self._transfers.prefetch(plan.read_by_step, start + offset + self._sizes.block)
-            if not plan.primal_bytes:
-                self._transfers.prefetch(plan.sections.written, start + offset)
-            for test, routine in plan.occasions:
-                with fn.when(self._holds(test, **here)):
+            self._transfers.prefetch(blueprint.read_by_step, start + offset + self._sizes.block)
+            if not blueprint.primal_bytes:
+                self._transfers.prefetch(blueprint.sections.written, start + offset)
+            for condition, routine in blueprint.occasions:
+                with fn.when(self._holds(condition, **here)):
                     self._run(routine, False, **here)
             for hasty in (0,) if is_hasty is None else fn.cases(is_hasty, 2):
-                self._run(plan.step, bool(hasty), **here)
+                self._run(blueprint.step, bool(hasty), **here)
 
-    def _steps_until_right(self, start: Val, count: Val, has_nan: Test) -> None:
+    def _steps_until_right(self, start: Val, count: Val, has_nan: Condition) -> None:
         """Plain products are twice as fast, and differ from careful ones only by giving NaN."""
         fn, size = self._fn, self._fn.word(self._storage.state.size)
         state, earlier, is_hasty = self._bases["state"], self._bases["earlier state"], Cell(fn, 1)
@@ -141,26 +146,24 @@ class _Strip:
         transfers.write([x for x in delivery.written if x not in shared], start, count)
 
     def emit(self) -> None:
-        plan, sizes, transfers = self._plan, self._sizes, self._transfers
+        blueprint, sizes, transfers = self._blueprint, self._sizes, self._transfers
         transfers.clear_pools()
         self._storage.known[ROWS].address(self._bases).store(transfers.rows.convert("trunc", INT))
-        transfers.read(plan.read_at_start, 0, 1)
-        self._run(plan.start, record=self._checkpoint(sizes.tiles - 1))
-        if plan.primal_bytes:
+        transfers.read(blueprint.read_at_start, 0, 1)
+        self._run(blueprint.start, record=self._checkpoint(sizes.tiles - 1))
+        if blueprint.primal_bytes:
             self._find_checkpoints()
-        with (
-            self._fn.loop(0, sizes.tiles) as section,
-            self._section(section, plan.read_by_step) as (start, count),
-        ):
-            if plan.primal_bytes:
+        with self._fn.loop(0, sizes.tiles) as section:
+            start, count = self._section(section, blueprint.read_by_step)
+            if blueprint.primal_bytes:
                 self._replay(section, start, count)
-            if plan.has_nan:
-                self._steps_until_right(start, count, plan.has_nan)
+            if blueprint.has_nan:
+                self._steps_until_right(start, count, blueprint.has_nan)
             else:
                 self._steps(start, count, None)
-            self._run(plan.totalling)
-            self._deliver(plan.sections, section, start, count)
-        self._deliver(plan.ends, sizes.tiles, 0, 1)
+            self._run(blueprint.totalling)
+            self._deliver(blueprint.sections, section, start, count)
+        self._deliver(blueprint.ends, sizes.tiles, 0, 1)
 
 
 def build(kernel: Kernel) -> None:

@@ -26,7 +26,7 @@ from upsweep._core.expr import (
 from upsweep._core.program import CACHE_SIZE, Program
 
 
-class Test(NamedTuple):
+class Condition(NamedTuple):
     """A routine that sets a flag."""
 
     routine: Routine
@@ -50,7 +50,7 @@ class Blueprint:
         start: Once for a strip: what is the same at every position, and the openings.
         skip: A step of the primal scan, in place, on the way to a checkpoint.
         replay: The same from one record to the next, which also keeps what is costly.
-        occasions: What to do before a step, if a test holds.
+        occasions: What to do before a step, if a condition holds.
         step: The program's own.
         has_nan: Whether a section's products must be taken again, so that zero times inf is zero.
         totalling: After a section, for the outputs that are summed along the axis.
@@ -73,10 +73,12 @@ class Blueprint:
         following = (Store(x.value, x.place._replace(region="next")) for x in primal)
         self.replay = storage.routine([*following, *kept])
         storage.known.update(kept)
-        self.occasions = [(self._test(flag), storage.routine(x)) for flag, x in occasions.items()]
+        self.occasions = [
+            (self._condition(flag), storage.routine(x)) for flag, x in occasions.items()
+        ]
         self.step = storage.routine(step)
         self.has_nan = (
-            self._nan_test(outputs) if spec.program.primal and outputs.is_scaled else None
+            self._nan_check(outputs) if spec.program.primal and outputs.is_scaled else None
         )
         self.totalling = storage.routine(outputs.totalling)
         self.sections, self.ends = outputs.sections.finished(), outputs.ends.finished()
@@ -120,18 +122,18 @@ class Blueprint:
             outputs.add_final(field, final)
         return stores
 
-    def _test(self, flag: Expr) -> Test:
+    def _condition(self, flag: Expr) -> Condition:
         place = self.storage.frame.place(BOOL)
-        return Test(self.storage.routine([Store(flag, place)]), place)
+        return Condition(self.storage.routine([Store(flag, place)]), place)
 
-    def _nan_test(self, outputs: Outputs) -> Test:
+    def _nan_check(self, outputs: Outputs) -> Condition:
         storage = self.storage
         state = [
             (x, True) for x, place in storage.known.items() if place.region == storage.state.name
         ]
         watched = (storage.in_rows(x) if by_row else x for x, by_row in state + outputs.tallies)
         sums = [shaped.reduce("add", x) for x in watched]
-        return self._test(functools.reduce(operator.or_, (x.ne(x) for x in sums)))
+        return self._condition(functools.reduce(operator.or_, (x.ne(x) for x in sums)))
 
     def _hoisted(self, roots: list[Expr]) -> list[Store]:
         """The largest values that are the same all along the rows, which are then computed once."""
@@ -153,4 +155,4 @@ class Blueprint:
         return [Store(x, self.storage.record.place(x.type)) for x in needed if x in costly]
 
 
-blueprint = functools.lru_cache(CACHE_SIZE)(Blueprint)
+blueprint_of = functools.lru_cache(CACHE_SIZE)(Blueprint)

@@ -1,4 +1,4 @@
-"""A strip's traffic with memory: its items, its outputs, and the sums that it shares with others."""
+"""A strip's traffic with memory: its items, its outputs, and the sums that it shares."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from upsweep._codegen.llvm.kernel import Access, Machine, Sizes, Spec
-from upsweep._codegen.llvm.loops.blueprint import blueprint
+from upsweep._codegen.llvm.loops.blueprint import blueprint_of
 from upsweep._codegen.llvm.plans.scans import STREAMING_BYTES
 from upsweep._codegen.llvm.plans.work import ITEMS_PER_THREAD, Work, with_lane_axis
 from upsweep._core.counts import ceil_div, greatest, least, round_up
@@ -131,10 +131,14 @@ def arranged(problem: Problem, threads: int, machine: Machine) -> Work:
             access.append(Access(in_memory=False))
     access = _streamed(problem, access) if strip > lanes and not machine.alone else access
     spec = Spec(program, "loops", tuple(access), any(x.pitch for x in access), machine, strip)
-    plan, length, pieces = blueprint(spec), problem.length, ceil_div(problem.batch[-1], strip)
-    fitting = _SECTION_BYTES // max(plan.storage.items.size + plan.storage.record.size, 1)
+    blueprint, length, pieces = (
+        blueprint_of(spec),
+        problem.length,
+        ceil_div(problem.batch[-1], strip),
+    )
+    fitting = _SECTION_BYTES // max(blueprint.storage.items.size + blueprint.storage.record.size, 1)
     section = round_up(
-        greatest(length // _MOST_CHECKPOINTS if plan.primal_bytes else 0, fitting + 1),
+        greatest(length // _MOST_CHECKPOINTS if blueprint.primal_bytes else 0, fitting + 1),
         _SHORTEST_SECTION,
     )
     units, weight = pieces * math.prod(problem.batch[:-1]), _bulk(program).largest
