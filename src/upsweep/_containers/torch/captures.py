@@ -7,7 +7,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 # Their globals and classes hold nothing of a user's, and would lead to most of the heap.
-_LIBRARIES = frozenset({"numpy", "torch", *sys.stdlib_module_names})
+_LIBRARIES = frozenset({"numpy", "torch", "upsweep", *sys.stdlib_module_names})
+_MOST_OBJECTS = 100_000  # another library's classes may lead there too, which takes a minute
 
 
 def _is_library(module: Any) -> bool:
@@ -23,8 +24,11 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield constant
 
 
-def reachable(functions: Iterable[Any]) -> tuple[dict[int, Any], set[str]]:
-    """The objects by their ids, and the names that their code has. A module yields only those."""
+def reachable(functions: Iterable[Any]) -> tuple[dict[int, Any], set[str]] | None:
+    """The objects by their ids, and the names that their code has; or None if they are too many.
+
+    A module yields only what has those names.
+    """
     found: dict[int, Any] = {}
     namespaces: dict[int, dict[str, Any]] = {}
     names, waiting = set[str](), list(functions)
@@ -32,6 +36,8 @@ def reachable(functions: Iterable[Any]) -> tuple[dict[int, Any], set[str]]:
         while waiting:
             if id(x := waiting.pop()) in found:
                 continue
+            if len(found) == _MOST_OBJECTS:
+                return None
             found[id(x)] = x
             if type(x) is FunctionType:
                 if not _is_library(x.__globals__.get("__name__")):

@@ -17,6 +17,10 @@ from upsweep._containers.torch.operation import RUNNER
 # A graph holds only plain values, so it names a pin by a key. No graph says when it ends.
 PINS: dict[str, "Pin"] = {}
 _keys = itertools.count()
+_CHANGED = (
+    "the compiled function has changed an object that it may capture. Make that change after the "
+    "call, or give the step its values in params"
+)
 
 
 class _WithoutTensors(TorchFunctionMode):  # type: ignore[misc]
@@ -58,7 +62,9 @@ def require_settled(frame: Frame, functions: Sequence[Any]) -> None:
     (changed, names), overwritten = frame.pending_changes(), frame.overwritten()
     if not (changed or names or overwritten):
         return
-    found, used = captures.reachable(functions)
+    if (reached := captures.reachable(functions)) is None:
+        raise Unpinnable(_CHANGED)
+    found, used = reached
     changed += [vars(x) for x in changed if hasattr(x, "__dict__")]
     captured = [x for x in found.values() if issubclass(type(x), np.ndarray)]
     storages = [x.untyped_storage() for x in overwritten]
@@ -68,10 +74,7 @@ def require_settled(frame: Frame, functions: Sequence[Any]) -> None:
         for storage in storages
     )
     if is_overwritten or names & used or any(id(x) in found for x in changed):
-        raise Unpinnable(
-            "the compiled function has changed an object that it may capture. Make that change "
-            "after the call, or give the step its values in params"
-        )
+        raise Unpinnable(_CHANGED)
 
 
 def guarded(frame: Frame, pin: Pin, readers: Sequence[Reader]) -> str:
