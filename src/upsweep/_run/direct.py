@@ -1,16 +1,23 @@
 """Runners that hand their arrays' memory straight to a back end."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from upsweep import _locks
 from upsweep._core.forms import with_length
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout, Layouts
-from upsweep._gradients import unfused
-from upsweep._run import backward, indexed, problems
+from upsweep._run import indexed, problems
 from upsweep._run.problems import Placement
 from upsweep._run.runner import Runner
+
+
+@functools.cache
+def _backward_module() -> Any:
+    """A process that takes no gradient does not wait for the calculus to load."""
+    return _locks.imported(f"{__package__}.backward")
 
 
 def _overlaps_itself(x: Layout) -> bool:
@@ -58,20 +65,24 @@ class Direct(Runner):
         return results
 
     def run(self, job: Job, operands: Operands) -> Sequence[Any]:
-        in_chunks = job.program.primal and not (
-            self.has_values and backward.takes_one_kernel(job, operands)
-        )
-        if not (job.is_indexed or in_chunks):
+        if job.program.primal:
+            return self._backward(job, operands)
+        if not job.is_indexed:
             return self.launched(job, operands)
-        layouts = problems.result_layouts(job, tuple(map(self.layout, operands.arrays)), None)
-        if in_chunks:
-            return self._in_chunks_backward(job, operands, layouts)
+        layouts = self._result_layouts(job, operands)
         return tuple(map(self._laid_out, indexed.run(self, job, operands), layouts))
 
-    def _in_chunks_backward(self, job: Job, operands: Operands, layouts: Layouts) -> Sequence[Any]:
+    def _result_layouts(self, job: Job, operands: Operands) -> Layouts:
+        return problems.result_layouts(job, tuple(map(self.layout, operands.arrays)), None)
+
+    def _backward(self, job: Job, operands: Operands) -> Sequence[Any]:
+        backward = _backward_module()
+        if self.has_values and backward.takes_one_kernel(job, operands):
+            return self.launched(job, operands)
+        layouts = self._result_layouts(job, operands)
         budget = backward.HOST_BYTES if self.has_values else backward.DEVICE_BYTES
         if len(spans := backward.spans(job, operands, budget)) < 2:
-            return tuple(map(self._laid_out, unfused.run(self, job, operands), layouts))
+            return tuple(map(self._laid_out, backward.unfused.run(self, job, operands), layouts))
         results = tuple(map(self.empty, layouts))
         for pieces in backward.in_chunks(self, job, operands, spans):
             for result, (place, piece) in zip(results, pieces, strict=True):

@@ -2,10 +2,10 @@
 
 from typing import Any, Protocol
 
-from upsweep._codegen.llvm import columns, loops, rows, runs, table
+from upsweep import _locks
+from upsweep._codegen.llvm import columns, rows, runs, table
 from upsweep._codegen.llvm.builder import Function, Module
 from upsweep._codegen.llvm.kernel import NAME, Kernel, Regions, Schedule, Sizes, Spec, padded
-from upsweep._codegen.llvm.loops import transfers
 from upsweep._codegen.llvm.windows import blocks, ranges, strips
 
 
@@ -27,12 +27,16 @@ _BUILDERS: dict[Schedule, _Builder] = {
     "sliding": blocks,
     "strips": strips,
     "ranges": ranges,
-    "loops": loops,
 }
 
 
+def _builder(schedule: Schedule) -> Any:
+    """Few processes have loops, and importing them would add a tenth to a first call."""
+    return _BUILDERS.get(schedule) or _locks.imported(f"{__name__}.loops")
+
+
 def define(module: Module, name: str, spec: Spec) -> Function:
-    kernel, builder = Kernel(module, name, spec), _BUILDERS[spec.schedule]
+    kernel, builder = Kernel(module, name, spec), _builder(spec.schedule)
     kernel.reserve(builder.scratch(spec, kernel.sizes))
     builder.build(kernel)
     return kernel.fn
@@ -44,11 +48,11 @@ def render(spec: Spec) -> str:
 
 def scratch_bytes(spec: Spec, sizes: Sizes) -> Any:
     """What each thread needs."""
-    return sum(map(padded, _BUILDERS[spec.schedule].scratch(spec, sizes).values()))
+    return sum(map(padded, _builder(spec.schedule).scratch(spec, sizes).values()))
 
 
 def shared_bytes(spec: Spec, sizes: Sizes) -> Any:
     """What the threads need between them, past the first two lines of `shared`."""
     if spec.schedule == "loops":
-        return transfers.shared_bytes(sizes)
+        return _builder(spec.schedule).shared_bytes(sizes)
     return scratch_bytes(spec, sizes) if sizes.chained else 0

@@ -15,6 +15,7 @@ from upsweep._codegen.llvm.loops.nests import Routine
 from upsweep._codegen.llvm.loops.outputs import Delivery
 from upsweep._codegen.llvm.loops.storage import IS_FIRST, ROWS, Transfer
 from upsweep._codegen.llvm.loops.transfers import Transfers
+from upsweep._codegen.llvm.loops.transfers import shared_bytes as shared_bytes
 
 _FLAG = Type("i8")
 
