@@ -1,5 +1,6 @@
 """The fused backward pass and its chunks, against the pass that stores every state."""
 
+import functools
 import tracemalloc
 
 import jax
@@ -11,11 +12,12 @@ import torch
 from frameworks_table import TABLE, inputs, leaves
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from mambapy.mamba import MambaBlock
-from support import close, same
+from support import close, forget_plans, same
 from torch.autograd import gradcheck, gradgradcheck
 
 import upsweep as us
 from upsweep._bench.models import mamba_inputs
+from upsweep._codegen.llvm.plans import loops
 from upsweep._run import backward, host
 
 # PyTorch's forward mode warns of its own use of this.
@@ -90,6 +92,17 @@ def test_broadcast_gradients_are_summed_with_the_same_bits_on_any_threads(rng, s
     all_close(
         found, gradients(lambda *xs: scanned(*xs, lambda a: a.expand(3, 700, 530)), wide), 1e-6
     )
+
+
+def test_large_gradients_bypass_the_cache_with_the_same_bits(rng, monkeypatch):
+    given = tensors(rng.uniform(0.5, 1, (2, 2, 70, 531)), torch.float32)
+    recurrence = functools.partial(us.linear_recurrence, axis=1)
+    expected = gradients(recurrence, given)
+    monkeypatch.setattr(loops, "STREAMING_BYTES", 0)
+    forget_plans()
+    for found, wanted in zip(gradients(recurrence, given), expected, strict=True):
+        same(found.numpy(), wanted.numpy())
+    forget_plans()
 
 
 MODELS = {

@@ -21,7 +21,7 @@ def test_each_instruction_set_that_this_machine_has(name, monkeypatch):
     monkeypatch.setenv("UPSWEEP_CPU", name)
     assert jit.instruction_sets()[name].cpu in python("import upsweep._cli.info as i; i.info()")
     topics = "shapes dtypes exp_and_log regrouping recurrence every_schedule sum_divided"
-    topics += " mean_does_not_overflow elementary"
+    topics += " mean_does_not_overflow elementary step_of_arrays"
     chosen = f"cpu and ({' or '.join(topics.split())})"
     division = f"{__file__}::{test_a_full_windows_mean_is_its_sum_divided.__name__}"
     options = ["-q", "-x", "-p", "no:cacheprovider", "-k", chosen]

@@ -45,7 +45,7 @@ def arrays_needed(job: Job, wanted: Mask) -> Mask:
         return (True,) * len(wanted)
     body = chunks.body(chunks.unamended(job))
     _, taken = adjoint(body, wanted, given, ((),) * len(wanted))
-    seeds = job.reads(job.prologue.lift if job.prologue else ())
+    seeds = job.reads(job.prologue.lift) if job.prologue else (False,) * len(wanted)
     return tuple(i in taken or seeds[i] for i in range(len(wanted)))
 
 

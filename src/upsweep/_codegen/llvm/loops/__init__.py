@@ -108,11 +108,13 @@ class _Strip:
 
     def _steps(self, start: Val, count: Val, is_hasty: Val | None) -> None:
         fn, blueprint = self._fn, self._blueprint
+        is_last = start + count >= self._sizes.length  # then the next strip is likely to follow
+        following, rows = is_last.choose(0, start + count), is_last.choose(self._spec.lanes, 0)
         if size := self._storage.tallies.size:
             self._bases["tallies"].clear(fn.word(size))
         with fn.loop(0, count) as offset:
             here = {"items": self._at(start, offset, 0), "record": self._record(offset)}
-            self._transfers.prefetch(blueprint.read_by_step, start + offset + self._sizes.block)
+            self._transfers.prefetch(blueprint.read_by_step, following + offset, rows)
             if not blueprint.primal_bytes:
                 self._transfers.prefetch(blueprint.sections.written, start + offset)
             for condition, routine in blueprint.occasions:

@@ -63,10 +63,11 @@ class Transfers:
         for transfer in transfers:
             self._move(transfer, start, count, True)
 
-    def prefetch(self, transfers: Sequence[Transfer], position: Val) -> None:
+    def prefetch(self, transfers: Sequence[Transfer], position: Val, rows: Index = 0) -> None:
         """Ask for one position's share of the lines, so that memory works while the loops do.
 
-        Where memory runs along the rows, a line has several positions, and each takes some rows.
+        They lie so many `rows` further on. Where memory runs along the rows, a line has several
+        positions, and each takes some rows.
         """
         fn = self._kernel.fn
         for index, _, type, is_wide in (x for x in transfers if not self._streams(x)):
@@ -75,7 +76,7 @@ class Transfers:
             if fn.module.is_wasm or not in_memory or bytes_of(type) > _MOST_FETCHED:
                 continue
             lines = max(bytes_of(type) // CACHE_LINE, 1)
-            first, stride = field.at(position).address, fn.word(CACHE_LINE)
+            first, stride = field.at(position, rows).address, fn.word(CACHE_LINE)
             if is_wide and len(type.shape) == 1:
                 is_along = abs(fn.word(field.step)).eq(size)
                 row = (position & (CACHE_LINE // size - 1)) * lines

@@ -20,7 +20,7 @@ _FEWEST_ROWS = 3  # that are worth a vector
 _VECTORS = 4  # of rows in a full strip
 _WIDE_STRIP = 256  # rows of scalars that lie side by side, whose memory sets the pace
 _SMALL_STATE, _SMALL_STEP = 256, 1024  # scalars, so that a strip's arrays stay in the cache
-_SECTION_BYTES = 3 * 2**16
+_SECTION_BYTES = 2**18
 _SHORTEST_SECTION, _MOST_CHECKPOINTS = 16, 512
 _CLAIMS_PER_THREAD = 16
 
