@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, Literal, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -38,6 +39,7 @@ OF_MEAN = "of mean"
 AMENDED = "amended"
 
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne", "is_multiple"})
+_has_arrays = attrgetter("has_arrays")
 _interned: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 
 
@@ -56,10 +58,12 @@ def _shape(op: str, args: Exprs, detail: Any) -> Shape:
     if op == "solve":
         rows, columns, *others = args[0].shape
         return rows, columns - rows, *others
-    shapes = {x.shape for x in args if x.shape}
-    if len(shapes) > 1:
-        raise ValueError(f"the operands of {op} have shapes {sorted(shapes)}")
-    return shapes.pop() if shapes else ()
+    shape: Shape = ()
+    for x in args:
+        if shape and x.shape and x.shape != shape:
+            raise ValueError(f"the operands of {op} have shapes {shape} and {x.shape}")
+        shape = shape or x.shape
+    return shape
 
 
 class Expr:
@@ -68,10 +72,11 @@ class Expr:
     An operation on scalars also takes arrays of one shape, with scalars beside them.
     """
 
-    __slots__ = ("__weakref__", "args", "detail", "dtype", "op", "shape")
+    __slots__ = ("__weakref__", "args", "detail", "dtype", "has_arrays", "op", "shape")
     op: str
     dtype: DType
     shape: Shape
+    has_arrays: bool  # it is one, or there is one beneath it
     args: Exprs
     detail: Any
 
@@ -82,6 +87,7 @@ class Expr:
             node = super().__new__(cls)
             node.op, node.dtype, node.args, node.detail = op, np.dtype(dtype.str), args, detail
             node.shape = _shape(op, args, detail)
+            node.has_arrays = bool(node.shape) or any(map(_has_arrays, args))
             with INTERNING:  # another thread must see neither half a node nor a twin of its own
                 node = _interned.setdefault(key, node)
         return node

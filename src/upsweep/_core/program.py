@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from upsweep import _locks
 from upsweep._core.expr import (
     AMENDED,
     BOOL,
@@ -75,10 +74,10 @@ class Program:
         own = *self.lift, *self.step, *(self.combine or ()), *self.project, *(self.opening or ())
         return *own, *self.closing, *(self.primal.roots if self.primal else ())
 
-    @_locks.CachedProperty
+    @property
     def is_looped(self) -> bool:
         """Whether it has arrays, which a kernel goes through in loops."""
-        return any(x.shape for x in self.inputs) or any(x.shape for x in walk(self.roots))
+        return any(x.shape for x in self.inputs) or any(x.has_arrays for x in self.roots)
 
     @property
     def empty(self) -> Exprs:
