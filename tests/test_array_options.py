@@ -8,11 +8,10 @@ import polars as pl
 import pytest
 import torch
 import xarray as xr
+from saved_jobs import lowered
 from support import close, same
 
 import upsweep as us
-from upsweep._calls import dispatch
-from upsweep._calls.lower import lower
 from upsweep._codegen import llvm
 from upsweep._codegen.llvm import plans
 from upsweep._codegen.llvm.kernel import Machine
@@ -147,8 +146,7 @@ def test_a_kernel_does_not_grow_with_its_arrays(rng, make):
         x, *state = (arrays := model.arrays(rng, (1, 3), "f4"))[: 1 + len(model.state)]
         given = {"initial": tuple(state), "params": tuple(arrays[len(state) + 1 :])}
         ranks = {"item_ndim": 1, "state_ndim": tuple(map(len, model.state))}
-        call = dispatch.FUNCTIONS["reductions"](model.step, (x,), 1, **given, **ranks)
-        job, operands = lower(HOST, call)[:2]
+        job, operands = lowered(us.reductions, model.step, (x,), 1, **given, **ranks)
         placement = problems.placement_of(job, tuple(map(HOST.layout, operands.arrays)), None)
         work = plans.arrange(*problems.problems_of(placement), 1, Machine("x86_64"))
         return llvm.render(work.spec).count("\n")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from upsweep import _locks
 from upsweep._backends.protocol import Backend, BackendUnavailable
+from upsweep._core.job import Job
 
 DEFAULT = "cpu"
 # For each, the module that it imports and what to install for that.
@@ -70,6 +71,11 @@ def backends() -> dict[str, Status]:
 
 def is_cpu(name: str | None) -> bool:
     return name in (None, "cpu")
+
+
+def looks_up(job: Job) -> bool:
+    """Whether the job's back end has kernels for it with a `lookup`."""
+    return is_cpu(job.backend) and not job.program.is_looped
 
 
 def load(name: str | None) -> Backend:

@@ -117,10 +117,14 @@ def bind(call: Call, item: Form, signature: Signature) -> tuple[Bound, tuple[Any
     return interned(bound.name, definition), tuple(numbers)
 
 
+def with_bound(call: Call, op: Bound, numbers: tuple[Any, ...]) -> Call:
+    """The call with what `bind` gave, in the place of the options that went into it."""
+    return call._replace(op=op, numbers=numbers, identity=None, output=None)
+
+
 def traced(call: Call, item: Form) -> Call:
     """The call with its operator traced, so that nothing that it captured can change."""
-    op, numbers = bind(call, item, steps.signature_of(HOST, call))
-    return call._replace(op=op, numbers=numbers, identity=None, output=None)
+    return with_bound(call, *bind(call, item, steps.signature_of(HOST, call)))
 
 
 def of_statistic(call: Call, dtype: DType, covered: Covered, narrow: bool) -> Call:

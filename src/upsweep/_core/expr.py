@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -217,9 +217,17 @@ def select_all(condition: Expr, chosen: Exprs, otherwise: Exprs, detail: Any = N
     return tuple(select(condition, a, b, detail) for a, b in zip(chosen, otherwise, strict=True))
 
 
-def walk(roots: Iterable[Expr], leaves: Container[Expr] = ()) -> list[Expr]:
+class _HasArgs(Protocol):
+    @property
+    def args(self) -> Sequence[Self]: ...
+
+
+_Node = TypeVar("_Node", bound=_HasArgs)
+
+
+def walk(roots: Iterable[_Node], leaves: Container[_Node] = ()) -> list[_Node]:
     """Every node under `roots`, once, operands first. It does not go beneath the `leaves`."""
-    order: dict[Expr, None] = {}
+    order: dict[_Node, None] = {}
     stack = [(root, False) for root in roots][::-1]
     while stack:
         node, ready = stack.pop()

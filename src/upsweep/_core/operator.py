@@ -60,9 +60,8 @@ class Definition(NamedTuple):
     identity: Tape | None = None
     traits: Traits | None = None
     associative: bool = True
-    params: tuple[
-        Shape, ...
-    ] = ()  # a step's tapes take these last; its `project` takes an item too
+    # A step's tapes take these last, and its `project` takes an item too.
+    params: tuple[Shape, ...] = ()
 
     @property
     def has_identity(self) -> bool:

@@ -89,6 +89,11 @@ class Program:
         """The inputs that are read at every position, as a seed is not."""
         return used((*self.lift, *self.step, *self.project, *self.lookup), "item")
 
+    def after(self, before: Exprs, is_first: Expr) -> Exprs:
+        """The state after an item, from the one before it."""
+        step = substitute(self.step, {"left": before})
+        return step if self.seeded else select_all(is_first, self.lift, step)
+
     def mapped(self, change: Callable[[Exprs], Exprs]) -> "Program":
         """With each of the functions that may read items changed."""
         return replace(

@@ -59,7 +59,7 @@ class Host(Direct):
         return x
 
     def looks_up(self, job: Job) -> bool:
-        return registry.is_cpu(job.backend) and not job.program.is_looped
+        return registry.looks_up(job)
 
     def flattened(self, x: Array) -> Array | Flattened:
         try:

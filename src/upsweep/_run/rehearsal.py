@@ -81,7 +81,7 @@ class HostRecorder(Recorder):
         self.workspace = _Rehearsal(self, sheet, examples)
 
     def looks_up(self, job: Job) -> bool:
-        return (registry.is_cpu(job.backend) and not job.program.is_looped) or refuse()
+        return registry.looks_up(job) or refuse()
 
     def fetched(self, x: Any) -> Any:
         return x if self.owns(x) else refuse()

@@ -158,6 +158,7 @@ class Function:
         self.name, self.internal, self.attributes, self.section = name, False, ["nounwind"], ""
         self._signature = f"{result} @{name}({', '.join(map(str, self.parameters))})"
         self._stack: list[str] = []
+        self._slots: dict[tuple[Type, int], str] = {}
         self._lines: list[str] = []
         self._numbers = itertools.count()
 
@@ -178,6 +179,12 @@ class Function:
         address = Val(self, POINTER, f"%s{next(self._numbers)}")
         self._stack.append(f"  {address.ref} = alloca {what}, align 16")
         return address
+
+    def slot(self, type: Type, index: int) -> Val:
+        """Stack memory that all who ask for it share, as WebAssembly's stack is small."""
+        if (type, index) not in self._slots:
+            self._slots[type, index] = self.allocate(str(type)).ref
+        return self.constant(self._slots[type, index], POINTER)
 
     def constant(self, literal: int | str, type: Type = WORD) -> Val:
         whole = type.lanes == 1 or literal in ("poison", "zeroinitializer")

@@ -1,7 +1,6 @@
 """Expressions as LLVM instructions, on scalars or on vectors of any number of lanes."""
 
 from collections.abc import Mapping, Sequence
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -54,8 +53,6 @@ _CAPPED = select(var("item", 0, F64) < _LARGEST, var("item", 0, F64), _LARGEST)
 _FINITE = select(_CAPPED > -_LARGEST, _CAPPED, -_LARGEST)
 
 _MOST_UNROLLED_CALLS = 8
-# A function's calls share their stack slots, as WebAssembly's stack is small.
-_slots: WeakKeyDictionary[Function, dict[tuple[Type, int], str]] = WeakKeyDictionary()
 
 
 def type_of(dtype: DType, lanes: int = 1) -> Type:
@@ -179,13 +176,6 @@ def _unless_huge(fn: Function, node: Expr, ordinary: Val, huge: Val, x: Val) -> 
     return result.get()
 
 
-def _slot(fn: Function, type: Type, index: int) -> Val:
-    slots = _slots.setdefault(fn, {})
-    if (type, index) not in slots:
-        slots[type, index] = fn.allocate(str(type)).ref
-    return fn.constant(slots[type, index], POINTER)
-
-
 def _calls_in_a_loop(
     fn: Function, op: str, dtype: DType, args: list[Val], is_rare: bool = False
 ) -> Val:
@@ -201,7 +191,7 @@ def _calls_in_a_loop(
             scalars = [(array + offset).load(type_of(dtype)) for array in arrays]
             (arrays[0] + offset).store(_scalar_call(each, op, dtype, scalars))
         each.finish()
-    slots = [_slot(fn, arg.type, i) for i, arg in enumerate(args)]
+    slots = [fn.slot(arg.type, i) for i, arg in enumerate(args)]
     for slot, arg in zip(slots, args, strict=True):
         slot.store(arg)
     fn.call(VOID, name, fn.word(args[0].type.lanes * dtype.itemsize), *slots)

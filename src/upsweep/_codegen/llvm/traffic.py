@@ -15,8 +15,9 @@ _CHUNK = Type("i32", 4)  # the widest store that NumPy's alignment of arrays alw
 _CHUNK_BYTES = 16
 
 
-def prefetch_line(address: Val) -> None:
-    hints = [address.fn.constant(hint, INT) for hint in (0, 3, 1)]
+def prefetch_line(address: Val, level: int = 1) -> None:
+    """Ask for a line to be read into that level of the cache."""
+    hints = [address.fn.constant(hint, INT) for hint in (0, 4 - level, 1)]
     address.fn.call(VOID, "llvm.prefetch.p0", address, *hints)
 
 

@@ -92,11 +92,11 @@ def _cbrt(x: Expr) -> Expr:
     return select((abs(x) > 0) & (abs(x) < math.inf), _copysign(root, x), x)
 
 
-def _hypot(x: Expr, y: Expr) -> Expr:
+def hypot(x: Expr, y: Expr, sqrt: Callable[[Expr], Expr] = _sqrt) -> Expr:
     large, small = select_all(abs(x) > abs(y), (abs(x), abs(y)), (abs(y), abs(x)))
     ratio = select(small.eq(0), 0, small / large)
     infinite = abs(x).eq(math.inf) | abs(y).eq(math.inf)
-    return select(infinite, math.inf, large * _sqrt(ratio * ratio + 1))
+    return select(infinite, math.inf, large * sqrt(ratio * ratio + 1))
 
 
 def _sine(x: Expr, quarters: int = 0) -> Expr:
@@ -161,7 +161,7 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "sqrt": _sqrt,
     "cbrt": _cbrt,
     "fmod": fmod,
-    "hypot": _hypot,
+    "hypot": hypot,
     "power": _power,
     "exp": _exp,
     "exp2": lambda x: _exp2_of_sum(x, const(0, F32)),

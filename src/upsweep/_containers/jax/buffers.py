@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from upsweep._core.counts import ceil_div
 from upsweep._core.forms import Shape
 from upsweep._core.problem import Layout
 from upsweep._run import problems
@@ -46,7 +47,7 @@ class Buffer(NamedTuple):
     def shard(self, cut: Sequence[int]) -> "Buffer":
         """One device's part, given the count of parts for each of `rows`. XLA pads the last."""
         parts = dict(zip(self.rows, cut, strict=True))
-        shape = tuple(-(-n // parts.get(axis, 1)) for axis, n in enumerate(self.shape))
+        shape = tuple(ceil_div(n, parts.get(axis, 1)) for axis, n in enumerate(self.shape))
         return self._replace(shape=shape)
 
 

@@ -54,7 +54,7 @@ class Pin:
         return is_same and repr(numbers) == repr(self._numbers)
 
     def applied(self, call: Call) -> Call:
-        return call._replace(op=self._bound, numbers=self._numbers, identity=None, output=None)
+        return operators.with_bound(call, self._bound, self._numbers)
 
 
 def require_settled(frame: Frame, functions: Sequence[Any]) -> None:

@@ -21,7 +21,8 @@ _FLAG = Type("i8")
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
-    blueprint, storage = blueprint_of(spec), blueprint_of(spec).storage
+    blueprint = blueprint_of(spec)
+    storage = blueprint.storage
     regions = {
         **{region.name: region.size for region in (storage.frame, storage.state, storage.tallies)},
         "earlier state": storage.state.size if blueprint.has_nan else 0,
@@ -41,10 +42,8 @@ class _Strip:
 
     def __init__(self, kernel: Kernel, unit: Val, piece: Val, outer: Val) -> None:
         self._spec, self._fn, self._sizes = kernel.spec, kernel.fn, kernel.sizes
-        self._blueprint, self._storage = (
-            blueprint_of(kernel.spec),
-            blueprint_of(kernel.spec).storage,
-        )
+        self._blueprint = blueprint_of(kernel.spec)
+        self._storage = self._blueprint.storage
         self._transfers = Transfers(kernel, self._storage, unit, piece, outer)
         self._bases = {**kernel.scratch, "constants": kernel.constants(constants(kernel.spec))}
 

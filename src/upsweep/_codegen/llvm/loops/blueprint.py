@@ -17,7 +17,6 @@ from upsweep._core.expr import (
     Expr,
     Exprs,
     filled,
-    select_all,
     substitute,
     used,
     variables,
@@ -31,12 +30,6 @@ class Condition(NamedTuple):
 
     routine: Routine
     flag: Place
-
-
-def _after(program: Program, before: Exprs) -> Exprs:
-    """The state after an item."""
-    step = substitute(program.step, {"left": before})
-    return step if program.seeded else select_all(IS_FIRST, program.lift, step)
 
 
 def _values(stores: list[Store]) -> list[Expr]:
@@ -93,7 +86,8 @@ class Blueprint:
         self, program: Program, state: Exprs, live: list[int], region: Region
     ) -> list[Store]:
         """Declare the live parts of a state, and return the stores that advance it."""
-        after, in_each_row, stores = _after(program, state), self.storage.lanes.in_each_row, []
+        after, stores = program.after(state, IS_FIRST), []
+        in_each_row = self.storage.lanes.in_each_row
         for i in live:
             place, shape = self.storage.declared(state[i], region), state[i].shape
             first = filled((program.opening or program.empty)[i], shape)
@@ -114,7 +108,7 @@ class Blueprint:
         left, first = variables("left", program.state), len(program.inputs)
         live = program.live(program.project + program.closing)
         stores = self._carried(program, left, live, self.storage.state)
-        shown = left if program.exclusive else _after(program, left)
+        shown = left if program.exclusive else program.after(left, IS_FIRST)
         add = outputs.add_gradient if program.primal else outputs.add_output
         for field, output in enumerate(substitute(program.project, {"left": shown}), first):
             add(field, output)

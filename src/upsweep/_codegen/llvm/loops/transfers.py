@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from upsweep._codegen.llvm import atomics
-from upsweep._codegen.llvm.builder import INT, VOID, Index, Val
+from upsweep._codegen.llvm.builder import Index, Val
 from upsweep._codegen.llvm.kernel import TURN, Kernel, Sizes, padded
 from upsweep._codegen.llvm.loops.memory import bytes_of, strides_of
 from upsweep._codegen.llvm.loops.moves import Axis, move
 from upsweep._codegen.llvm.loops.storage import Storage, Transfer
-from upsweep._codegen.llvm.traffic import CACHE_LINE, stream
+from upsweep._codegen.llvm.traffic import CACHE_LINE, prefetch_line, stream
 
 _TURNS = 2 * atomics.LINE  # in `shared`: for each section, how many units have added to its sums
 _MOST_FETCHED = 2048  # bytes of one position; the hardware follows a longer stretch by itself
@@ -82,9 +82,8 @@ class Transfers:
                 row = (position & (CACHE_LINE // size - 1)) * lines
                 first += is_along.choose(row * field.pitch, 0)
                 stride = is_along.choose(field.pitch, stride)
-            hints = [fn.constant(hint, INT) for hint in (0, 2, 1)]  # a read, into the second level
             for line in range(lines):
-                fn.call(VOID, "llvm.prefetch.p0", first + stride * line, *hints)
+                prefetch_line(first + stride * line, level=2)
 
     def clear_pools(self) -> None:
         kernel = self._kernel

@@ -74,9 +74,8 @@ def _as_arrays(slots: Iterable[Slot], stored: Exprs) -> Exprs:
 
 def _advanced(program: Program, position: Expr) -> tuple[Exprs, Exprs]:
     """The state after an item, and what is stored for it. The extra item is at position -1."""
-    before, after = variables("left", program.state), program.step
-    if not program.seeded:
-        after = select_all(position.eq(0), program.lift, after)
+    before = variables("left", program.state)
+    after = program.after(before, position.eq(0))
     shown = program.project if program.exclusive else substitute(program.project, {"left": after})
     return select_all(position < 0, before, after), shown
 

@@ -25,7 +25,7 @@ class Node:
     op: str
     dtype: DType
     shape: Shape
-    inputs: tuple["Node", ...] = ()
+    args: tuple["Node", ...] = ()
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
@@ -37,10 +37,10 @@ def integers(values: Any) -> Node:
     return constant(np.array(values, I64))
 
 
-def elementwise(op: str, dtype: DType, *inputs: Node, **attributes: Any) -> Node:
-    axes = zip(*(x.shape for x in inputs), strict=True)
+def elementwise(op: str, dtype: DType, *args: Node, **attributes: Any) -> Node:
+    axes = zip(*(x.shape for x in args), strict=True)
     shape = tuple(ROWS if ROWS in sizes else max(sizes) for sizes in axes)
-    return Node(op, dtype, shape, inputs, attributes)
+    return Node(op, dtype, shape, args, attributes)
 
 
 def cast(x: Node, dtype: DType) -> Node:
@@ -87,16 +87,3 @@ def joined(pieces: Sequence[Node]) -> Node:
     if len(pieces) == 1:
         return first
     return Node("Concat", first.dtype, (*first.shape[:-1], length), tuple(pieces), {"axis": -1})
-
-
-def in_order(roots: Sequence[Node]) -> list[Node]:
-    """Every node under the roots, once, inputs first."""
-    order: dict[Node, None] = {}
-    stack = [(root, False) for root in roots]
-    while stack:
-        node, is_ready = stack.pop()
-        if is_ready:
-            order[node] = None
-        elif node not in order:
-            stack += [(node, True), *((x, False) for x in node.inputs)]
-    return list(order)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from upsweep._codegen.rewrites.library import hypot
 from upsweep._codegen.rewrites.rules import portable
 from upsweep._core import dtypes
 from upsweep._core.evaluate import Evaluator
@@ -56,13 +57,6 @@ def _cbrt(x: Expr) -> Expr:
     guess = apply("power", abs(x), 1 / 3)
     root = guess + (abs(x) / (guess * guess) - guess) / 3
     return select(x.eq(0) | abs(x).eq(math.inf), x, select(x < 0, -root, root))
-
-
-def _hypot(x: Expr, y: Expr) -> Expr:
-    large, small = select_all(abs(x) > abs(y), (abs(x), abs(y)), (abs(y), abs(x)))
-    ratio = select(small.eq(0), 0, small / large)
-    is_infinite = abs(x).eq(math.inf) | abs(y).eq(math.inf)
-    return select(is_infinite, math.inf, large * apply("sqrt", ratio * ratio + 1))
 
 
 def _arctan2(y: Expr, x: Expr) -> Expr:
@@ -120,7 +114,7 @@ _IN_DOUBLES: dict[str, Callable[..., Expr]] = {
     "log2": lambda x: _logarithm(x, 2),
     "log10": lambda x: _logarithm(x, 10),
     "cbrt": _cbrt,
-    "hypot": _hypot,
+    "hypot": lambda x, y: hypot(x, y, lambda square: apply("sqrt", square)),
     "arctan2": _arctan2,
 }
 # ONNX Runtime has these only for float32.

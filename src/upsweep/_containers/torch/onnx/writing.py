@@ -9,7 +9,8 @@ from torch import Tensor
 from torch._higher_order_ops.scan import scan_op
 
 from upsweep._containers.torch import memory
-from upsweep._containers.torch.onnx.nodes import ROWS, Node, in_order
+from upsweep._containers.torch.onnx.nodes import ROWS, Node
+from upsweep._core.expr import walk
 from upsweep._run.runner import Runner
 
 Values = dict[Node, Tensor]
@@ -22,7 +23,7 @@ def _unshared(x: Tensor) -> Tensor:
 
 def _written(node: Node, values: Values, rows: Sequence[Any]) -> Tensor:
     shape = [rows[axis] if size == ROWS else size for axis, size in enumerate(node.shape)]
-    inputs, dtype = [values[x] for x in node.inputs], memory.torch_dtype(node.dtype)
+    inputs, dtype = [values[x] for x in node.args], memory.torch_dtype(node.dtype)
     return torch.onnx.ops.symbolic(node.op, inputs, node.attributes, dtype=dtype, shape=shape)
 
 
@@ -34,7 +35,7 @@ class Writer:
         self._constants: dict[Any, Tensor] = {}
 
     def __call__(self, roots: Sequence[Node]) -> list[Tensor]:
-        for node in in_order(roots):
+        for node in walk(roots):
             if node.op == "Constant":
                 self.values[node] = self._constant(node.attributes["value"])
             elif node not in self.values:
@@ -53,11 +54,11 @@ class Writer:
         Whatever is the same at every item is computed before the loop.
         """
         varying, body = {*state, *items}, []
-        for node in in_order(roots):
-            if not varying.isdisjoint(node.inputs):
+        for node in walk(roots):
+            if not varying.isdisjoint(node.args):
                 varying.add(node)
                 body.append(node)
-        read = dict.fromkeys([*(x for node in body for x in node.inputs), *roots])
+        read = dict.fromkeys([*(x for node in body for x in node.args), *roots])
         steady = [x for x in read if x not in varying]
         written = self(steady)
         distinct = {id(x): x for x in written}
