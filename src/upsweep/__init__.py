@@ -19,6 +19,7 @@ else:
         if name in ("jax", "onnx", "torch", "tvm"):
             return _locks.imported(f"upsweep.{name}")
         if name == "__all__" or not name.startswith("_"):
+            _locks.imported("upsweep._floors").require("numpy")
             names = _locks.imported("upsweep._functions.names")
             globals().update({key: getattr(names, key) for key in ["__all__", *names.__all__]})
         if name not in globals():

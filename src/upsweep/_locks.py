@@ -3,13 +3,14 @@
 import contextlib
 import importlib
 import logging  # noqa: F401
-import os
 import sys
 import threading
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
+
+from upsweep import _system
 
 T = TypeVar("T")
 
@@ -83,5 +84,4 @@ def _in_child() -> None:
 
 # Hooks run newest first. `logging` is imported above so that a fork takes its lock after these, as
 # an import that the fork is waiting for may need it.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+_system.at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

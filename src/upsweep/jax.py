@@ -4,6 +4,8 @@
 `jax.export.DisabledSafetyCheck.custom_call(TARGET)`.
 """
 
-from upsweep._containers.jax.native import TARGET
+from upsweep._containers.adapters import ADAPTERS
 
 __all__ = ["TARGET"]
+
+TARGET: str = ADAPTERS["jax"].load().lowering.native_call().TARGET

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from onnx.reference.op_run import OpRun
 
+from upsweep import _floors
 from upsweep._backends import registry
 from upsweep._core.dtypes import Array
 from upsweep._functions.cumulative import cumprod, cumsum, logcumsumexp
 
 __all__ = ["reference_ops"]
+
+_floors.require("onnx")
 
 
 def _axis(x: Array, given: Any) -> int:

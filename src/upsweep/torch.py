@@ -1,5 +1,7 @@
 """Importing this defines PyTorch's operation `upsweep::run`, which `torch.export.load` needs."""
 
-import upsweep._containers.torch  # noqa: F401
+from upsweep._containers.adapters import ADAPTERS
 
 __all__: list[str] = []
+
+ADAPTERS["torch"].load()

@@ -9,12 +9,14 @@ import dataclasses
 import functools
 import hashlib
 import os
+import re
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import platformdirs
 
+from upsweep import _system
 from upsweep._core.expr import Expr, walk
 from upsweep._core.program import CACHE_SIZE
 from upsweep._locks import COMPILING
@@ -23,8 +25,10 @@ from upsweep._version import __version__
 T = TypeVar("T")
 
 MOST_BYTES = 2**28
-_SHELVES = 16  # subfolders, by a name's first digit, so that a write looks over only a few entries
+# Subfolders, by a name's first digit, so that a write looks over only a few entries.
+_SHELVES = "0123456789abcdef"
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_ENTRY = re.compile(f"[{_SHELVES}]{{{2 * _DIGEST_BYTES}}}")  # or the start of its draft's name
 _GENERATORS = ("_core", "_codegen", "_backends")
 
 
@@ -51,20 +55,21 @@ def folder() -> Path | None:
 def opened(path: Path) -> Path:
     """The folder, made if need be. Raises `OSError` if it cannot be, or is not private."""
     path.mkdir(0o700, parents=True, exist_ok=True)
-    status = path.stat()
     # An entry is machine code, so whoever could write one could run anything as this user.
-    if hasattr(os, "geteuid") and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
+    if _system.others_can_write(path.stat()):
         raise PermissionError("other users can write to it")
     return path
 
 
-def entries(path: Path, shelf: str = "?") -> list[tuple[float, int, Path]]:
+def entries(path: Path, shelves: str = _SHELVES) -> list[tuple[float, int, str]]:
     """Each file's time of last use, size and path, oldest first."""
     found = []
-    for entry in path.glob(f"{shelf}/{'[0-9a-f]' * 2 * _DIGEST_BYTES}*"):
-        with contextlib.suppress(FileNotFoundError):  # another process removed it
-            status = entry.stat()
-            found.append((status.st_mtime, status.st_size, entry))
+    for name in shelves:
+        with contextlib.suppress(FileNotFoundError), os.scandir(path / name) as listing:
+            for entry in filter(lambda x: _ENTRY.match(x.name), listing):
+                with contextlib.suppress(FileNotFoundError):  # another process removed it
+                    status = entry.stat()
+                    found.append((status.st_mtime, status.st_size, entry.path))
     return sorted(found)
 
 
@@ -117,10 +122,10 @@ def _write(entry: Path, code: bytes) -> None:
         draft.replace(entry)
     finally:
         draft.unlink(missing_ok=True)
-    room = MOST_BYTES // _SHELVES
+    room = MOST_BYTES // len(_SHELVES)
     for _, size, path in reversed(entries(entry.parent.parent, entry.parent.name)):
         if (room := room - size) < 0:
-            path.unlink(missing_ok=True)
+            Path(path).unlink(missing_ok=True)
 
 
 def fetch(key: Any, compile: Callable[[], bytes]) -> bytes:

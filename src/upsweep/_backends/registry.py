@@ -2,21 +2,22 @@
 
 import importlib.util
 import itertools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from upsweep import _locks
+from upsweep import _floors, _locks
 from upsweep._backends.protocol import Backend, BackendUnavailable
 from upsweep._core.job import Job
 
 DEFAULT = "cpu"
-# For each, the module that it imports and what to install for that.
+# For each, the modules that it imports and what to install for them.
 _NEEDS = {
-    "cpu": ("llvmlite", "llvmlite"),
-    "reference": ("numpy", "numpy"),
-    "cuda": ("cuda.bindings", "'upsweep[cuda]'"),
-    "webgpu": ("wgpu", "'upsweep[webgpu]'"),
-    "webgl": ("moderngl", "'upsweep[webgl]'"),
-    "wasm": ("wasmtime", "'upsweep[wasm]'"),
+    "cpu": {"llvmlite": "llvmlite"},
+    "reference": {},
+    "cuda": {"cuda.bindings": "'upsweep[cuda]'"},
+    "webgpu": {"wgpu": "'upsweep[webgpu]'"},
+    "webgl": {"moderngl": "'upsweep[webgl]'"},
+    "wasm": {"wasmtime": "'upsweep[wasm]'", "llvmlite": "llvmlite"},
 }
 ON_GPUS = ("cuda", "webgpu", "webgl")
 WITHOUT_FLOAT64 = ("webgpu", "webgl")
@@ -30,7 +31,9 @@ class Status(NamedTuple):
     reason: str = ""
 
 
+_available: set[str] = set()
 _loaded: dict[str, Backend] = {}
+_awaiting_cpu: list[Callable[[Any], None]] = []
 
 
 def imported(name: str) -> Backend:
@@ -40,24 +43,34 @@ def imported(name: str) -> Backend:
     return _locks.imported(f"{__package__}.{name}")
 
 
-def _started(name: str) -> Backend:
-    with _locks.COMPILING:  # each of these steps may import
-        if isinstance(name, str) and name in _NEEDS:
-            module, requirement = _NEEDS[name]
-            parents = itertools.accumulate(module.split("."), "{}.{}".format)
-            if not all(map(importlib.util.find_spec, parents)):
-                raise BackendUnavailable(f"pip install {requirement}")
-        backend = imported(name)
-        backend.describe()
-    return backend
-
-
-def _status(name: str) -> Status:
+def _require_installed(module: str, requirement: str) -> None:
+    parents = itertools.accumulate(module.split("."), "{}.{}".format)
+    if not all(map(importlib.util.find_spec, parents)):
+        raise BackendUnavailable(f"pip install {requirement}")
     try:
-        _started(name)
+        _floors.require(module)
+    except _floors.TooOld as error:
+        raise BackendUnavailable(str(error)) from None
+
+
+def status(name: str) -> Status:
+    try:
+        with _locks.COMPILING:  # each of these steps may import
+            for needed in _NEEDS.get(name, {}).items() if isinstance(name, str) else ():
+                _require_installed(*needed)
+            imported(name).describe()
     except BackendUnavailable as error:
         return Status(False, str(error))
     return Status(True)
+
+
+def require(name: str | None) -> None:
+    """Raise if a named back end cannot run. With no name, the data may yet be on a GPU."""
+    if name is None or (isinstance(name, str) and name in _available):
+        return
+    if not (found := status(name)).available:
+        raise BackendUnavailable(f"the {name} back end is unavailable: {found.reason}")
+    _available.add(name)
 
 
 def backends() -> dict[str, Status]:
@@ -66,7 +79,7 @@ def backends() -> dict[str, Status]:
     >>> us.backends()["cpu"].available
     True
     """
-    return {name: _status(name) for name in _NEEDS}
+    return {name: status(name) for name in _NEEDS}
 
 
 def is_cpu(name: str | None) -> bool:
@@ -78,11 +91,22 @@ def looks_up(job: Job) -> bool:
     return is_cpu(job.backend) and not job.program.is_looped
 
 
+def when_cpu_is_loaded(action: Callable[[Any], None]) -> None:
+    """Give it that back end now, or else as it is loaded, which a program may never need."""
+    with _locks.COMPILING:
+        if "cpu" in _loaded:
+            action(_loaded["cpu"])
+        else:
+            _awaiting_cpu.append(action)
+
+
 def load(name: str | None) -> Backend:
     name = DEFAULT if name is None else name
     if not isinstance(name, str) or name not in _loaded:
-        try:
-            _loaded[name] = _started(name)
-        except BackendUnavailable as error:
-            raise BackendUnavailable(f"the {name} back end is unavailable: {error}") from None
+        with _locks.COMPILING:
+            require(name)
+            while name == "cpu" and _awaiting_cpu:
+                _awaiting_cpu[-1](imported(name))  # one that raises stays, and so raises each time
+                _awaiting_cpu.pop()
+            _loaded[name] = imported(name)
     return _loaded[name]

@@ -15,13 +15,13 @@ from upsweep._bench.timing import best_seconds
 
 _TIMED = "import time, numpy as np; {}; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
 _PEAK_GROWTH = """
-import resource, sys, numpy as np, upsweep as us
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+import numpy as np, upsweep as us
+from upsweep._system import peak_memory
 x, out = np.ones(2**26, "f4"), np.ones(2**26, "f4")
 us.cumsum(x[: 2**23], out=out[: 2**23])
-before = peak()
+before = peak_memory()
 us.cumsum(x, out=out)
-print((peak() - before) * (1 if sys.platform == "darwin" else 1024) / out.nbytes)
+print((peak_memory() - before) / out.nbytes)
 """
 _WARM_START = """
 from time import perf_counter

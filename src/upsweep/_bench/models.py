@@ -152,9 +152,9 @@ DUELS = (
 )
 
 _PEAK_GROWTH = """
-import resource, sys, torch, upsweep as us
+import torch, upsweep as us
 from upsweep._bench.models import MAMBA
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+from upsweep._system import peak_memory
 def inputs(batch, length, channels, states):
     shapes = *[(batch, length, channels)] * 2, (channels, states), *[(batch, length, states)] * 2
     return [torch.full(shape, -1e-3, requires_grad=True) for shape in shapes]
@@ -162,9 +162,9 @@ def train(inputs):
     y = us.selective_scan(*inputs)
     y.backward(torch.ones_like(y))
 train(inputs(1, 2, *MAMBA[2:]))
-given, before = inputs(*MAMBA), peak()
+given, before = inputs(*MAMBA), peak_memory()
 train(given)
-print((peak() - before) * (1 if sys.platform == "darwin" else 1024))
+print(peak_memory() - before)
 """
 _FIRST_CALL = """
 import time, torch

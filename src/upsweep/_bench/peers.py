@@ -84,7 +84,6 @@ def _jax(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Conten
     import jax
     from jax import lax
 
-    jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_platforms", "cpu")
     axis = workload.axis
 
@@ -102,7 +101,9 @@ def _jax(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Conten
     }
     if workload.task not in tasks:
         return None
-    compiled, operands = jax.jit(tasks[workload.task]), jax.device_put(arrays)
+    with jax.enable_x64():
+        operands = jax.device_put(arrays)
+        compiled = jax.jit(tasks[workload.task]).lower(*operands).compile()
     return lambda: compiled(*operands).block_until_ready()
 
 

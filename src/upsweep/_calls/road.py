@@ -32,7 +32,7 @@ def _carry(call: Call, lowered: Lowered, finals: Any) -> Carry:
 
 
 def run(runner: Runner, call: Call) -> Outcome:
-    registry.load(call.backend)
+    registry.require(call.backend)
     if call.carry is not None and call.carry.ledger is not None:
         return streams.run(runner, call)
     lowered = lower(runner, call)

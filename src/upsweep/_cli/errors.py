@@ -6,12 +6,13 @@ from contextlib import contextmanager
 import typer
 
 from upsweep import BackendUnavailable
+from upsweep._floors import TooOld
 
 
 @contextmanager
 def reported() -> Iterator[None]:
     try:
         yield
-    except (TypeError, ValueError, OSError, BackendUnavailable) as error:
+    except (TypeError, ValueError, OSError, TooOld, BackendUnavailable) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from error

@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from upsweep import _system
+
 STATUS = 128 + signal.SIGINT
-_ENDINGS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_ENDINGS = [number for number in signal.Signals if number.name in _system.ENDING_SIGNALS]
 
 
 @contextmanager

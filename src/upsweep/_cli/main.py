@@ -4,6 +4,7 @@ import typer
 
 from upsweep._cli import export
 from upsweep._cli.bench import bench
+from upsweep._cli.check import check
 from upsweep._cli.info import info
 from upsweep._cli.run import run
 from upsweep._cli.show import show
@@ -14,6 +15,6 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (info, run, show, bench):
+for command in (info, check, run, show, bench):
     app.command()(command)
 app.add_typer(export.app, name="export")

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from tokenize import TokenError
@@ -16,9 +16,14 @@ from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
 
-# By the words in NumPy's messages, which speak of its own workings.
+_DAMAGED, _SHORT = (
+    "has a damaged header",
+    "is truncated: it holds less data than its header describes",
+)
+# By the words in NumPy's and the system's messages, which speak of their own workings.
 _CAUSES = {
-    "greater than file size": "is truncated: it holds less data than its header describes",
+    "greater than file size": _SHORT,
+    "[WinError 8]": _SHORT,
     "EOF:": "is truncated: it ends within its header",
     "Python objects": "holds pickled objects, which are never loaded; save an array of numbers",
     "magic string": "is not a .npy file",
@@ -41,9 +46,12 @@ _OTHER_FORMATS = [
 def mapped(path: Path) -> Array:
     try:
         return np.asarray(npy.open_memmap(path, "r"))
-    except (ValueError, OverflowError, SyntaxError, TokenError) as error:
+    except (ValueError, OverflowError, SyntaxError, TokenError, OSError) as error:
+        if isinstance(error, OSError) and error.filename:  # it could not even be opened
+            raise
         causes = (cause for words, cause in _CAUSES.items() if words in str(error))
-        raise ValueError(f"{path} {next(causes, 'has a damaged header')}") from error
+        other = f"cannot be mapped: {error}" if isinstance(error, OSError) else _DAMAGED
+        raise ValueError(f"{path} {next(causes, other)}") from error
 
 
 @contextmanager
@@ -77,25 +85,27 @@ def _stretches(shape: Shape, corner: Shape, portion: Array) -> Iterator[tuple[in
         yield int(np.ravel_multi_index(first, shape)) * portion.itemsize, portion[index].ravel()
 
 
-def save(
-    path: Path,
-    dtype: DType,
-    shape: Shape,
-    transposed: bool,
-    portions: Iterable[tuple[Shape, Array]],
-    heed_interrupt: Callable[[], None],
-) -> None:
-    """By plain writes: on a full disk, a store to a mapped file would end the process."""
-    header = {
-        "descr": npy.dtype_to_descr(dtype),
-        "fortran_order": transposed,
-        "shape": shape[::-1] if transposed else shape,
-    }
-    with _replacing(path, heed_interrupt) as file:
+class Output(ExitStack):
+    """A file that takes the place of `path` as the block ends, once it has been saved."""
+
+    def __init__(self, path: Path, heed_interrupt: Callable[[], None]) -> None:
+        super().__init__()
+        self._path, self._heed_interrupt = path, heed_interrupt
+
+    def save(
+        self, dtype: DType, shape: Shape, transposed: bool, portions: Iterable[tuple[Shape, Array]]
+    ) -> None:
+        """By plain writes: on a full disk, a store to a mapped file would end the process."""
+        header = {
+            "descr": npy.dtype_to_descr(dtype),
+            "fortran_order": transposed,
+            "shape": shape[::-1] if transposed else shape,
+        }
+        file = self.enter_context(_replacing(self._path, self._heed_interrupt))
         npy.write_array_header_1_0(file, header)
         data = file.tell()
         for corner, portion in portions:
-            heed_interrupt()
+            self._heed_interrupt()
             for offset, stretch in _stretches(shape, corner, portion):
                 file.seek(data + offset)
                 file.write(stretch.view(np.uint8).data)

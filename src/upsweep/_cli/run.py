@@ -1,5 +1,6 @@
 """`upsweep run`."""
 
+import gc
 import inspect
 import math
 from collections.abc import Iterator
@@ -72,6 +73,15 @@ def _counted(portions: Portions, progress: Progress, name: str) -> Iterator[tupl
         progress.advance(task, portion.size)
 
 
+def _scan(function: str, source: Path, options: dict[str, Any], output: npy.Output) -> None:
+    make_call, console = _function(function, options), Console(stderr=True)
+    files = {name: npy.mapped(path) for name, path in options.items() if isinstance(path, Path)}
+    portions = Portions(make_call(npy.mapped(source), **options | files))
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        counted = _counted(portions, progress, function)
+        output.save(portions.dtype, portions.shape, portions.transposed, counted)
+
+
 def run(
     function: Annotated[str, typer.Argument(help="A function of one array, such as cumsum.")],
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="A .npy file of any size.")],
@@ -110,13 +120,12 @@ def run(
     """Scan a file, in little memory. The output appears whole or not at all."""
     given = {name: value for name, value in locals().items() if value is not None}
     options = {name: given[name] for name in given if name not in ("function", "source", "output")}
-    console = Console(stderr=True)
-    with errors.reported(), _unless_stopped(output), interrupts.deferred() as heed_interrupt:
-        make_call = _function(function, options)
-        files = {name: npy.mapped(path) for name, path in options.items() if isinstance(path, Path)}
-        portions = Portions(make_call(npy.mapped(source), **options | files))
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            counted = _counted(portions, progress, function)
-            npy.save(
-                output, portions.dtype, portions.shape, portions.transposed, counted, heed_interrupt
-            )
+    with (
+        errors.reported(),
+        _unless_stopped(output),
+        interrupts.deferred() as heed_interrupt,
+        npy.Output(output, heed_interrupt) as file,
+    ):
+        _scan(function, source, options, file)
+        # The output may be an input, and Windows replaces no file while an array maps it.
+        gc.collect()

@@ -3,15 +3,21 @@
 import functools
 from typing import Any
 
-from upsweep import _locks
+from upsweep import _floors, _locks
 from upsweep._calls.dispatch import Adapter
 
 _OF_ARROW = "Array", "ChunkedArray", "RecordBatch", "Table"
 
 
+def _loaded(name: str, library: str) -> Any:
+    with _locks.COMPILING:  # the check may import
+        _floors.require(library)
+        return _locks.imported(f"{__package__}.{name}")
+
+
 def _adapter(name: str, *classes: str, **details: Any) -> tuple[str, Adapter]:
-    load = functools.partial(_locks.imported, f"{__package__}.{name}")
-    return name, Adapter(load, classes, **details)
+    library = classes[0].partition(".")[0] if classes else name
+    return name, Adapter(functools.partial(_loaded, name, library), classes, **details)
 
 
 ADAPTERS = dict(

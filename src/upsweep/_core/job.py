@@ -161,7 +161,8 @@ class Job:
         return broadcast_shape(self.slots, (x.shape for x in arrays))
 
     def result_shapes(self, shape: Shape, window: Windows | None) -> list[Shape]:
-        count = shape[self.axis] + bool(self.prologue) - (window.shrink if window else 0)
+        extra = 1 if self.prologue else 0  # PyTorch 2.9 cannot add a bool to a symbolic size
+        count = shape[self.axis] + extra - (window.shrink if window else 0)
         lengths = [count] * len(self.outputs) + [1] * self.finals
         pairs = zip(lengths, self.results, strict=True)
         return [slot.shape(with_length(shape, self.axis, length)) for length, slot in pairs]

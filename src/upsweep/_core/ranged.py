@@ -58,8 +58,9 @@ def decomposed(job: Job, has_64_bits: bool) -> Decomposition:
 
     flag, row = Slot(U8), Slot(position)
     results = tuple(Cuts(flag, flag, row, row, flag, flag))
+    cuts = Job(Program((), (), (), (), ()), (*job.slots,), results, job.axis)
     return Decomposition(
-        Job(Program((), (), (), (), ()), (*job.slots,), results, job.axis, ranged=True, cuts=True),
+        replace(cuts, ranged=True, cuts=True, backend=job.backend),
         (blockwise(mirrored(program), True), blockwise(program, False)),
         tuple(slot.role not in ("time", "reset") for slot in job.slots),
         with_program(plain.without(), join),

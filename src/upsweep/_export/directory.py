@@ -18,7 +18,7 @@ def _unchanged(root: Path, receipt: Path) -> set[str]:
     if not receipt.exists():
         return set()
     try:
-        digests = dict(json.loads(receipt.read_text())["sha256"])
+        digests = dict(json.loads(receipt.read_bytes())["sha256"])
     except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"{receipt} was not written by an export; move it away") from error
     return {

@@ -27,7 +27,8 @@ _PLAIN = frozenset(
 
 def _holds_tensors(values: Any) -> bool:
     for value in values:
-        if hasattr(type(value), _TENSOR_MARK):
+        # PyTorch 2.9's compiler cannot look for an attribute in the class of a constant.
+        if type(value) not in _PLAIN and hasattr(type(value), _TENSOR_MARK):
             return True
         if isinstance(value, tuple) and _holds_tensors(value):
             return True
@@ -54,7 +55,7 @@ class Entry:
 
         def with_containers(args: Any, kwargs: Any) -> Any:
             first: type = type(args[0] if args else None)
-            if hasattr(first, _TENSOR_MARK) or _holds_tensors((*args, *kwargs.values())):
+            if (args and hasattr(first, _TENSOR_MARK)) or _holds_tensors((*args, *kwargs.values())):
                 _load_adapter_of_tensors()
                 import upsweep._containers.torch as tensors
 

@@ -103,7 +103,7 @@ class Stream:
         **options: Any,
     ) -> None:
         operators.require_operator(op)
-        registry.load(backend)
+        registry.require(backend)
         self._options = _Options(
             op,
             axis if axis is None or isinstance(axis, str) else as_integer(axis, "axis"),

@@ -1,10 +1,10 @@
 """How many cores this process may use: those that it can run on, up to its CPU quota."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from upsweep import _system
 from upsweep._core.counts import ceil_div
 
 ROOT = Path("/")
@@ -28,9 +28,7 @@ def _quotas() -> Iterator[int]:
 
 
 def usable() -> int:
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
-    limits = [len(os.sched_getaffinity(0))]
+    limits = [_system.allowed_cores()]
     with contextlib.suppress(OSError):
         limits += _quotas()
     return min(limits)

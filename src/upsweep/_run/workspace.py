@@ -8,6 +8,7 @@ import numpy as np
 
 from upsweep import _locks
 from upsweep._backends import registry
+from upsweep._backends.protocol import BackendUnavailable
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
 from upsweep._run.threads import get_num_threads
@@ -15,7 +16,11 @@ from upsweep._run.threads import get_num_threads
 
 @functools.cache
 def _kernels() -> Any:
-    registry.load("cpu")
+    """The CPU back end's, or None if there is none: a GPU's job must not need one."""
+    try:
+        registry.load("cpu")
+    except BackendUnavailable:
+        return None
     return _locks.imported("upsweep._backends.cpu.indexing")
 
 
@@ -41,8 +46,11 @@ class Workspace:
         return np.ascontiguousarray(vector)
 
     def launch(self, pieces: Pieces, *operands: Any) -> None:
-        kernels = _kernels()
-        kernels.launch(kernels.planned(*pieces, get_num_threads()), operands)
+        if kernels := _kernels():
+            kernels.launch(kernels.planned(*pieces, get_num_threads()), operands)
+        else:
+            (name, *arguments), plain = pieces.kernel, _locks.imported("upsweep._backends.indexing")
+            getattr(plain, name)(*arguments, pieces.words, *operands)
 
     def read(self, findings: Array, pick: Callable[[list[int]], int] = max) -> int:
         """One of the int64 words that a kernel's pieces have written."""

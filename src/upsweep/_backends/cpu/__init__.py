@@ -1,10 +1,7 @@
 """The CPU back end: vector kernels compiled by LLVM, run by a pool of native threads."""
 
-import sys
-
 from upsweep._backends import cache
-from upsweep._backends.cpu import jit, launcher, pages, pool
-from upsweep._backends.protocol import BackendUnavailable
+from upsweep._backends.cpu import jit, launcher, openmp, pages, pool
 from upsweep._codegen import llvm
 from upsweep._codegen.llvm import plans
 from upsweep._codegen.llvm.kernel import NAME, Spec
@@ -56,12 +53,14 @@ def prepare(problem: Problem, threads: int) -> launcher.PortableLaunch:
     return launcher.PortableLaunch(planned(problem, threads))
 
 
+def share_threads_with(library: str) -> None:
+    openmp.adopt(launcher.runtime().address(pool.NAME), library)
+
+
 def source(problem: Problem, assembly: bool) -> str:
     text = llvm.render(_arranged(problem, 1).spec)
     return jit.assembly(text) if assembly else text
 
 
 def describe() -> str:
-    if sys.platform == "win32":
-        raise BackendUnavailable("its threads need a POSIX system; on Windows, use WSL")
     return f"{jit.target().cpu} on {jit.target().triple}"

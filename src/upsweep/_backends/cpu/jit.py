@@ -2,12 +2,14 @@
 
 import functools
 import os
+import re
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 
+from upsweep import _system
 from upsweep._backends import cache
 from upsweep._codegen.llvm.compiler import VERSION, Target, optimized
 from upsweep._codegen.llvm.kernel import Machine
@@ -58,6 +60,22 @@ def compiled(source: str) -> bytes:
     return bytes(machine.emit_object(optimized(source, machine)))
 
 
+def _compiled_with_needs(source: str) -> bytes:
+    """A line with the names of the functions that the source declares, and then its code."""
+    declared = re.findall(r"^declare \S+ @(\w+)\(", source, re.MULTILINE)
+    return f"{' '.join(declared)}\n".encode() + compiled(source)
+
+
+def _engine(needs: list[str], context: Any) -> Any:
+    """An engine with no code yet, in which those functions are the C library's."""
+    needs = [] if _system.LLVM_FINDS_C_FUNCTIONS else needs
+    module = llvm.parse_assembly("\n".join(f"declare void @{name}()" for name in needs), context)
+    engine = llvm.create_mcjit_compiler(module, _target_machine())
+    for name in needs:
+        engine.add_global_mapping(module.get_function(name), _system.c_function(name))
+    return engine
+
+
 def _free(engine: Any, context: Any) -> None:
     engine.close()
 
@@ -72,11 +90,10 @@ class Code:
     def __init__(self, key: Any, source: Callable[[], str]) -> None:
         self._addresses: dict[str, int] = {}
         with COMPILING:
-            code = cache.fetch(("cpu", VERSION, target(), key), lambda: compiled(source()))
-            context = llvm.create_context()
-            self._engine = llvm.create_mcjit_compiler(
-                llvm.parse_assembly("", context), _target_machine()
-            )
+            whole_key = "cpu", VERSION, target(), key
+            entry = cache.fetch(whole_key, lambda: _compiled_with_needs(source()))
+            (needs, _, code), context = entry.partition(b"\n"), llvm.create_context()
+            self._engine = _engine(needs.decode().split(), context)
             # Left to the garbage collector, the context might go before the engine that uses it.
             weakref.finalize(self, _free, self._engine, context).atexit = False
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))

@@ -2,12 +2,12 @@
 
 import ctypes
 import functools
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from upsweep import _system
 from upsweep._backends import cache
 from upsweep._backends.cpu import jit, openmp, pages, pool
 from upsweep._backends.cpu.pool import PYTHON
@@ -103,9 +103,9 @@ def _module() -> Module:
 
 @cache.once
 def runtime() -> jit.Code:
-    code = PYTHON.loaded("runtime", _module)
+    code = PYTHON.loaded(("runtime", pool.CLOCK), _module)
     forget = functools.partial(pool.forget_workers, code.address(pool.NAME))
-    os.register_at_fork(after_in_child=forget)
+    _system.at_fork(after_in_child=forget)
     return code
 
 
@@ -126,7 +126,3 @@ class PortableLaunch:
         hire = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(runtime().address(pool.HIRE))
         hire(int(Resources(*self._words[1 : 1 + len(Resources._fields)]).workers))
         return self._words.ctypes.data
-
-
-def share_threads_with(library: str) -> None:
-    openmp.adopt(runtime().address(pool.NAME), library)

@@ -6,15 +6,13 @@ a core. So where the two take turns, its threads are used instead.
 
 import ctypes
 import os
-import sys
-from pathlib import Path
 
+from upsweep import _system
 from upsweep._backends.cpu import pool
 from upsweep._backends.cpu.task import FLOAT_ENVIRONMENT, Task, taken_up
 from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Cell, Function, Module, Val
 
 _FUNCTIONS = ("GOMP_parallel", "omp_get_max_threads", "omp_get_thread_num")
-_FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
 
 
 def _may_borrow() -> bool:
@@ -26,13 +24,10 @@ def _may_borrow() -> bool:
 
 def adopt(pool_address: int, library: str) -> None:
     """Use the OpenMP that `library` links, if it has one that is safe to enter."""
-    status = Path("/proc/self/stat")
-    if not _may_borrow() or sys.platform != "linux" or not status.exists():
+    if not (_may_borrow() and _system.may_enter_gnu_openmp()):
         return
-    # GNU OpenMP hangs in a forked child if its parent had used it.
-    flags = int(status.read_text().rpartition(")")[2].split()[6])
     linked = ctypes.CDLL(library)
-    if not flags & _FORKED_WITHOUT_EXEC and all(hasattr(linked, name) for name in _FUNCTIONS):
+    if all(hasattr(linked, name) for name in _FUNCTIONS):
         table = (ctypes.c_void_p * len(_FUNCTIONS)).from_address(pool_address + pool.OPENMP)
         for i, name in reversed(list(enumerate(_FUNCTIONS))):  # the first tells that all are there
             table[i] = ctypes.cast(getattr(linked, name), ctypes.c_void_p)

@@ -6,10 +6,10 @@ any other works alone.
 """
 
 import ctypes
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from upsweep import _system
 from upsweep._backends.cpu.interpreter import Imports, python_functions
 from upsweep._backends.cpu.task import Task, taken_up
 from upsweep._codegen.llvm import atomics
@@ -21,12 +21,15 @@ from upsweep._codegen.llvm.builder import (
     Cell,
     Function,
     Module,
+    Type,
     Val,
 )
 
 NAME, HIRE = "pool", "hire"
 MAX_WORKERS = 255
 _SPIN_NANOSECONDS = 50_000  # about what it costs to be put to sleep and woken
+CLOCK = _system.clock()
+_LONG = Type(f"i{8 * ctypes.sizeof(ctypes.c_long)}")
 
 PYTHON = Imports(
     python_functions(
@@ -47,9 +50,10 @@ def forget_workers(pool: int) -> None:
 
 
 def _now(fn: Function) -> Val:
-    moment = fn.allocate("[2 x i64]")
-    fn.call(INT, "clock_gettime", fn.constant(time.CLOCK_MONOTONIC, INT), moment)
-    return moment.load() * 10**9 + (moment + 8).load()
+    moment = fn.allocate(f"[{len(CLOCK.nanoseconds)} x i64]")
+    fn.call(INT, CLOCK.function, *(fn.constant(x, INT) for x in CLOCK.arguments), moment)
+    first, *others = ((moment + 8 * i).load() * unit for i, unit in enumerate(CLOCK.nanoseconds))
+    return sum(others, first)
 
 
 def _sleep_until_rung(mailbox: Val) -> None:
@@ -99,7 +103,7 @@ def _define_hire(module: Module) -> None:
             (mailbox + _ALARM).store(alarm)
             _sleep_until_rung(mailbox)  # takes the lock, which is free, so that the worker blocks
             entry = fn.constant("@worker", POINTER)
-            failed = PYTHON.call(fn, WORD, "PyThread_start_new_thread", entry, mailbox).eq(-1)
+            failed = PYTHON.call(fn, _LONG, "PyThread_start_new_thread", entry, mailbox).eq(-1)
             with fn.when(failed):
                 PYTHON.call(fn, VOID, "PyThread_free_lock", alarm)
             leave_if(failed)

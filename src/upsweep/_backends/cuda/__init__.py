@@ -31,4 +31,4 @@ def source(problem: Problem, assembly: bool) -> str:
 def describe() -> str:
     from upsweep._backends.cuda import device
 
-    return device.numbered(0).name
+    return device.numbered(0).description

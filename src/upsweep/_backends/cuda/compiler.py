@@ -12,15 +12,20 @@ from upsweep._backends.protocol import BackendUnavailable
 _OPTIONS = (b"--fmad=false", b"--std=c++17")
 
 
-def require(architecture: int) -> None:
+def version() -> tuple[int, ...]:
     try:
-        _, supported = nvrtc.nvrtcGetSupportedArchs()
+        return tuple(nvrtc.nvrtcVersion()[1:])
     except RuntimeError:
-        raise BackendUnavailable("NVRTC was not found; pip install nvidia-cuda-nvrtc") from None
+        raise BackendUnavailable("NVRTC was not found; pip install 'upsweep[cuda]'") from None
+
+
+def require(architecture: int) -> None:
+    own, supported = ".".join(map(str, version())), nvrtc.nvrtcGetSupportedArchs()[1]
     if architecture not in supported:
         raise BackendUnavailable(
-            f"the GPU is sm_{architecture}, and this NVRTC compiles for sm_{min(supported)} to "
-            f"sm_{max(supported)}; install a version of nvidia-cuda-nvrtc that knows the GPU"
+            f"the GPU is sm_{architecture}, and NVRTC {own} compiles for sm_{min(supported)} to "
+            f"sm_{max(supported)}; install a version that knows the GPU. Those of "
+            "'upsweep[cuda12]' go back to sm_50"
         )
 
 
@@ -49,7 +54,7 @@ def cubin(text: str, architecture: int) -> bytes:
     """Not PTX, which a driver older than NVRTC would refuse."""
     require(architecture)
     return cache.fetch(
-        ("cuda", nvrtc.nvrtcVersion()[1:], architecture, text),
+        ("cuda", version(), architecture, text),
         lambda: _compiled(text, architecture, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
     )
 

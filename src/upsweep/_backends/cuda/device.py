@@ -24,7 +24,7 @@ from upsweep._codegen.gpu.spec import Spec
 from upsweep._core.problem import POSITIONS
 
 _GROUPS_PER_MULTIPROCESSOR = 4
-_OLDEST_DRIVER = 13_000  # as the driver counts CUDA 13.0
+_OLDEST_DRIVER = 12_000  # as the driver counts CUDA 12.0
 # What frameworks mean by stream 0. To cuda-bindings, 0 can mean the thread's own stream.
 _LEGACY_STREAM = 1
 
@@ -38,27 +38,35 @@ def _checked(returned: tuple[Any, ...]) -> Any:
     return values[0] if values else None
 
 
-def _start_driver() -> None:
+def _start_driver() -> int:
+    """Returns its version."""
     try:
         (status,) = driver.cuInit(0)
     except RuntimeError:
         raise BackendUnavailable(
-            "no NVIDIA driver (libcuda) was found; install one for CUDA 13 or later"
+            "no NVIDIA driver (libcuda) was found; install one for CUDA 12 or later"
         ) from None
     if status:
         raise BackendUnavailable(
             f"the NVIDIA driver has no GPU to offer ({status.name}); see nvidia-smi, and "
             "CUDA_VISIBLE_DEVICES"
         )
-    if _checked(driver.cuDriverGetVersion()) < _OLDEST_DRIVER:
-        raise BackendUnavailable("the NVIDIA driver is too old; install one for CUDA 13 or later")
+    if (version := _checked(driver.cuDriverGetVersion())) < _OLDEST_DRIVER:
+        raise BackendUnavailable("the NVIDIA driver is too old; install one for CUDA 12 or later")
+    # A driver loads the code of any NVRTC up to its own major version.
+    if (own := version // 1000) < (needed := compiler.version()[0]):
+        raise BackendUnavailable(
+            f"the NVIDIA driver is for CUDA {own}, and NVRTC for CUDA {needed}; "
+            f"pip install 'cuda-bindings[all]=={own}.*', or update the driver"
+        )
+    return int(version)
 
 
 class Device(Compute):
     buffer_bytes, word_bytes = 2**62, 1
 
     def __init__(self, ordinal: int) -> None:
-        _start_driver()
+        version = _start_driver()
         handle = _checked(driver.cuDeviceGet(ordinal))
 
         def attribute(name: str) -> int:
@@ -69,7 +77,11 @@ class Device(Compute):
             "COMPUTE_CAPABILITY_MINOR"
         )
         compiler.require(self._architecture)
-        self.name: str = _checked(driver.cuDeviceGetName(256, handle)).partition(b"\0")[0].decode()
+        name = _checked(driver.cuDeviceGetName(256, handle)).partition(b"\0")[0].decode()
+        self.description = (
+            f"{name}, sm_{self._architecture}, with a driver for CUDA {version // 1000}."
+            f"{version % 1000 // 10} and NVRTC {'.'.join(map(str, compiler.version()))}"
+        )
         groups = _GROUPS_PER_MULTIPROCESSOR * attribute("MULTIPROCESSOR_COUNT")
         super().__init__(tuning.CUDA._replace(groups=groups))
         self._handle = handle

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import wasmtime
 
+from upsweep import _system
 from upsweep._codegen.llvm.webassembly import MOST_PAGES, PAGE_BYTES
 from upsweep._core.counts import ceil_div
 
@@ -40,7 +41,7 @@ class Compiled:
 def _from_c_library(name: str, signature: Any) -> Any:
     """The host's `sin`, `powf` and the like, whose operands and result have one type."""
     real = ctypes.c_float if str(signature.results[0]) == "f32" else ctypes.c_double
-    return ctypes.CFUNCTYPE(real, *[real] * len(signature.params))((name, ctypes.CDLL(None)))
+    return ctypes.CFUNCTYPE(real, *[real] * len(signature.params))(_system.c_function(name))
 
 
 class Sandbox:

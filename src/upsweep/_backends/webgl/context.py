@@ -2,7 +2,6 @@
 
 import functools
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import moderngl
 import numpy as np
 
+from upsweep import _system
 from upsweep._backends.protocol import BackendUnavailable
 from upsweep._backends.webgl import draws
 from upsweep._backends.webgl.draws import LAYER_WORDS, Draw, Plan, Texture
@@ -36,13 +36,12 @@ class Context:
 
     def _start(self) -> None:
         try:
-            options: dict[str, Any] = {"backend": "egl"} if sys.platform == "linux" else {}
-            self._gl: Any = moderngl.create_context(standalone=True, **options)
+            self._gl: Any = moderngl.create_context(standalone=True, **_system.OPENGL_OPTIONS)
             self._gl.program(vertex_shader=VERTEX, fragment_shader=_BLANK).release()
         except Exception as error:  # moderngl raises nothing more particular
             raise BackendUnavailable(
                 f"no OpenGL driver for GLSL ES 3.00 would start ({error}); install your GPU's, or "
-                "with no GPU, apt install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri"
+                "on Debian with no GPU, apt install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri"
             ) from None
         self.name: str = self._gl.info["GL_RENDERER"]
         self._idle = self._gl.simple_framebuffer((1, 1))

@@ -38,8 +38,8 @@ def _adapter() -> Any:
         return wgpu.gpu.request_adapter_sync(power_preference="high-performance")
     except RuntimeError:
         raise BackendUnavailable(
-            "no Vulkan, Metal or Direct3D 12 driver was found; install your GPU's, or with no GPU, "
-            "apt install mesa-vulkan-drivers libvulkan1"
+            "no Vulkan, Metal or Direct3D 12 driver was found; install your GPU's, or on Debian "
+            "with no GPU, apt install mesa-vulkan-drivers libvulkan1"
         ) from None
 
 
@@ -79,7 +79,8 @@ class Device(Compute):
         parameters = self._device.create_buffer_with_data(
             data=numbers.astype(np.int32), usage=_USAGE.UNIFORM
         )
-        entries = [{"binding": i, "resource": x} for i, x in enumerate([parameters, *buffers])]
+        whole = ({"buffer": x, "offset": 0, "size": x.size} for x in (parameters, *buffers))
+        entries = [{"binding": i, "resource": x} for i, x in enumerate(whole)]
         bindings = self._device.create_bind_group(layout=self._bindings, entries=entries)
         return self._pipeline(step.spec), bindings, step.groups
 

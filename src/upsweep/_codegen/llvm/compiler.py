@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from upsweep import _floors
 from upsweep._locks import COMPILING
 
+_floors.require("llvmlite")  # an export comes here with no back end
 VERSION = llvm.llvm_version_info
 
 

@@ -199,6 +199,8 @@ def _calls_in_a_loop(
 
 
 def _scalar_call(fn: Function, op: str, dtype: DType, args: list[Val]) -> Val:
+    if op == "hypot" and dtype == F32:  # the C runtime of Windows has no `hypotf` to link
+        return _cast(_scalar_call(fn, op, F64, [_cast(x, F32, F64) for x in args]), F64, F32)
     if op != "gcd":
         return fn.call(args[0].type, op.replace("arc", "a") + "f" * (dtype == F32), *args)
     if dtype.kind == "i":

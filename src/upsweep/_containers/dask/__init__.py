@@ -5,6 +5,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 
 from upsweep._calls import road
 from upsweep._calls.call import Call, Outcome
@@ -75,9 +76,9 @@ class Dask(Runner):
         return results
 
     def dtype_of(self, x: Any) -> DType:
-        if type(x._meta) is not np.ndarray:
+        if (kind := type(meta_from_array(x))) is not np.ndarray:
             raise TypeError(
-                f"a Dask array's chunks must be NumPy arrays, not {type(x._meta).__name__}; "
+                f"a Dask array's chunks must be NumPy arrays, not {kind.__name__}; "
                 "convert them with map_blocks"
             )
         return super().dtype_of(x)

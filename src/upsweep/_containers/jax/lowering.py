@@ -11,8 +11,10 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from jax.interpreters import mlir
 
+from upsweep import _locks
+from upsweep._backends import registry
 from upsweep._backends.protocol import BackendUnavailable
-from upsweep._containers.jax import meshes, native
+from upsweep._containers.jax import meshes
 from upsweep._containers.jax.primitive import PRIMITIVE, split
 from upsweep._containers.jax.runner import RUNNER
 from upsweep._core import dtypes
@@ -55,7 +57,14 @@ def _summing_rows_after(*given: Any, job: Job, window: None) -> Any:
     return unfused.summed(RUNNER, job, found)
 
 
+def native_call() -> Any:
+    """The module of XLA's call on the CPU. It registers the handler, which a GPU does not need."""
+    registry.require("cpu")
+    return _locks.imported(f"{__package__}.native")
+
+
 def on_cpu(ctx: Any, *given: Any, job: Job, window: Windows | None) -> Any:
+    native = native_call()
     if job.program.primal and not native.is_symbolic(ctx.avals_in):
         if not backward.takes_one_kernel(job, split(ctx.avals_in, job, window)):
             return mlir.lower_fun(_in_chunks)(ctx, *given, job=job, window=window)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.sharding import ManualAxisType, NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
+from upsweep._containers.jax.versions import cotangent_type, manual_axes, partitions
 from upsweep._core.forms import Shape
 from upsweep._core.job import Job
 from upsweep._core.window import Windows
@@ -32,7 +33,7 @@ def _row_spec(job: Job, types: Sequence[Any]) -> list[Any]:
     spec: list[Any] = [None] * len(shape)
     for x in types:
         for axis in row_axes(job, shape):
-            entry = x.sharding.spec.partitions[axis] if x.shape[axis] == shape[axis] else None
+            entry = partitions(x.sharding.spec)[axis] if x.shape[axis] == shape[axis] else None
             names = entry if isinstance(entry, tuple) else (entry,)
             if entry is not None and spec[axis] is None and taken.isdisjoint(names):
                 spec[axis] = entry
@@ -59,17 +60,15 @@ def _operand_specs(job: Job, types: Sequence[Any]) -> list[Any]:
 
 def _varying(types: Sequence[Any]) -> frozenset[Any]:
     """The axes of `shard_map` over which any of the arrays is not simply replicated."""
-    manual = [x.manual_axis_type for x in types]
-    return frozenset().union(*(x.varying | x.reduced | x.unreduced for x in manual))
+    return frozenset().union(*(axes for x in types for axes in manual_axes(x)))
 
 
 def result_types(*types: Any, job: Job, window: Windows | None) -> list[Any]:
-    """Results are sharded as the rows are, and vary wherever an operand does."""
+    """Results are sharded as the rows are, and vary as the arrays do, which are `alike`."""
     sharding = NamedSharding(mesh_of(types), PartitionSpec(*_row_spec(job, types)))
-    manual = ManualAxisType(varying=_varying(types))
     shapes = job.result_shapes(job.shape(types[: len(job.slots)]), window)
     return [
-        jax.core.ShapedArray(shape, result.dtype, sharding=sharding, manual_axis_type=manual)
+        types[0].update(shape=shape, dtype=result.dtype, weak_type=False, sharding=sharding)
         for shape, result in zip(shapes, job.results, strict=True)
     ]
 
@@ -77,7 +76,7 @@ def result_types(*types: Any, job: Job, window: Windows | None) -> list[Any]:
 def _resharded(x: Any, spec: Any) -> Any:
     """The array with this spec, unless it is on no mesh: outside `jit` it could not join one."""
     sharding = jax.typeof(x).sharding
-    wanted = spec.update(partitions=(*spec.partitions, *[None] * (x.ndim - len(spec))))
+    wanted = spec.update(partitions=(*partitions(spec), *[None] * (x.ndim - len(spec))))
     if sharding.mesh.empty or sharding.spec == wanted:
         return x
     return jax.reshard(x, NamedSharding(sharding.mesh, wanted))
@@ -90,7 +89,7 @@ def whole(x: Any) -> Any:
 
 def gradient_for(primal: Any, gradient: Any) -> Any:
     """The gradient, sharded as JAX expects for a primal of this type."""
-    return _resharded(gradient, primal.to_ct_aval().sharding.spec)
+    return _resharded(gradient, cotangent_type(primal).sharding.spec)
 
 
 def alike(job: Job, arrays: Sequence[Any]) -> Sequence[Any]:
@@ -104,7 +103,7 @@ def alike(job: Job, arrays: Sequence[Any]) -> Sequence[Any]:
         return arrays
     varying, cast = _varying(types), []
     for x, own, spec in zip(arrays, types, _operand_specs(job, types), strict=False):
-        lacking = varying - own.manual_axis_type.varying
+        lacking = varying - manual_axes(own)[0]
         names = tuple(name for name in mesh.axis_names if name in lacking)
         cast.append(_resharded(jax.lax.pcast(x, names, to="varying"), spec))
     return cast

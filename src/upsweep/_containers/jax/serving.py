@@ -15,7 +15,7 @@ from upsweep import _saved
 from upsweep._backends import registry
 from upsweep._backends.cpu import xla
 from upsweep._backends.cpu.xla import frames
-from upsweep._containers.jax import buffers
+from upsweep._containers.jax import buffers, versions
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import U8
 from upsweep._core.job import Job, Operands
@@ -75,8 +75,8 @@ def plan_for(request: frames.Request) -> int:
     # No kernel runs on empty rows, and their sums must still be cleared.
     is_empty = not all(placement.job.shape(placement.arrays))
     if is_native(placement.job) and not (is_empty and placement.job.program.primal):
-        return HANDLER.plans.entered(request, count, host.launches(placement, count))
-    return HANDLER.plans.entered(request, count, functools.partial(_run, placement, numbers))
+        return HANDLER.entered(request, count, host.launches(placement, count))
+    return HANDLER.entered(request, count, functools.partial(_run, placement, numbers))
 
 
-HANDLER = xla.Handler(plan_for, threads.NATIVE_COUNT)
+HANDLER = xla.Handler(plan_for, threads.NATIVE_COUNT, versions.FFI_VERSION)

@@ -14,13 +14,12 @@ from upsweep._calls.call import Call, Outcome, members, replaced
 from upsweep._containers import numpy
 from upsweep._containers.torch import memory
 from upsweep._containers.torch.operation import RUNNER, PyTorch
+from upsweep._containers.torch.private import is_wrapped, never_compiled
 from upsweep._containers.torch.tensors import (
     Gpu,
     all_are_watched,
     is_being_recorded,
     is_unwatched,
-    is_wrapped,
-    never_compiled,
 )
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, U64

@@ -1,19 +1,16 @@
 """Calls under `torch.compile`. Each enters the graph whole, with its functions as names."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
 
 from upsweep._calls import dispatch
 from upsweep._calls.call import Call, members, replaced
 from upsweep._calls.groups import Groups
-from upsweep._containers.torch import pins
-from upsweep._containers.torch.dynamo import Frame, comptime
+from upsweep._containers.torch import pins, private
 from upsweep._core.operator import BY_KEY, Operator
 
 _PUBLIC = tuple(dispatch.FUNCTIONS)
@@ -21,6 +18,7 @@ _PUBLIC = tuple(dispatch.FUNCTIONS)
 _TAKEN_AS = {"scan": "op", "rolling": "op", "reductions": "step"}
 # A graph turns NumPy's arrays and numbers into tensors, which does no harm in these options.
 _STEADY = "initial", "params"
+_while_compiling = private.while_compiling()
 
 
 def _concrete(value: Any) -> Any:
@@ -29,20 +27,6 @@ def _concrete(value: Any) -> Any:
 
 def _run(make_call: Callable[..., Call], args: Any, kwargs: Any) -> Any:
     return dispatch.run(make_call(*args, **kwargs)).returned
-
-
-@contextmanager
-def _at_dual_level(level: int) -> Iterator[None]:
-    """A graph enters `dual_level` only in C++, and the adapter reads the level from Python."""
-    before = forward_ad._current_level
-    if level <= before:
-        yield
-        return
-    forward_ad._current_level = level
-    try:
-        yield
-    finally:
-        forward_ad._current_level = before
 
 
 def _call(name: str, first: tuple[Any, ...], args: Any, kwargs: Any) -> Call:
@@ -57,7 +41,7 @@ def _in_graph(name: str, key: str | None, dual_level: int, args: Any, kwargs: An
         call = pins.PINS[key].applied(_call(name, (None,), args, kwargs))
     else:
         call = _call(name, () if key is None else (BY_KEY[key],), args, kwargs)
-    with _at_dual_level(dual_level):
+    with private.at_dual_level(dual_level):
         return dispatch.run(call).returned
 
 
@@ -82,7 +66,7 @@ def _pin(context: Any) -> None:
 
     The call is tried here, since an error in a graph would be fatal to one that works outside it.
     """
-    frame = Frame(context)
+    frame = private.Frame(context)
     try:
         readers = frame.reader("op"), frame.reader("output")
         op, output = functions = [read(frame.scope) for read in readers]
@@ -100,7 +84,7 @@ def _pin(context: Any) -> None:
 
 def _key_of_functions(name: str, op: Any, output: Any, args: Any, kwargs: Any) -> str | None:
     key = None
-    comptime(_pin)
+    _while_compiling(_pin)
     return key
 
 
@@ -124,7 +108,7 @@ def _with_functions(name: str, op: Any, args: Any, kwargs: Any) -> tuple[str | N
 
 
 def enter(make_call: Callable[..., Call], args: Any, kwargs: Any) -> Any:
-    name, level = make_call.__name__, forward_ad._current_level
+    name, level = make_call.__name__, private.dual_level()
     if not args and name in _TAKEN_AS and _TAKEN_AS[name] in kwargs:
         kwargs = dict(kwargs)
         args = (kwargs.pop(_TAKEN_AS[name]),)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from upsweep._backends.protocol import BackendUnavailable
+from upsweep._containers.torch.private import has_no_memory
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
@@ -79,7 +80,7 @@ def mark_written(outs: Sequence[torch.Tensor]) -> None:
 
 def is_literal(x: torch.Tensor) -> bool:
     """Whether its memory holds its values. A lazy conjugate's does not, and zeros may have none."""
-    return not (x.is_neg() or x.is_conj() or x._is_zerotensor())
+    return not (x.is_neg() or x.is_conj() or has_no_memory(x))
 
 
 def literal(x: torch.Tensor) -> torch.Tensor:

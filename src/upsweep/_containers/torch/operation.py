@@ -1,19 +1,18 @@
 """A job as a PyTorch operation, which its compilers, `vmap` and autograd all understand."""
 
+import functools
 import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
 import torch
-from torch._functorch import pyfunctorch
-from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
 from upsweep import _saved
-from upsweep._backends.cpu import launcher
-from upsweep._containers.torch import memory
+from upsweep._backends import registry
+from upsweep._containers.torch import memory, private
+from upsweep._containers.torch.private import is_vectorized, never_compiled
 from upsweep._containers.torch.tensors import (
     Gpu,
     Tensors,
@@ -21,9 +20,8 @@ from upsweep._containers.torch.tensors import (
     has_memory,
     is_being_recorded,
     is_unwatched,
-    never_compiled,
 )
-from upsweep._containers.torch.vectorized import Batches, is_vectorized
+from upsweep._containers.torch.vectorized import Batches
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
 from upsweep._core.job import Job, Operands
@@ -39,7 +37,7 @@ from upsweep._saved import fitting
 Arrays = Sequence[torch.Tensor]
 
 # A bad setting raises here, before the operation is defined, which can be done only once.
-launcher.share_threads_with(torch._C.__file__)
+registry.when_cpu_is_loaded(lambda cpu: cpu.share_threads_with(private.LIBRARY))
 
 
 class _Bare:
@@ -120,26 +118,20 @@ def _transformed(text: str, arrays: Arrays) -> Arrays:
 
 @never_compiled
 def _under_torch_func(text: str, arrays: Arrays) -> Arrays:
-    innermost = pyfunctorch.retrieve_current_functorch_interpreter()
-    if innermost.key() != torch._C._functorch.TransformType.Functionalize:
-        return _transformed(text, arrays)
     # `functionalize` takes no autograd function, and the operation has no mutation to remove.
-    functional = FunctorchFunctionalizeAPI(innermost)
-    unwrapped = functional.unwrap_tensors(arrays)
-    with functional.redispatch_to_next():
-        results = torch.ops.upsweep.run(text, unwrapped)
-    return list(functional.wrap_tensors(results))
+    results = private.past_functionalize(functools.partial(torch.ops.upsweep.run, text), arrays)
+    return _transformed(text, arrays) if results is None else results
 
 
 def _has_tangent(x: torch.Tensor) -> bool:
-    return forward_ad._is_fwd_grad_enabled() and forward_ad.unpack_dual(x).tangent is not None
+    return private.is_forward_mode_on() and forward_ad.unpack_dual(x).tangent is not None
 
 
 @never_compiled
 def _with_autograd(text: str, arrays: Arrays) -> Arrays:
     if any(RUNNER.needs_gradient(x) or _has_tangent(x) for x in arrays):
         return _transformed(text, arrays)
-    with torch._C._AutoDispatchBelowAutograd():
+    with private.below_autograd():
         return list(torch.ops.upsweep.run(text, arrays))
 
 
@@ -151,21 +143,6 @@ _library.impl("run", _with_autograd, "Autograd")
 _library.impl("run", _transformed, "Batched")
 _library.impl("run", _under_torch_func, "FuncTorchDynamicLayerFrontMode")
 torch.library.register_fake("upsweep::run", _shapes_only, lib=_library)
-
-
-@contextmanager
-def _seen_by_outer_jvp(operands: Arrays) -> Iterator[Arrays]:
-    """PyTorch turns forward mode off inside a `jvp` rule, so an enclosing one would give zeros.
-
-    This turns it on again, for operands that have lost only the innermost one's tangents.
-    """
-    functorch = torch._C._functorch
-    innermost = functorch.peek_interpreter_stack()
-    if innermost is None or innermost.key() != functorch.TransformType.Jvp:
-        yield operands
-        return
-    with forward_ad._set_fwd_grad_enabled(True):
-        yield [functorch._unwrap_for_grad(x, innermost.level()) for x in operands]
 
 
 class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
@@ -182,7 +159,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         ctx.bare, *arrays = inputs
         ctx.shapes, wanted = [x.shape for x in arrays], tuple(x.requires_grad for x in arrays)
         # Forward mode reads every array, and under torch.func `requires_grad` tells too little.
-        transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+        transformed = private.is_under_torch_func() or private.dual_level() >= 0
         ctx.kept = (True,) * len(arrays) if transformed else arrays_needed(ctx.bare.job, wanted)
         ctx.save_for_backward(*compress(arrays, ctx.kept))
         ctx.save_for_forward(*compress(arrays, ctx.kept))
@@ -212,7 +189,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         inexact = [result.is_inexact for result in job.results]
         if not any(inexact):
             return (None,) * len(inexact)
-        with _seen_by_outer_jvp([*ctx.saved_tensors, *compress(tangents, active)]) as arrays:
+        with private.seen_by_outer_jvp([*ctx.saved_tensors, *compress(tangents, active)]) as arrays:
             results = RUNNER.run(tangent_job(job, active), ctx.bare.operands(arrays))
         return tuple(of_each_result(job, results))
 

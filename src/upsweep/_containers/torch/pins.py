@@ -11,8 +11,8 @@ from torch.overrides import TorchFunctionMode
 from upsweep._calls import arrays, operators, steps
 from upsweep._calls.call import Call, replaced
 from upsweep._containers.torch import captures
-from upsweep._containers.torch.dynamo import Frame, Reader, Scope, Unpinnable
 from upsweep._containers.torch.operation import RUNNER
+from upsweep._containers.torch.private import Frame, Reader, Scope, Unpinnable
 
 # A graph holds only plain values, so it names a pin by a key. No graph says when it ends.
 PINS: dict[str, "Pin"] = {}

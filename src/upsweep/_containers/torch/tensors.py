@@ -1,14 +1,20 @@
 """What is watching a tensor, and the runners' rules for tensors."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
+from torch.jit import is_tracing
 
 from upsweep._containers.torch import memory
-from upsweep._containers.torch.vectorized import is_vectorized
+from upsweep._containers.torch.private import (
+    count_modes,
+    dual_level,
+    example_size,
+    is_vectorized,
+    is_wrapped,
+)
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, U64, DType
 from upsweep._core.forms import Shape
@@ -16,25 +22,9 @@ from upsweep._core.problem import Layout
 from upsweep._run.device import DeviceRunner
 from upsweep._run.runner import Runner
 
-is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
-_count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def never_compiled(function: F) -> F:
-    """Keep `torch.compile` out of this function and all that it calls, at no cost to a call.
-
-    Where that gives up on a function, it still compiles those beneath it, and ours hold addresses.
-    """
-    frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
-    return function
-
 
 def is_being_recorded() -> bool:
-    return bool(_count_modes() or _is_tracing())
+    return bool(count_modes() or is_tracing())
 
 
 def has_memory(x: torch.Tensor) -> bool:
@@ -48,7 +38,7 @@ def is_unwatched(x: torch.Tensor) -> bool:
 
 
 def all_are_watched() -> bool:
-    return forward_ad._current_level >= 0 or is_being_recorded()
+    return dual_level() >= 0 or is_being_recorded()
 
 
 class Tensors(Runner):
@@ -82,11 +72,11 @@ class Tensors(Runner):
         return memory.numpy_dtype(x.dtype)
 
     def shape_of(self, x: torch.Tensor) -> Shape:
-        if _is_tracing() and x.ndim:  # that tracer gives each size as a tensor
+        if is_tracing() and x.ndim:  # that tracer gives each size as a tensor
             raise TypeError(
                 "torch.jit.trace cannot record a scan; use torch.export or torch.compile"
             )
-        return tuple([n if type(n) is int or n.node.hint is None else n.node.hint for n in x.shape])
+        return tuple([n if type(n) is int else example_size(n) for n in x.shape])
 
     def values_of(self, x: torch.Tensor) -> Array | None:
         memory.require_supported(x)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import torch
 
-is_vectorized = torch._C._functorch.is_legacy_batchedtensor
+from upsweep._containers.torch.private import add_batch_axis, is_vectorized, remove_batch_axis
+
 _LEVELS = 64
 
 
 def _size_at(x: torch.Tensor, level: int) -> int | None:
     """The size of the tensor's batch at that level. Without one, it gains any that is asked for."""
-    one, two = (len(torch._remove_batch_dim(x, level, size, 0)) for size in (1, 2))
+    one, two = (len(remove_batch_axis(x, level, size, 0)) for size in (1, 2))
     return one if one == two else None
 
 
@@ -29,17 +30,17 @@ class Batches:
             for x in tensors:
                 if (size := _size_at(x, level)) is not None:
                     self.sizes[level] = size
-            tensors = [torch._remove_batch_dim(x, level, 1, 0) for x in tensors]
+            tensors = [remove_batch_axis(x, level, 1, 0) for x in tensors]
         raise TypeError("vectorize=True does not go with torch.func; use torch.func.jacrev")
 
     def exposed(self, x: torch.Tensor) -> torch.Tensor:
         """The tensor with a leading axis for each batch, of size 1 if it is not in that batch."""
         for level in reversed(self.sizes):
-            x = torch._remove_batch_dim(x, level, 1, 0)
+            x = remove_batch_axis(x, level, 1, 0)
         return x
 
     def hidden(self, x: torch.Tensor) -> torch.Tensor:
         x = x.expand(*self.sizes.values(), *x.shape[len(self.sizes) :])
         for level in self.sizes:
-            x = torch._add_batch_dim(x, 0, level)
+            x = add_batch_axis(x, 0, level)
         return x

@@ -10,7 +10,7 @@ from upsweep._export.c.functions import ArrayParameter, CFunction
 
 
 def _template(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text()
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
 
 
 def _rust_type(dtype: DType) -> str:

@@ -37,7 +37,7 @@ def chosen(triple: str | None, cpu: str | None) -> Target:
         return Target(host, "generic")
     # LLVM reads a triple by position, so `aarch64-linux-gnu` needs its vendor put back.
     first, *rest = (triple or host).split("-")
-    full = "-".join([first, *["unknown"] * (rest[:1] == ["linux"]), *rest])
+    full = "-".join([first, *["unknown"] * (rest[:1] in (["linux"], ["windows"])), *rest])
     target = Target(full, cpu or "generic")
     if not all(
         part.replace("-", "").replace("_", "").replace(".", "").isalnum() for part in target[:2]

@@ -10,12 +10,14 @@ from typing import Any
 import tvm
 from tvm import relax
 
+from upsweep import _floors
 from upsweep._codegen.llvm import compiler
 from upsweep._core import dtypes
 from upsweep._export.c import targets
 from upsweep._export.tvm import entries
 from upsweep._export.tvm.entries import Scan
 
+_floors.require("tvm")
 _OPERATORS = {f"relax.{name}": name for name in entries.OPERATORS}
 
 

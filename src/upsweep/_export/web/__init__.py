@@ -5,7 +5,6 @@ function and dtype, which is loaded when it is first used.
 import itertools
 import json
 from collections.abc import Iterator, Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from upsweep._export.directory import Directory
 from upsweep._export.web import functions, wasm, webgl, webgpu
 from upsweep._export.web.declarations import declarations
 from upsweep._export.web.functions import Variant, WebFunction
+from upsweep._version import __version__
 
 _SOURCE = Path(__file__).parent / "package"
 _BACKENDS = {"wasm": wasm.compiled, "webgl": webgl.compiled, "webgpu": webgpu.compiled}
@@ -81,5 +81,5 @@ def export(root: Path, choices: Choices) -> None:
     generated["catalog.js"] = _catalog(exported, kernels)
     generated["functions.d.ts"] = declarations(exported)
     files |= {f"kernels/{name}": (_NOTICE + text).encode() for name, text in generated.items()}
-    manifest = json.loads(files["package.json"]) | {"version": metadata.version("upsweep")}
+    manifest = json.loads(files["package.json"]) | {"version": __version__}
     directory.write(files | {"package.json": json.dumps(manifest, indent=2).encode() + b"\n"})

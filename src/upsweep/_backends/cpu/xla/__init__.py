@@ -5,11 +5,11 @@ only for a plan that it lacks, or one whose work is Python's.
 """
 
 import ctypes
-import os
 import time
 from collections.abc import Callable
 from typing import Any
 
+from upsweep import _system
 from upsweep._backends.cpu import launcher
 from upsweep._backends.cpu.interpreter import Imports, immortal
 from upsweep._backends.cpu.task import FLOAT_ENVIRONMENT
@@ -17,19 +17,21 @@ from upsweep._backends.cpu.xla import frames, plans
 from upsweep._codegen.llvm import atomics
 from upsweep._codegen.llvm.builder import INT, POINTER, VOID, Cell, Function, Index, Module, Val
 
+Version = tuple[int, int]  # of the interface
+
 _ADDRESS = ctypes.c_size_t
 _VISIT = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, *[ctypes.POINTER(_ADDRESS)] * 2)
 _PLAN, _ERROR = range(2)  # the words of Python's reply
 _CLOSED = 2**32  # is added to the count of visitors
 
 
-def _answer_query(fn: Function, extension: Val) -> None:
+def _answer_query(fn: Function, extension: Val, numbers: Version) -> None:
     """XLA asks for this before any call, and its CPU back end does not start without it."""
     metadata = (extension + frames.METADATA).load(POINTER)
     version = metadata + frames.API_VERSION
     version.store(24)
     (version + 8).store(0)
-    for i, number in enumerate(frames.VERSION):
+    for i, number in enumerate(numbers):
         (version + 16 + 4 * i).store(fn.constant(number, INT))
     (metadata + frames.TRAITS).store(fn.constant(0, INT))
 
@@ -94,7 +96,7 @@ def _visit(imports: Imports, environment: Val, frame: Val, plan: Val, operands: 
     return found
 
 
-def _module(imports: Imports) -> Module:
+def _module(imports: Imports, version: Version) -> Module:
     module = Module()
     plans.define(module)
     _define_close(module, imports)
@@ -106,7 +108,7 @@ def _module(imports: Imports) -> Module:
         fn.when(extension.ne(null)),
         fn.when((extension + frames.EXTENSION_TYPE).load(INT).eq(frames.METADATA_QUERY)),
     ):
-        _answer_query(fn, extension)
+        _answer_query(fn, extension, version)
         fn.finish(null)
     threads = atomics.load(imports.address(fn, "threads"))
     found = Cell(fn, fn.call(POINTER, plans.FIND, frame, threads))
@@ -118,7 +120,8 @@ def _module(imports: Imports) -> Module:
         fn.finish(null)
     with fn.loop(0, plan.load()) as index:
         words = (plan + 8 * (index + 1)).load(POINTER)
-        with fn.when(imports.call(fn, INT, "execute", words, operands, fn.word(0)).eq(0)):
+        execute = imports.address(fn, "execute").load(POINTER)
+        with fn.when(fn.call(INT, execute, words, operands, fn.word(0)).eq(0)):
             message = "upsweep could not allocate its scratch memory"
             fn.finish(_error(fn, frame, frames.RESOURCE_EXHAUSTED, message))
     fn.finish(null)
@@ -128,23 +131,31 @@ def _module(imports: Imports) -> Module:
 class Handler:
     """`entry` is what XLA calls. It runs the plans that were made for the count in `threads`."""
 
-    def __init__(self, plan_for: Callable[[frames.Request], int], threads: ctypes.c_int64) -> None:
+    def __init__(
+        self, plan_for: Callable[[frames.Request], int], threads: ctypes.c_int64, version: Version
+    ) -> None:
         self._plan_for, visit = plan_for, immortal(_VISIT(self._receive))
-        self._visitors = immortal(ctypes.c_int64())
-        os.register_at_fork(after_in_child=lambda: setattr(self._visitors, "value", 0))
+        self._visitors, self._execute = immortal(ctypes.c_int64()), immortal(ctypes.c_void_p())
+        _system.at_fork(after_in_child=lambda: setattr(self._visitors, "value", 0))
         imports = Imports(
             {
-                "execute": launcher.runtime().address("execute"),
+                "execute": ctypes.addressof(self._execute),
                 "visit": ctypes.cast(visit, ctypes.c_void_p).value or 0,
                 "visitors": ctypes.addressof(self._visitors),
                 "threads": ctypes.addressof(immortal(threads)),
             }
         )
-        code = imports.loaded("xla", lambda: _module(imports))
+        code = imports.loaded(("xla", version), lambda: _module(imports, version))
         ctypes.PYFUNCTYPE(None)(code.address("note_environment"))()
         self._close = ctypes.PYFUNCTYPE(None)(code.address("close_to_visitors"))
-        self.plans = plans.Plans(code)
+        self._plans = plans.Plans(code)
         self.entry = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(code.address("handler"))
+
+    def entered(self, request: frames.Request, threads: int, work: plans.Work) -> int:
+        """The address of the plan for such calls. The runtime starts with the first for it."""
+        if not callable(work):
+            self._execute.value = launcher.runtime().address("execute")
+        return self._plans.entered(request, threads, work)
 
     def close(self) -> None:
         """Let the visits that have begun end, and refuse any more.
@@ -158,7 +169,7 @@ class Handler:
     def _receive(self, frame: int, plan: int, operands: Any, reply: Any) -> None:
         try:
             if plan:
-                self.plans.work[plan](operands)
+                self._plans.work[plan](operands)
             reply[_PLAN] = plan or self._plan_for(frames.read(frame))
         except BaseException as error:  # nothing can be raised through XLA
             reply[_ERROR] = frames.error(frame, f"{type(error).__name__}: {error}")

@@ -1,6 +1,7 @@
 """XLA's record of one call, as the handler and Python read it.
 
-The offsets are those of the structures in XLA's `ffi/api/c_api.h`, version 0.3, on 64-bit machines.
+The offsets are those of the structures in XLA's `ffi/api/c_api.h`, versions 0.2 and 0.3, on 64-bit
+machines.
 """
 
 import ctypes
@@ -15,7 +16,6 @@ from upsweep._core import dtypes
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
 
-VERSION = (0, 3)
 EXTENSION, API, ARGUMENTS, RESULTS, ATTRIBUTES = 8, 16, 40, 80, 120  # of a call frame
 COUNT, KINDS, BUFFERS = 16, 24, 32  # of the arguments or the results; the first two, of attributes
 NAMES, VALUES = 32, 40  # of the attributes

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._higher_order_ops.scan import scan_op
 
 from upsweep._containers.torch import memory
 from upsweep._containers.torch.onnx.nodes import ROWS, Node
+from upsweep._containers.torch.private import scan_op
 from upsweep._core.expr import walk
 from upsweep._run.runner import Runner
 

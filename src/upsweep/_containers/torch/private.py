@@ -1,18 +1,105 @@
-"""What `torch.compile` knows of the frame that it is reading. None of this is public in PyTorch."""
+"""Every use of PyTorch's private names, for what it has no public way to do.
 
-from collections.abc import Callable, Iterator
+`torch._dynamo` takes a second to load, so only what runs under the compiler names it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 from torch._dispatch.python import enable_python_dispatcher
-from torch._dynamo import exc, guards, source, variables
-from torch._dynamo.comptime import comptime as comptime
-from torch._dynamo.variables.base import AttributeMutationExisting, ValueMutationExisting
+from torch._functorch import pyfunctorch
+from torch._higher_order_ops.scan import scan_op as scan_op
+from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
+from torch.autograd import forward_ad
 
+F = TypeVar("F", bound=Callable[..., Any])
+Tensors = Sequence[Tensor]
 Scope = dict[str, Any]  # a frame's locals as `L`, and its globals as `G`
 Reader = Callable[[Scope], Any]
+
+_functorch = torch._C._functorch
+
+LIBRARY = torch._C.__file__  # which links its OpenMP
+is_wrapped = _functorch.is_functorch_wrapped_tensor
+is_vectorized = _functorch.is_legacy_batchedtensor
+has_no_memory = Tensor._is_zerotensor
+count_modes = torch._C._len_torch_dispatch_stack
+is_under_torch_func = torch._C._are_functorch_transforms_active
+is_forward_mode_on = forward_ad._is_fwd_grad_enabled
+below_autograd = torch._C._AutoDispatchBelowAutograd
+add_batch_axis, remove_batch_axis = torch._add_batch_dim, torch._remove_batch_dim
+
+
+def example_size(size: Any) -> Any:
+    """The value that a symbolic size has in this call, if it has one, with no guard on it."""
+    return size if size.node.hint is None else size.node.hint
+
+
+def dual_level() -> int:
+    """That of forward mode, or -1 outside it."""
+    return forward_ad._current_level  # type: ignore[no-any-return]
+
+
+@contextmanager
+def at_dual_level(level: int) -> Iterator[None]:
+    """A graph enters `dual_level` only in C++, and the adapter reads the level from Python."""
+    before = dual_level()
+    if level <= before:
+        yield
+        return
+    forward_ad._current_level = level
+    try:
+        yield
+    finally:
+        forward_ad._current_level = before
+
+
+@contextmanager
+def seen_by_outer_jvp(operands: Tensors) -> Iterator[Tensors]:
+    """PyTorch turns forward mode off inside a `jvp` rule, so an enclosing one would give zeros.
+
+    This turns it on again, for operands that have lost only the innermost one's tangents.
+    """
+    innermost = _functorch.peek_interpreter_stack()
+    if innermost is None or innermost.key() != _functorch.TransformType.Jvp:
+        yield operands
+        return
+    with forward_ad._set_fwd_grad_enabled(True):
+        yield [_functorch._unwrap_for_grad(x, innermost.level()) for x in operands]
+
+
+def past_functionalize(operation: Callable[[Tensors], Tensors], given: Tensors) -> Tensors | None:
+    """Its results if the innermost transformation is `functionalize`, which it passes by."""
+    innermost = pyfunctorch.retrieve_current_functorch_interpreter()
+    if innermost.key() != _functorch.TransformType.Functionalize:
+        return None
+    functional = FunctorchFunctionalizeAPI(innermost)
+    unwrapped = functional.unwrap_tensors(given)
+    with functional.redispatch_to_next():
+        results = operation(unwrapped)
+    return list(functional.wrap_tensors(results))
+
+
+def never_compiled(function: F) -> F:
+    """Keep `torch.compile` out of this function and all that it calls, at no cost to a call.
+
+    Where that gives up on a function, it still compiles those beneath it, and ours hold addresses.
+    """
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
+
+def while_compiling() -> Any:
+    """What makes the compiler call a function as it reads that line, with a `Frame`'s context."""
+    from torch._dynamo.comptime import comptime
+
+    return comptime
 
 
 class Unpinnable(Exception):
@@ -20,7 +107,7 @@ class Unpinnable(Exception):
 
 
 class Frame:
-    """The frame of upsweep's that called `comptime`, inside the user's that is being compiled."""
+    """What the compiler knows of a frame of upsweep's, inside the user's that it is reading."""
 
     def __init__(self, context: Any) -> None:
         self._translator = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
@@ -29,12 +116,12 @@ class Frame:
         self.scope: Scope = {"L": self._output.local_scope, "G": self._output.global_scope}
 
     def assign(self, name: str, constant: Any) -> None:
-        self._locals[name] = variables.ConstantVariable.create(constant)
+        self._locals[name] = torch._dynamo.variables.ConstantVariable.create(constant)
 
     def refuse_if_whole(self, reason: str) -> None:
         """Raise if the graph may not break, where the break itself would not tell why."""
         if self._output.root_tx.one_graph:
-            raise exc.Unsupported(reason)
+            raise torch._dynamo.exc.Unsupported(reason)
 
     def example(self, name: str) -> Any:
         """A local variable as a graph would be given it, with fake tensors."""
@@ -54,9 +141,12 @@ class Frame:
         return self._reader(self._locals[name])
 
     def _reader(self, variable: Any) -> Reader:
+        from torch._dynamo import guards, source, variables
+
         if origin := variable.source:
             origin = origin.base if isinstance(origin, source.NumpyTensorSource) else origin
-            code, helpers = compile(origin.name, "<guard>", "eval"), guards._get_closure_vars()
+            text = origin.name() if callable(origin.name) else origin.name  # a method until 2.10
+            code, helpers = compile(text, "<guard>", "eval"), guards._get_closure_vars()
             return lambda scope: eval(code, {**helpers, **scope})
         if isinstance(variable, variables.ConstantVariable):
             value = variable.value
@@ -85,12 +175,14 @@ class Frame:
 
     def pending_changes(self) -> tuple[list[Any], set[str]]:
         """The objects and the globals that the frame has changed. They change once it has run."""
+        from torch._dynamo.variables import NewGlobalVariable, base
+
         effects, objects, names = self._output.side_effects, [], set()
         alive = {id(x): x for x in effects.keepalive}
         for key, variable in effects.id_to_variable.items():
-            existed = AttributeMutationExisting, ValueMutationExisting
+            existed = base.AttributeMutationExisting, base.ValueMutationExisting
             if isinstance(variable.mutation_type, existed) and effects.is_modified(variable):
-                if isinstance(variable, variables.NewGlobalVariable):
+                if isinstance(variable, NewGlobalVariable):
                     names.add(variable.source.global_name)
                 else:
                     objects.append(alive[key])
@@ -109,12 +201,12 @@ class Frame:
 
     def require(self, holds: Callable[[Scope], bool], description: str) -> None:
         """Have a call use the graph only if the condition holds when it starts."""
+        from torch._dynamo import guards, source
 
         def install(builder: Any, guard: Any) -> None:
-            names = builder.scope["G"]
             # A guard on the function itself is passed over while its owner's dict is unchanged.
-            builder.guard_manager.root.add_epilogue_lambda_guard(
-                lambda frame: holds({"L": frame, "G": names}), [description], guard.user_stack
+            builder.add_python_lambda_leaf_guard_to_root(
+                ["holds({'L': L, 'G': G})"], [description], {"holds": holds}, is_epilogue=True
             )
 
         guards.install_guard(source.GlobalStateSource().make_guard(install))

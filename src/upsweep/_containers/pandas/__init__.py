@@ -18,6 +18,7 @@ from upsweep._containers.columns import end_to_end
 from upsweep._containers.labels import of_index, refuse_extra_output, require_labels
 from upsweep._containers.masked import Gapped
 from upsweep._containers.named import needs_times
+from upsweep._containers.pandas import private
 from upsweep._core import dtypes
 from upsweep._core.counts import ceil_div
 from upsweep._core.dtypes import Array
@@ -30,7 +31,6 @@ from upsweep._run.threads import get_num_threads
 _NULLABLE = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray} | dict.fromkeys(
     "iu", pd.arrays.IntegerArray
 )
-_OF_TIMES = pd.arrays.DatetimeArray, pd.arrays.TimedeltaArray
 _INDEX = frozenset({"by", "times"})
 _ALL = slice(None)
 _FACTORIZED_BY_A_THREAD = 2**17  # labels, at least
@@ -81,10 +81,7 @@ def _part(index: Any, kept: slice) -> Any:
 
 
 class Pandas:
-    """A column is a NumPy array or an extension array.
-
-    This uses some of pandas' private names, as its public constructors cost more than a short scan.
-    """
+    """A column is a NumPy array or an extension array."""
 
     series_type, frame_type = pd.Series, pd.DataFrame
 
@@ -136,18 +133,18 @@ class Pandas:
 
     def taken(self, column: Any, rows: Any) -> Any:
         """A gap that is left keeps its own marker, be that None or NaN."""
-        return column.take(np.where(rows.isna(), np.arange(len(rows)), rows._data))
+        return column.take(np.where(rows.isna(), np.arange(len(rows)), private.values_of(rows)))
 
     def column(self, series: Any) -> Any:
-        return series._values
+        return series.values if isinstance(series.dtype, np.dtype) else series.array
 
     def columns(self, frame: Any) -> list[Any]:
-        return list(frame._iter_column_arrays())
+        return private.columns_of(frame)
 
     def joined(self, columns: Sequence[Any]) -> Any:
         if isinstance(columns[0], np.ndarray):
             return np.concatenate(columns)
-        return columns[0]._concat_same_type(columns)
+        return private.joined(columns)
 
     @staticmethod
     def read(column: Any) -> Gapped | None:
@@ -159,7 +156,7 @@ class Pandas:
             return _from_arrow(column)
         if type(column) not in _NULLABLE.values():
             return None
-        return column._data, mask if (mask := column.isna()).any() else None
+        return private.values_of(column), mask if (mask := column.isna()).any() else None
 
     def matrix(self, frame: Any) -> Gapped | None:
         if id(frame) not in self._matrices:
@@ -193,8 +190,7 @@ class Pandas:
         if type(like) in _NULLABLE.values():
             joined = self.written(*end_to_end(values, missing), like)
             if type(joined) in _NULLABLE.values():
-                parts = (x.reshape(values.shape[::-1]) for x in (joined._data, joined._mask))
-                return list(map(joined._simple_new, *parts))
+                return list(private.rows_of(joined, values.shape[::-1]))
         gaps = [None] * values.shape[1] if missing is None else missing.T
         return [
             self.written(column, mask, like) for column, mask in zip(values.T, gaps, strict=True)
@@ -203,9 +199,7 @@ class Pandas:
     @staticmethod
     def series(column: Any, like: Any, rows: slice) -> Any:
         require_labels(len(column), index := _part(like.index, rows))
-        series = pd.Series._from_mgr(like._mgr.from_array(column, index), axes=[index])
-        object.__setattr__(series, "_name", like._name)
-        return _with_attrs(series, like)
+        return _with_attrs(private.series_like(like, column, index), like)
 
     def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
         index, labels = _part(like.index, rows), _part(like.columns, names)
@@ -215,7 +209,7 @@ class Pandas:
         if np.ndarray in map(type, columns):  # the quicker way would copy these into blocks
             (frame := pd.DataFrame(dict(enumerate(columns)), index, copy=False)).columns = labels
         else:
-            frame = pd.DataFrame._from_arrays(columns, labels, index, verify_integrity=False)
+            frame = private.frame_of(columns, labels, index)
         return _with_attrs(frame, like)
 
 
@@ -226,12 +220,12 @@ def _factorized(values: Any) -> tuple[Array, Any]:
     """Arrow releases the GIL, so each thread can take a part of a long column."""
     threads = min(get_num_threads(), len(values) // _FACTORIZED_BY_A_THREAD)
     if threads < 2 or not isinstance(values, pd.arrays.ArrowExtensionArray):
-        return pd.factorize(values)  # type: ignore[no-any-return]
+        return values.factorize()  # type: ignore[no-any-return]
     size, codes = ceil_div(len(values), threads), np.empty(len(values), np.intp)
     parts = [slice(start, start + size) for start in range(0, len(values), size)]
     with ThreadPoolExecutor(threads) as pool:
         own, labels = zip(*pool.map(lambda part: pd.factorize(values[part]), parts), strict=True)
-        common, distinct = pd.factorize(values._concat_same_type(labels))
+        common, distinct = pd.factorize(private.joined(labels))
         renamings = np.split(common, np.cumsum(list(map(len, labels))))
 
         def rename(part: slice, found: Array, names: Array) -> None:
@@ -296,20 +290,18 @@ def _bare(name: str, value: Any, like: Any) -> Any:
     """An option as an array, if it is a Series of labels or times that needs no conversion."""
     if name not in _INDEX or type(value) is not pd.Series or not like.index.equals(value.index):
         return value
-    if type(values := value._values) is pd.Categorical and name == "by":
-        return values.codes
-    return values._ndarray if type(values) in _OF_TIMES else values
+    if type(dtype := value.dtype) is pd.CategoricalDtype and name == "by":
+        return value.array.codes
+    return value.values if isinstance(dtype, np.dtype | pd.DatetimeTZDtype) else value
 
 
 def quickly(name: str, args: Any, kwargs: Any) -> Any:
     """The commonest call, on one Series of floats, takes the fewest steps."""
     like = args[0]
-    if type(like) is pd.Series and type(x := like._values) is np.ndarray and x.dtype.kind == "f":
+    if type(like) is pd.Series and type(x := like.values) is np.ndarray and x.dtype.kind == "f":
         if not _INDEX.isdisjoint(kwargs):
             kwargs = {option: _bare(option, value, like) for option, value in kwargs.items()}
-        own_times = (
-            index._values._ndarray if type(index := like.index) is pd.DatetimeIndex else None
-        )
+        own_times = index.values if type(index := like.index) is pd.DatetimeIndex else None
         values = shortcuts.recall(_of_floats, (name, own_times, x, *args[1:]), kwargs)
         return None if values is None else Pandas.series(values, like, _ALL)
     return None

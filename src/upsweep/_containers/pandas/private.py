@@ -1,0 +1,42 @@
+"""Every use of pandas' private names. Each has a public way that costs more than a short scan."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from upsweep._core.dtypes import Array
+
+
+def columns_of(frame: Any) -> list[Any]:
+    """Its arrays, with no Series made for each."""
+    return list(frame._iter_column_arrays())
+
+
+def joined(arrays: Sequence[Any]) -> Any:
+    """Extension arrays of one dtype, end to end."""
+    return arrays[0]._concat_same_type(arrays)
+
+
+def values_of(nullable: Any) -> Array:
+    """Its numbers, with no copy, and so with anything at all in its gaps."""
+    values: Array = nullable._data
+    return values
+
+
+def rows_of(nullable: Any, shape: Iterable[int]) -> Iterator[Any]:
+    """Views of it, as the rows of a matrix of that shape."""
+    parts = (x.reshape(shape) for x in (nullable._data, nullable._mask))
+    return map(nullable._simple_new, *parts)
+
+
+def series_like(like: Any, column: Any, index: Any) -> Any:
+    """A Series with that one's name, and none of the constructor's checks."""
+    series = pd.Series._from_mgr(like._mgr.from_array(column, index), axes=[index])
+    object.__setattr__(series, "_name", like._name)
+    return series
+
+
+def frame_of(arrays: Sequence[Any], labels: Any, index: Any) -> Any:
+    """A frame of extension arrays, with none of the constructor's checks."""
+    return pd.DataFrame._from_arrays(arrays, labels, index, verify_integrity=False)
