@@ -1,41 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4
+# The targets for other Pythons run one case in so many.
+SAMPLE ?= 1
 
-.PHONY: demo test test-exports test-oldest test-newest test-free-threaded lint bench bench-web cuda
+.PHONY: demo test test-slow test-exports test-oldest test-windows test-newest test-free-threaded
+.PHONY: lint lint-workflows bench bench-web all-packages test-packages slow-packages wine-packages
+.PHONY: venv-package node-modules wheel
 
 demo: .venv/demo-ready
 	$(BIN)/python examples/demo.py
 	$(BIN)/upsweep bench --quick
 
-test: .venv/dev-ready node_modules/ready
-	$(BIN)/pytest -n auto --maxprocesses 4
+test: test-packages .venv/dev-ready
+	$(PYTEST) -m "not slow"
 
-test-exports: .venv/dev-ready node_modules/ready
-	UPSWEEP_TEST_EVERY_EXPORT=1 $(BIN)/pytest -n auto --maxprocesses 4 tests/export
+test-slow: slow-packages .venv/dev-ready node-modules
+	$(PYTEST) -m slow
 
-# The CPU back end at each end of the range that pyproject.toml allows. These need micromamba.
-OLDEST = $(shell sed -n '/^dependencies/{s/>=/==/g; s/.*\[//; s/[],]//g; p;}' pyproject.toml)
-test-oldest: VERSION := 3.11
-test-oldest: PACKAGES = $(OLDEST) torch==2.13.0
-test-newest: VERSION := 3.15
-# The PyTorch that the tests use has no build for it.
-test-newest: WITHOUT := -k 'not (pytorch or floating_point_flags)'
-test-oldest test-newest:
-	micromamba create -qy -p ./build/$@ --override-channels -c conda-forge python=$(VERSION) pip
-	build/$@/bin/pip install --quiet --editable ".[cuda,webgpu]" $(PACKAGES) \
-		hypothesis ml_dtypes pandas psutil pytest scipy
-	build/$@/bin/pytest --backends cpu $(WITHOUT) tests/conformance \
-		$(patsubst %,tests/test_%.py,cpu errors fuzzing masked reliability run shortcuts)
-
-test-free-threaded:
-	micromamba create -qy -p ./build/$@ --override-channels -c conda-forge python-freethreading=3.14 pip
-	build/$@/bin/pip install --quiet --editable . numba pandas pytest
-	PYTHON_GIL=0 build/$@/bin/pytest --noconftest -rs tests/test_threads.py
+test-exports: slow-packages .venv/dev-ready node-modules
+	UPSWEEP_TEST_EVERY_EXPORT=1 $(PYTEST) tests/export
 
 lint: .venv/dev-ready node_modules/ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --follow-imports silent --cache-dir .mypy_cache/win32 src/upsweep/_system.py
 	$(BIN)/lint-imports --no-cache
 	npm run --silent lint
 
@@ -46,23 +36,72 @@ bench-web: .venv/demo-ready node_modules/ready
 	$(BIN)/upsweep export web build/web --only 'cumsum_*32' --only 'cumprod_*32' --only 'linear*_f32'
 	node tools/bench.js build/web
 
-# Installs nothing: it uses the packages that $(PYTHON) has.
-cuda: export PYTHONPATH := $(CURDIR)/src
-cuda: export XLA_PYTHON_CLIENT_PREALLOCATE := false
-cuda:
-	$(PYTHON) -m pytest -p no:benchmark -n 4 --gpu --backends cuda tests/conformance tests/test_cuda.py
-	$(PYTHON) -m upsweep bench --backend cuda
+# The next five need micromamba.
+test-oldest: test-packages wheel
+	tools/test-oldest --sample $(SAMPLE)
 
-.venv/demo-ready: pyproject.toml
+test-windows: wine-packages wheel
+	tools/test-windows --sample $(SAMPLE)
+
+# The PyTorch that the tests use has no build for this Python.
+test-newest:
+	micromamba create -qy -p ./build/$@ --override-channels -c conda-forge python=3.15 pip
+	build/$@/bin/pip install --quiet --editable ".[cuda,webgpu,pandas,polars]" --group test
+	build/$@/bin/pytest --backends cpu -m "not slow" -k 'not (pytorch or floating_point_flags)' \
+		--sample $(SAMPLE) tests/conformance \
+		$(patsubst %,tests/test_%.py,cpu errors fuzzing masked reliability run shortcuts system)
+
+test-free-threaded:
+	micromamba create -qy -p ./build/$@ --override-channels -c conda-forge python-freethreading=3.14 pip
+	build/$@/bin/pip install --quiet --editable . numba pandas pytest
+	PYTHON_GIL=0 build/$@/bin/pytest --noconftest -rs tests/test_threads.py
+
+lint-workflows:
+	micromamba create -qy -p ./build/actionlint --override-channels -c conda-forge actionlint
+	build/actionlint/bin/actionlint
+
+include tools/gpu.mk
+
+# Debian's packages, which are installed only by root. Tests that lack one say so.
+FOR_TESTS := git gcc g++ libc6-dev qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
+	mesa-vulkan-drivers libvulkan1 libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri \
+	$(if $(shell command -v rustc),,'rustc-web|rustc')
+FOR_SLOW_TESTS := $(FOR_TESTS) chromium $(if $(shell command -v node),,nodejs npm)
+FOR_WINE := wine wine64 binutils-mingw-w64-x86-64
+
+test-packages:
+	@tools/apt-install $(FOR_TESTS)
+
+slow-packages:
+	@tools/apt-install $(FOR_SLOW_TESTS)
+
+wine-packages:
+	@tools/apt-install $(FOR_WINE)
+
+all-packages:
+	@tools/apt-install $(FOR_SLOW_TESTS) $(FOR_WINE)
+
+# Debian's Python lacks `venv` until this is there.
+venv-package:
+	@$(PYTHON) -c "import ensurepip" 2>/dev/null || tools/apt-install python3-venv
+
+# Python compiles the few modules that are used sooner than pip would compile them all.
+.venv/demo-ready: pyproject.toml | venv-package
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
-	$(BIN)/pip install --quiet --editable ".[plot,pandas,polars]" bottleneck
+	$(BIN)/pip install --quiet --no-compile --editable ".[plot,pandas,polars]" bottleneck
 	touch $@
 
 .venv/dev-ready: .venv/demo-ready
-	$(BIN)/pip install --quiet --group dev --editable ".[bench,cuda,webgpu,webgl,wasm]"
+	$(BIN)/pip install --quiet --no-compile --group dev --editable ".[bench,cuda,webgpu,webgl,wasm]"
 	touch $@
 
 node_modules/ready: package-lock.json
 	npm ci --ignore-scripts --loglevel=error
 	touch $@
+
+node-modules:
+	@if command -v npm >/dev/null; then $(MAKE) --silent node_modules/ready; fi
+
+wheel: .venv/dev-ready
+	$(BIN)/hatchling build --target wheel --clean --directory build/wheel

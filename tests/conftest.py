@@ -1,23 +1,29 @@
 import collections
+import gc
 import itertools
 import os
 import shutil
+import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
-import cuda_simulator
 import numpy as np
+import programs
 import pytest
 from hypothesis import HealthCheck, settings
 
 import upsweep as us
 
-# A back end joins the conformance suite here. One that cannot start fails; it is not skipped.
+# A back end joins the conformance suite here. `programs.py` deals with one that cannot start.
 BACKENDS = ["reference", "cpu", "cuda", "webgpu", "webgl", "wasm"]
 WITHOUT_FLOAT64 = ["webgpu", "webgl"]
 
 # Mesa's software drivers spend longer optimising a test's shaders than running them.
 os.environ.setdefault("GALLIVM_PERF", "nopt")
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"  # for a mesh
+# Most of JAX's time would go on LLVM's optimising of its own small loops.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 settings.register_profile(
     "seeded",
@@ -42,7 +48,8 @@ def pytest_addoption(parser):
     parser.addoption("--backends", default=",".join(BACKENDS), help="for the conformance suite")
     parser.addoption("--seeds", default="0:8", help="the range of the fuzzer's")
     parser.addoption("--every-case", action="store_true", help="on WebGL too, which is slow")
-    parser.addoption("--gpu", action="store_true", help="run CUDA on a GPU, not on the simulator")
+    parser.addoption("--sample", type=int, default=1, help="run only one case in so many")
+    parser.addoption("--gpu", action="store_true", help="on a GPU, not on its stand-ins")
 
 
 def pytest_generate_tests(metafunc):
@@ -82,6 +89,20 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(applies, items)
     if not config.getoption("--every-case"):
         items[:] = _sampled(items)
+    items[:] = items[:: config.getoption("--sample")]
+    # A long test that starts late would leave the other processes idle at the end.
+    items.sort(key=lambda item: item.path.parent.name != "export")
+
+
+def pytest_collection_finish():
+    """The libraries and the tests stay to the end, so the collector need not go through them."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def pytest_terminal_summary(terminalreporter):
+    programs.summarize(terminalreporter)
 
 
 @pytest.fixture
@@ -92,11 +113,38 @@ def real(request):
 
 @pytest.fixture(scope="session", autouse=True)
 def simulator(request, tmp_path_factory):
-    if request.config.getoption("--gpu"):
+    can_run = sys.platform == "linux" and not programs.remedy("g++") and find_spec("cuda")
+    if request.config.getoption("--gpu") or not can_run:
         return None
+    import cuda_simulator
+
     directory = tmp_path_factory.getbasetemp()
     is_worker = hasattr(request.config, "workerinput")
     return cuda_simulator.install(directory.parent if is_worker else directory)
+
+
+@pytest.fixture(autouse=True)
+def needs(request, simulator):
+    """A test needs its own back end, and what its marks name."""
+    names = [name for mark in request.node.iter_markers("needs") for name in mark.args]
+    names += {_backend_of(request.node)} & set(programs.BACKENDS)
+    if "cuda" in names and not request.config.getoption("--gpu"):
+        programs.require("g++")  # for the simulator
+    programs.require(*names)
+
+
+@pytest.fixture
+def backward_elsewhere(monkeypatch):
+    """PyTorch's backward passes run on another thread, as those of CUDA tensors do."""
+    from torch import autograd
+
+    run = autograd._engine_run_backward
+
+    def elsewhere(*args, **kwargs):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(run, *args, **kwargs).result()
+
+    monkeypatch.setattr(autograd, "_engine_run_backward", elsewhere)
 
 
 @pytest.fixture

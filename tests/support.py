@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 import textwrap
+from importlib import metadata
 
 import numpy as np
 import pytest
+from packaging.version import Version
 
 import upsweep as us
 from upsweep._run import device, host, shortcuts
@@ -17,6 +19,8 @@ LENGTHS = [
     *(edge + step for edge in (64, 128, 160, 400, 1024, 1056, 2080) for step in (-1, 0, 1, 2)),
 ]
 POISON = -7
+POSIX = pytest.mark.skipif(os.name != "posix", reason="needs a fork, a signal or a limit of POSIX")
+LINUX = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc or affinity")
 GPUS = ("cuda", "webgpu", "webgl")
 
 
@@ -34,6 +38,10 @@ def intervals(shape, axis, dtype=np.int32):
     moved = (*np.delete(shape, axis), shape[axis])
     starts = np.moveaxis(np.arange(np.prod(shape), dtype=dtype).reshape(moved), -1, axis).copy()
     return starts, starts + 1
+
+
+def is_older(package, version):
+    return Version(metadata.version(package)) < Version(version)
 
 
 def forget_plans():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import close, same
+from support import close, is_older, same
 from windows_oracle import CLOSED, ticks
 
 import upsweep as us
@@ -100,6 +100,7 @@ def test_weighted(name, adjust, table, rate, min_periods, ignore_na, bias):
 
 @given(tables(), st.booleans(), st.booleans(), st.sampled_from([0, 3]))
 def test_weighted_in_time(table, adjust, ignore_na, min_periods):
+    adjust |= is_older("pandas", "3")  # which had no other
     options = {"adjust": adjust, "ignore_na": ignore_na, "min_periods": min_periods}
     expected = by_key(table, lambda t: t["x"].ewm(halflife="5s", times=t.index, **options).mean())
     close(us.ewma(table["x"], halflife="5s", **options, **keys(table)), expected, 1e-9, 1e-12)

@@ -131,7 +131,10 @@ def test_gradients_of_arrays(rng, name, monkeypatch):
     all_close(gradients(lambda *xs: model.scanned(*xs, **options), tensors(arrays)), expected, 2e-5)
 
 
-@pytest.mark.parametrize("backend_name", ["wasm", "cuda", "webgpu"])
+@pytest.mark.parametrize(
+    "backend_name",
+    [pytest.param(x, marks=pytest.mark.needs(x)) for x in ("wasm", "cuda", "webgpu")],
+)
 def test_gradients_on_other_back_ends(rng, backend_name, monkeypatch):
     model = models.rnn(5, 1)
     given = tensors(model.arrays(rng, (9, 11), "f4"))

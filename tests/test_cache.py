@@ -1,16 +1,15 @@
 """The cache of kernels on disk, from one process to the next."""
 
+import contextlib
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import cuda_simulator
 import pytest
-from support import python
+from support import POSIX, python
 from typer.testing import CliRunner
 
 from upsweep._backends import cache
-from upsweep._backends.cuda import compiler
 from upsweep._cli.main import app
 
 COUNTED = """
@@ -66,6 +65,7 @@ def test_the_key_covers_the_program_the_target_and_the_versions(folder):
     assert scan() == 0
 
 
+@POSIX
 def test_it_is_in_the_users_own_folder_unless_it_is_turned_off(tmp_path, monkeypatch):
     home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     assert compilations("", **home)
@@ -79,6 +79,7 @@ def test_it_is_in_the_users_own_folder_unless_it_is_turned_off(tmp_path, monkeyp
     assert kernels.stat().st_mode & 0o777 == 0o700
 
 
+@POSIX
 def test_a_folder_that_cannot_be_written_costs_only_time(folder):
     (folder / "file").touch()
     assert compilations(folder / "file")
@@ -89,6 +90,7 @@ def test_a_folder_that_cannot_be_written_costs_only_time(folder):
     assert "cannot be used" in python(info, PYTHONDONTWRITEBYTECODE="1")
 
 
+@POSIX
 def test_a_folder_that_others_can_write_is_not_read(folder):
     assert cache.fetch("key", lambda: b"first") == cache.fetch("key", lambda: b"again")
     (folder / "kernels").chmod(0o777)
@@ -113,10 +115,15 @@ def test_a_reader_never_sees_half_an_entry(folder):
     code = bytes(range(256)) * 4000
     cache.fetch("key", lambda: code)
     (entry,) = files(folder)
+
+    def write():
+        with contextlib.suppress(*[PermissionError] * (os.name == "nt")):  # it is being read
+            cache._write(entry, code)
+
     with ThreadPoolExecutor(3) as pool:
-        writes = [pool.submit(cache._write, entry, code) for _ in range(60)]
+        writes = [pool.submit(write) for _ in range(60)]
         while not all(write.done() for write in writes):
-            assert cache.fetch("key", bytes) == code
+            assert cache._read(entry) in ([code, None] if os.name == "nt" else [code])
     assert [write.result() for write in writes] == [None] * 60
     assert files(folder) == [entry]
 
@@ -130,14 +137,6 @@ start = threading.Barrier(32)
 list(ThreadPoolExecutor(32).map(lambda _: (start.wait(), {alone}), range(32)))
 """
     assert compilations("", together) == compilations("", f"{alone}\n")
-
-
-def test_cuda_is_kept_for_each_architecture(folder, monkeypatch):
-    text = 'extern "C" __global__ void pass0(int* x) { *x = 1; }'
-    images = [cuda_simulator.NVRTC(text, architecture) for architecture in (75, 90)]
-    monkeypatch.delattr(compiler, "_compiled")
-    assert [cuda_simulator.NVRTC(text, architecture) for architecture in (75, 90)] == images
-    assert images[0] != images[1]
 
 
 def test_info_shows_it(folder, monkeypatch):

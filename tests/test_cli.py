@@ -91,6 +91,7 @@ def test_what_counts_as_a_cliff(power, peers, is_cliff):
     {(w.task, len(w.shape)): w for w in workloads.WORKLOADS}.values(),
     ids=lambda w: w.name,
 )
+@pytest.mark.slow
 def test_every_peer_does_the_same_task(workload):
     small = workload._replace(
         shape=(3000,) if len(workload.shape) == 1 else (9,) * len(workload.shape)
@@ -136,6 +137,7 @@ def test_losses_are_reported():
 
 
 @pytest.mark.parametrize("duel", frameworks.DUELS, ids=lambda duel: duel.name)
+@pytest.mark.slow
 def test_the_peers_in_frameworks_do_the_same_task(duel):
     seconds = frameworks.run(duel._replace(shape=(8,) * len(duel.shape)), rounds=1)
     assert report.duel_table("Duel", [(duel, seconds)]).row_count == 1
@@ -145,6 +147,7 @@ SMALL_MODELS = {models.MAMBA: (1, 64, 128, 3), models.CRF: (2, 9, 5), models.ATT
 
 
 @pytest.mark.parametrize("duel", models.DUELS, ids=lambda duel: duel.name)
+@pytest.mark.slow
 def test_the_peers_of_sequence_models_do_the_same_task(duel):
     seconds = frameworks.run(duel._replace(shape=SMALL_MODELS.get(duel.shape, (8, 8))), rounds=1)
     assert (frameworks.LIMIT in seconds) == duel.name.startswith("selective_scan")

@@ -1,9 +1,9 @@
 """The default number of threads, on trees of files like those of Linux's control groups."""
 
-import os
-
 import pytest
+from support import POSIX
 
+from upsweep import _system
 from upsweep._run import cores, threads
 
 V1 = "5:memory:/other\n4:cpu,cpuacct:/docker/abc\n0::/\n"
@@ -13,6 +13,7 @@ def v1(folder, quota):
     return {f"{folder}/cpu.cfs_quota_us": f"{quota}\n", f"{folder}/cpu.cfs_period_us": "100000\n"}
 
 
+@POSIX
 @pytest.mark.parametrize(
     ("groups", "files", "expected"),
     [
@@ -34,7 +35,7 @@ def test_a_quota_limits_the_cores(groups, files, expected, tmp_path, monkeypatch
     for name, text in (tree | {"proc/self/cgroup": groups} if groups else {}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    monkeypatch.setattr(_system, "allowed_cores", lambda: 64)
     monkeypatch.setattr(cores, "ROOT", tmp_path)
     monkeypatch.setattr(threads, "_count", None)
     for name in ("UPSWEEP_NUM_THREADS", "OMP_NUM_THREADS"):

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import python, same
+from support import LINUX, POSIX, python, same
 
 import upsweep as us
-from upsweep._backends import cpu
 from upsweep._backends.cpu import jit, pages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in jit.instruction_sets() if name != "native"])
 def test_each_instruction_set_that_this_machine_has(name, monkeypatch):
     monkeypatch.setenv("UPSWEEP_CPU", name)
@@ -53,12 +53,6 @@ def test_kernels_compile_to_the_vectors_of_other_machines(triple, cpu, register)
             show(name, assembly=True)
     """
     assert python(code).count(register) > 100
-
-
-def test_windows_is_refused_by_name(monkeypatch):
-    monkeypatch.setattr(sys, "platform", "win32")
-    with pytest.raises(us.BackendUnavailable, match="POSIX"):
-        cpu.describe()
 
 
 def test_an_unknown_instruction_set_is_refused():
@@ -108,7 +102,7 @@ def test_the_gil_is_released():
             sys.setswitchinterval(interval)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@LINUX
 def test_a_fork_during_scans_gives_a_child_with_workers_of_its_own():
     code = """
         import os, threading, numpy as np, upsweep as us
@@ -158,11 +152,11 @@ def test_threads_follow_and_keep_the_callers_floating_point_flags():
         ({}, "1"),
     ],
 )
-@pytest.mark.skipif(sys.platform != "linux", reason="sets the process's affinity")
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no affinity")
 def test_the_default_number_of_threads(environment, expected):
     code = """
-        import os, upsweep as us
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        import psutil, upsweep as us
+        (process := psutil.Process()).cpu_affinity(process.cpu_affinity()[:1])
         print(us.get_num_threads())
     """
     assert python(code, **environment) == expected
@@ -245,6 +239,7 @@ def test_scans_are_the_same_on_pytorchs_threads(theirs):
     assert python(code, UPSWEEP_NUM_THREADS="3") == "True"
 
 
+@POSIX
 @pytest.mark.parametrize("before", ["pass", "us.cumsum(x)"])
 def test_a_forked_child_stays_off_pytorchs_threads(before):
     code = f"""

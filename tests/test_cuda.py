@@ -7,12 +7,14 @@ import ctypes
 import importlib
 import subprocess
 import sys
+from threading import get_ident
 from types import SimpleNamespace
 
 import cuda_simulator
 import indexed_table
 import jax
 import numpy as np
+import programs
 import pytest
 import torch
 from frameworks_table import TABLE, inputs, leaves
@@ -30,6 +32,7 @@ from upsweep._cli.show import CALLS
 from upsweep._containers.torch import memory
 from upsweep._containers.torch.tensors import Gpu
 
+pytestmark = pytest.mark.needs("cuda")
 ON, STREAM = {"backend": "cuda"}, 77
 ROW = np.ones(9000, "f4")
 
@@ -53,6 +56,7 @@ KERNELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KERNELS)
 def test_nvrtc_compiles_for_turing_and_hopper(monkeypatch, name):
     specs = []
@@ -67,11 +71,14 @@ def test_nvrtc_compiles_for_turing_and_hopper(monkeypatch, name):
         assert b"pass0" in cuda_simulator.NVRTC(device.render(specs, device.CUDA), architecture)
 
 
+@pytest.mark.needs("nvcc", "g++")
 def test_nvcc_accepts_what_show_prints(tmp_path):
     source = tmp_path / "cumsum.cu"
     source.write_text(CliRunner().invoke(app, ["show", "cumsum", "--backend", "cuda"]).stdout)
     assert source.read_text().count("__global__") == 3
-    subprocess.run(["nvcc", "-arch=sm_90", "-cubin", source], cwd=tmp_path, check=True)
+    subprocess.run(
+        [programs.find("nvcc"), "-arch=sm_90", "-cubin", source], cwd=tmp_path, check=True
+    )
 
 
 def test_a_missing_device_or_package_is_named():
@@ -80,6 +87,20 @@ def test_a_missing_device_or_package_is_named():
     assert (
         python(f"import sys; sys.modules['cuda'] = None; {reason}") == "pip install 'upsweep[cuda]'"
     )
+
+
+@pytest.mark.simulated
+def test_a_driver_that_is_too_old_is_refused(simulator, monkeypatch):
+    version = ctypes.c_int.in_dll(simulator, "driver_version")
+    monkeypatch.setattr(version, "value", 11_080)
+    with pytest.raises(us.BackendUnavailable, match="install one for CUDA 12 or later"):
+        device.Device(0)
+    version.value = 12_040
+    monkeypatch.setattr(device.compiler, "version", lambda: (13, 0))
+    with pytest.raises(us.BackendUnavailable, match=r"pip install 'cuda-bindings\[all\]==12\.\*'"):
+        device.Device(0)
+    monkeypatch.setattr(device.compiler, "version", lambda: (12, 9))
+    assert device.Device(0).description.endswith("a driver for CUDA 12.4 and NVRTC 12.9")
 
 
 def counter(simulator, name):
@@ -112,8 +133,10 @@ def test_the_simulator_sees_a_missing_barrier(monkeypatch, request):
 
 
 @pytest.fixture
-def to_gpu(simulator, monkeypatch):
+def to_gpu(simulator, monkeypatch, request):
     """Once it is called, on the simulator every tensor counts as being there."""
+    if simulator is not None:
+        request.getfixturevalue("backward_elsewhere")
 
     def moved(x):
         if simulator is None:
@@ -138,6 +161,14 @@ def test_tensors_have_the_values_and_gradients_of_the_cpu(to_gpu, name):
     for found, wanted in zip(with_gradients(function, tensors), expected, strict=True):
         assert found.device == tensors[0].device
         close(found.detach().cpu(), wanted.detach(), atol=1e-13)
+
+
+def test_a_backward_pass_launches_from_another_thread(to_gpu, monkeypatch):
+    x, threads, launch = to_gpu(torch.tensor([3.0, 0, 5])), [], Gpu.launch
+    monkeypatch.setattr(Gpu, "launch", lambda *a: threads.append(get_ident()) or launch(*a))
+    us.cumprod(x.requires_grad_()).sum().backward()
+    equal(x.grad.cpu(), [1, 18, 0])
+    assert threads[0] == get_ident() != threads[-1]
 
 
 @pytest.mark.parametrize("name", ["cumprod", "ewma", "rolling_mean"])

@@ -12,7 +12,7 @@ import xarray as xr
 from dask.callbacks import Callback
 from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
-from support import INTERVALS, close, equal, intervals, same
+from support import INTERVALS, POSIX, close, equal, intervals, same
 
 import upsweep as us
 from upsweep._bench import cluster as cluster_bench
@@ -233,6 +233,8 @@ def test_only_totals_and_edges_pass_between_chunks(call, chunks_needed):
     assert chunks_needed <= max(needed) / 80_000 < chunks_needed + 0.1
 
 
+@pytest.mark.slow
+@POSIX
 def test_a_cluster_short_of_memory_that_loses_a_worker(tmp_path, rng):
     limit, items, count = 512 * 2**20, 2**22, 128  # 2 GiB in all
     levels, killed = np.arange(count) % 7 / 8, tmp_path / "killed"

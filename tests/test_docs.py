@@ -6,6 +6,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import programs
 import pytest
 
 import upsweep as us
@@ -14,6 +15,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if ">>>" in path.read_text()
 ]
+NEEDS = {"backends.md": ["webgpu"]}
 DOCUMENTED = [name for name in us.__all__ if ">>>" in (getattr(us, name).__doc__ or "")]
 
 
@@ -24,6 +26,7 @@ def check(text, name, names):
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
 def test_manual(page):
+    programs.require(*NEEDS.get(page.name, ()))
     check(page.read_text(), page.name, {})
 
 
@@ -33,6 +36,7 @@ def test_docstring(name):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_example(script, tmp_path, monkeypatch, capsys):
     """Each checks its own result."""
     monkeypatch.chdir(tmp_path)

@@ -326,7 +326,11 @@ def test_xarray():
 @pytest.mark.parametrize(
     ("error", "message", "call"),
     [
-        (TypeError, "column 'note' has dtype str", lambda: us.cumsum(MIXED.assign(note="a"))),
+        (
+            TypeError,
+            "column 'note' has dtype (str|object)",
+            lambda: us.cumsum(MIXED.assign(note="a")),
+        ),
         (TypeError, "'note' has dtype String", lambda: us.cumsum(pl.DataFrame({"note": ["a"]}))),
         (TypeError, "has dtype category", lambda: us.cumsum(pd.Series([1], dtype="category"))),
         (TypeError, "has dtype Decimal", lambda: us.cumsum(pl.Series([1], dtype=pl.Decimal))),

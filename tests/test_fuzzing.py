@@ -4,13 +4,14 @@ import os
 import sys
 
 import fuzzing
-from support import python
+from support import POSIX, python
 
 
 def test_random_calls_agree_with_the_reference(compiled, seed):
     fuzzing.check(seed, compiled)
 
 
+@POSIX
 def test_the_guards_end_a_process_that_touches_them():
     code = """
         import os, numpy as np

@@ -13,6 +13,7 @@ from support import close, equal, same
 
 import upsweep as us
 from upsweep._backends.cpu.xla import frames
+from upsweep._containers.jax import versions
 
 inf = np.inf
 
@@ -91,6 +92,7 @@ def test_it_is_a_native_call_on_many_threads():
     equal(us.cumsum(x[:3], backend="reference"), [1, 2, 3])
 
 
+@pytest.mark.needs("gcc")
 def test_the_handler_follows_the_header_that_jaxlib_ships():
     offsets = {
         "CallFrame, extension_start": frames.EXTENSION,
@@ -115,7 +117,7 @@ def test_the_handler_follows_the_header_that_jaxlib_ships():
         "Api, XLA_FFI_Error_Create": frames.CREATE_ERROR,
     }
     facts = [f"offsetof(XLA_FFI_{field}) == {offset}" for field, offset in offsets.items()]
-    facts.append("XLA_FFI_API_MAJOR == {} && XLA_FFI_API_MINOR >= {}".format(*frames.VERSION))
+    facts.append("XLA_FFI_API_MAJOR == {} && XLA_FFI_API_MINOR >= {}".format(*versions.FFI_VERSION))
     facts.append(f"XLA_FFI_AttrType_STRING == {frames.STRING}")
     for name, code in frames.DTYPE_CODES.items():
         kind, bits = re.fullmatch(r"(\D+)(\d*)", name).groups()

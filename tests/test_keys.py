@@ -178,6 +178,7 @@ def test_text_and_categories_are_filled(limit, reverse):
     frame = pd.DataFrame({"key": key, "text": text, "kind": pd.Categorical(text), "x": numbers})
     expected = getattr(frame.groupby("key"), "bfill" if reverse else "ffill")(limit=limit)
     options = {"limit": limit, "reverse": reverse}
+    expected["text"] = expected["text"].mask(expected["text"].isna(), frame["text"])  # None stays
     pd.testing.assert_frame_equal(us.ffill(frame, by="key", **options), expected)
     pd.testing.assert_series_equal(us.ffill(frame["kind"], by=key, **options), expected["kind"])
 

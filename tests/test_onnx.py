@@ -11,7 +11,7 @@ import torch
 from onnx import helper
 from onnx.backend.test.case.node import _NodeTestCases
 from onnx.reference import ReferenceEvaluator
-from support import INTERVALS, close, same
+from support import INTERVALS, close, is_older, same
 from torch.utils._pytree import keystr, tree_flatten_with_path
 
 import upsweep as us
@@ -22,6 +22,8 @@ EXPORTS = pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")  # withi
 
 @pytest.mark.parametrize(("name", "count"), [("cumsum", 9), ("cumprod", 9), ("logcumsumexp", 22)])
 def test_the_official_cases(name, count):
+    if name != "cumsum" and is_older("onnx", "1.24"):
+        pytest.skip("this ONNX has no such cases")
     # ONNX's loader would first make the cases of every operator, which takes ten seconds.
     importlib.import_module(f"onnx.backend.test.case.node.{name}")
     cases = [case for case in _NodeTestCases if case.name.startswith(f"test_{name}_")]
@@ -100,7 +102,7 @@ class Calling(torch.nn.Module):
         super().__init__()
         self.function = function
 
-    def forward(self, *xs):
+    def forward(self, xs):
         return self.function(*xs)
 
 
@@ -109,7 +111,7 @@ def agrees(function, example, *others, dynamic=(), rtol=1e-5, atol=1e-6):
     shapes = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in dynamic]
     model = torch.onnx.export(
         Calling(function).eval(),
-        tuple(map(torch.tensor, example)),
+        (tuple(map(torch.tensor, example)),),
         dynamic_shapes=(tuple(shapes),) if shapes else None,
         verbose=False,
     ).model_proto
@@ -129,6 +131,7 @@ def agrees(function, example, *others, dynamic=(), rtol=1e-5, atol=1e-6):
 
 
 @EXPORTS
+@pytest.mark.slow
 def test_every_option_at_any_batch_and_length(rng):
     def calls(x, done, labels):
         first, gaps, counts = x.sum(1), torch.where(done, torch.nan, x), (x * 9).int()
@@ -181,6 +184,7 @@ def test_selective_scan(rng):
 
 
 @EXPORTS
+@pytest.mark.slow
 def test_states_that_are_arrays(rng):
     def solving(s, x):
         return (np.linalg.solve(x[0], s[0]),)
@@ -203,6 +207,7 @@ def test_states_that_are_arrays(rng):
 
 @EXPORTS
 @pytest.mark.parametrize(("dtype", "rtol"), [("f4", 1e-6), ("f8", 1e-14)])
+@pytest.mark.slow
 def test_the_maths_library(dtype, rtol):
     unary = [getattr(np, name) for name in (*LIBRARY_UNARY, *ROUNDINGS, "sqrt")]
     binary = [getattr(np, name) for name in (*LIBRARY_BINARY, "copysign", "logaddexp")]
@@ -224,6 +229,7 @@ def test_the_maths_library(dtype, rtol):
 
 
 @EXPORTS
+@pytest.mark.slow
 def test_every_kind_of_dtype(rng):
     def integers(s, x):
         mixed = np.where(s > x, -s, np.fmod(s, x)) ^ (x >> 3) ^ (s << 1)

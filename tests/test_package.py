@@ -30,7 +30,7 @@ def test_a_missing_package_is_named():
     assert python(code).endswith("pip install llvmlite")
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.needs("git"))])
 def test_it_runs_outside_the_checkout(source, tmp_path):
     def run(*command):
         return subprocess.run(

@@ -4,7 +4,7 @@ import multiprocessing
 
 import numpy as np
 import pytest
-from support import equal, python
+from support import LINUX, equal, python
 
 import upsweep as us
 
@@ -16,12 +16,12 @@ def test_a_spawned_process_scans():
 
 def test_after_ctrl_c_the_workers_go_on():
     code = """
-        import os, signal, threading, numpy as np, upsweep as us
+        import signal, threading, numpy as np, upsweep as us
         x = np.ones(2**22)
         us.cumsum(x)
         for _ in range(5):
             try:
-                threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+                threading.Timer(0.02, signal.raise_signal, (signal.SIGINT,)).start()
                 while True:
                     us.cumsum(x)
             except KeyboardInterrupt:
@@ -45,6 +45,7 @@ def test_the_interpreter_exits_while_a_daemon_thread_scans():
     assert python(code, UPSWEEP_NUM_THREADS="3") == "done"
 
 
+@LINUX
 def test_a_failed_allocation_is_an_error_and_the_next_call_works():
     with pytest.raises(MemoryError):
         us.cumsum(np.broadcast_to(1.0, 2**50))

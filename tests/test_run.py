@@ -11,7 +11,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support import close, same
+from support import LINUX, POSIX, close, same
 from typer.testing import CliRunner
 
 import upsweep as us
@@ -148,8 +148,19 @@ def test_the_carry_is_wide_and_initial_is_exact(small_pieces):
 def test_the_output_may_replace_the_input():
     np.save("x.npy", [1, 2, 3])
     os.chmod("x.npy", 0o640)
+    mode = os.stat("x.npy").st_mode
     assert invoke("cumsum", "x.npy", "-o", "x.npy").exit_code == 0
-    assert (np.load("x.npy").tolist(), os.stat("x.npy").st_mode & 0o777) == ([1, 3, 6], 0o640)
+    assert (np.load("x.npy").tolist(), os.stat("x.npy").st_mode) == ([1, 3, 6], mode)
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["cumsum --by x.npy", "rolling_sum --window 2 --times x.npy", "cumsum --segments x.npy"],
+)
+def test_the_output_may_replace_an_option(words):
+    np.save("x.npy", [1, 1, 5])
+    result = invoke(*words.split(), "x.npy", "-o", "x.npy")
+    assert (result.output, np.load("x.npy").tolist()) == ("", [1, 2, 5])
 
 
 def saved(x):
@@ -183,7 +194,7 @@ def folder(path):
         (GOOD, "cumsum --segments in.npy", "segments has shape"),
         (GOOD, "cumsum --reset in.npy", "reset must hold booleans"),
         (GOOD, "cumsum --reset absent.npy", "absent.npy"),
-        (GOOD, "cumsum -o absent/out.npy", "cannot write absent/out.npy"),
+        (GOOD, "cumsum -o absent/out.npy", f"cannot write absent{os.sep}out.npy"),
         (GOOD, "cumsum -o .", "not a regular file"),
         (GOOD, "cumsum -o out.csv", ".npy format, not .csv"),
         (GOOD, "cumsum -o out.PARQUET", ".npy format, not .PARQUET"),
@@ -217,12 +228,13 @@ def test_out_of_memory(tmp_path, monkeypatch):
     assert (result.exit_code, os.listdir()) == (1, ["in.npy"])
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM)])
 @pytest.mark.parametrize(("owner", "name"), [(portions.Portions, "_read"), (os, "fsync")])
-def test_an_interrupt_that_lands_in_a_finalizer(owner, name, small_pieces, monkeypatch):
+def test_an_interrupt_that_lands_in_a_finalizer(owner, name, number, small_pieces, monkeypatch):
     calls, original = [], getattr(owner, name)
 
     def interrupted(*args, **options):
-        calls.append(weakref.finalize(set(), signal.raise_signal, signal.SIGTERM))
+        calls.append(weakref.finalize(set(), signal.raise_signal, number))
         return original(*args, **options)
 
     np.save("in.npy", np.ones(100))
@@ -233,7 +245,7 @@ def test_an_interrupt_that_lands_in_a_finalizer(owner, name, small_pieces, monke
 
 
 def start(setup, *arguments, **environment):
-    code = f"from resource import *; from upsweep._cli.main import app; {setup}; app()"
+    code = f"from upsweep._cli.main import app; {setup}; app()"
     return subprocess.Popen(
         [sys.executable, "-c", code, "run", *arguments, "in.npy", "-o", "out.npy"],
         env=os.environ | environment,
@@ -247,17 +259,19 @@ def sparse_input(items):
     np.lib.format.open_memmap("in.npy", "w+", np.float64, (items,))[[0, -1]] = 1
 
 
+@POSIX
 def test_no_room_for_the_output(tmp_path):
     np.save("in.npy", np.ones(2**15))
     (tmp_path / "out.npy").write_bytes(b"earlier")
     before = folder(tmp_path)
-    process = start("setrlimit(RLIMIT_FSIZE, (2**17, 2**17))", "cumsum")
+    process = start("from resource import *; setrlimit(RLIMIT_FSIZE, (2**17, 2**17))", "cumsum")
     assert process.communicate(timeout=100)[1] == "Error: cannot write out.npy: File too large\n"
     assert (process.returncode, folder(tmp_path)) == (1, before)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_an_interrupt(number, tmp_path):
+@POSIX
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_an_interrupt(name, tmp_path):
     sparse_input(2**28)
     (tmp_path / "out.npy").write_bytes(b"earlier")
     # A shell's background job starts with interrupts ignored, and one under nohup with hang-ups.
@@ -265,17 +279,19 @@ def test_an_interrupt(number, tmp_path):
     process = start(setup, "cumsum")
     while process.poll() is None and not any(f.stat().st_size for f in tmp_path.glob(".*/out.npy")):
         time.sleep(0.01)
-    process.send_signal(number)
+    process.send_signal(getattr(signal, name))
     assert process.communicate(timeout=100)[1] == "Interrupted; out.npy was not written.\n"
     assert (process.returncode, sorted(os.listdir())) == (130, ["in.npy", "out.npy"])
     assert (tmp_path / "out.npy").read_bytes() == b"earlier"
 
 
+@pytest.mark.slow
+@LINUX
 def test_a_file_ten_times_the_heap():
     heap = 112 * 2**20  # with the interpreter, NumPy and LLVM
     sparse_input(10 * heap // 8)
     threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "UPSWEEP_NUM_THREADS": "2"}
-    limit = f"setrlimit(RLIMIT_DATA, ({heap}, {heap}))"
+    limit = f"from resource import *; setrlimit(RLIMIT_DATA, ({heap}, {heap}))"
     process = start(limit, "cumsum", "--reverse", TTY_COMPATIBLE="1", TERM="xterm", **threads)
     shown = process.communicate(timeout=300)[1]
     assert process.returncode == 0, shown

@@ -7,7 +7,7 @@ import importlib.util
 import textwrap
 
 import pytest
-from support import python
+from support import POSIX, python
 
 PRELUDE = """
 import faulthandler, os, pickle, signal, sys, threading, time, warnings
@@ -81,6 +81,7 @@ def test_pushes_take_turns():
 
 
 @pytest.mark.parametrize("library", ["numpy", "pandas", "torch"])
+@POSIX
 def test_a_fork_during_the_first_call(library):
     """Every import that the call makes is slowed, so that the forks land inside them."""
     if importlib.util.find_spec(library) is None:
@@ -113,6 +114,7 @@ def test_a_fork_during_the_first_call(library):
     assert run(code) == "True {0}"
 
 
+@POSIX
 def test_a_fork_during_an_import_statement():
     code = """
         parent, arrived = os.getpid(), threading.Event()
@@ -130,6 +132,7 @@ def test_a_fork_during_an_import_statement():
     assert run(code) == "{0}"
 
 
+@POSIX
 def test_a_fork_while_the_standard_library_calls_back():
     """It may hold a lock of its own meanwhile, as `functools.cached_property` does."""
     code = """
@@ -173,6 +176,8 @@ def test_nothing_is_imported_without_holding_off_forks():
 
 
 @pytest.mark.parametrize("before", ["", "scans()"])
+@pytest.mark.slow
+@POSIX
 def test_a_fork_while_numba_compiles(before):
     if importlib.util.find_spec("numba") is None:
         pytest.skip("pip install numba")
@@ -192,6 +197,7 @@ def test_a_fork_while_numba_compiles(before):
     assert run(code, UPSWEEP_CACHE_DIR="") == "{0}"
 
 
+@POSIX
 def test_tracing_compiling_pushing_and_forking_at_once():
     code = """
         stream, ones, done = us.Stream(us.ops.add), np.ones(2**18), threading.Event()

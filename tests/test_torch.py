@@ -280,7 +280,9 @@ def model(a, b, done):
 
 
 @pytest.mark.usefixtures("fresh_compiler")
-@pytest.mark.parametrize("compiler", ["eager", "aot_eager", "inductor"])
+@pytest.mark.parametrize(
+    "compiler", ["eager", "aot_eager", pytest.param("inductor", marks=pytest.mark.needs("g++"))]
+)
 def test_compiled_whole(compiler):
     compiled = torch.compile(model, fullgraph=True, backend=compiler)
     for length in (6, 9):

@@ -1,12 +1,10 @@
 """PyTorch's threads: those that run its backward passes, and those that scans borrow."""
 
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 import torch
-from support import equal, python
+from support import LINUX, equal, python
 from torch._vmap_internals import _vmap as older_vmap
 from torch.autograd import functional
 
@@ -22,16 +20,9 @@ FUNCTIONS = {
 
 
 @pytest.fixture(params=["calling thread", "another thread"])
-def backward_thread(request, monkeypatch):
-    """For CUDA, PyTorch runs a backward pass on a thread of its own."""
-    run = torch.autograd._engine_run_backward
-
-    def elsewhere(*args, **kwargs):
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(run, *args, **kwargs).result()
-
+def backward_thread(request):
     if request.param == "another thread":
-        monkeypatch.setattr(torch.autograd, "_engine_run_backward", elsewhere)
+        request.getfixturevalue("backward_elsewhere")
 
 
 @pytest.mark.usefixtures("backward_thread")
@@ -110,12 +101,12 @@ def threads_started(*settings):
     return python(code, UPSWEEP_NUM_THREADS="3").splitlines()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only there are threads borrowed")
+@LINUX
 def test_pytorchs_threads_are_borrowed():
     assert threads_started(None) == ["4"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only there are threads borrowed")
+@LINUX
 def test_a_bad_setting_is_refused_each_time_and_0_borrows_nothing():
     refusal = "UPSWEEP_BORROW_THREADS must be 0 or 1, not 'no'"
     assert threads_started("no", "no", "0") == [refusal, refusal, "0"]

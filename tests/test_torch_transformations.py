@@ -12,6 +12,7 @@ from functools import partial, reduce
 import numpy as np
 import pytest
 import torch
+from support import is_older
 from torch import func
 from torch.autograd import forward_ad, functional
 from torch.utils.checkpoint import checkpoint
@@ -193,6 +194,8 @@ TRANSFORMATIONS = {
 }
 
 
+# The first gives wrong values past any break in the graph, and the second has no rule.
+WRONG_IN_OLDER_PYTORCH = {("compile", "jacrev"), ("vectorized_forward", "checkpoint")}
 FORWARD = {"jvp", "jacfwd", "dual", "vectorized_forward"}
 
 
@@ -255,6 +258,8 @@ def test_alone(case, name):
     [*dealt(), ("jvp", "jacfwd", "rolling_sum"), ("vectorized", "compile", "rolling_sum")],
 )
 def test_in_pairs(outer, inner, case):
+    if is_older("torch", "2.13") and (outer, inner) in WRONG_IN_OLDER_PYTORCH:
+        pytest.skip("PyTorch's own operations fail under this pair")
     draw = random.Random(f"{outer} {inner} {case}")
     require_agreement(*CASES[case](draw), [outer, inner], draw)
 

@@ -11,6 +11,7 @@ import upsweep as us
 from upsweep._bench import frameworks
 from upsweep._bench import relax as bench
 
+VDevice = getattr(relax, "VDevice", None) or tvm.ir.VDevice  # it moved in 0.27
 SCANS = [
     (relax.op.cumsum, {"axis": 0}),
     (relax.op.cumsum, {"axis": -2}),
@@ -74,6 +75,7 @@ def test_a_strided_tensor_is_refused():
         )
 
 
+@pytest.mark.needs("g++")
 def test_an_export_runs_without_upsweep(built, tmp_path):
     built.export_library(str(tmp_path / "model.so"))
     code = f"""
@@ -90,7 +92,7 @@ def test_an_export_runs_without_upsweep(built, tmp_path):
 def test_other_targets_are_left_alone():
     with tvm.target.Target({"kind": "cuda", "arch": "sm_80"}):
         assert "R.cumsum" in us.tvm.ReplaceScans()(model()).script()
-    on_gpu = model(device=relax.VDevice({"kind": "cuda", "arch": "sm_80"}))
+    on_gpu = model(device=VDevice({"kind": "cuda", "arch": "sm_80"}))
     tvm.ir.assert_structural_equal(us.tvm.ReplaceScans()(on_gpu), on_gpu)
 
 

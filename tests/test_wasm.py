@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import same
+from support import POSIX, same
 from typer.testing import CliRunner
 
 import upsweep as us
@@ -34,6 +34,7 @@ def test_threads_scan_at_once():
         list(pool.map(scan, range(40)))
 
 
+@POSIX
 def test_a_forked_child_scans_and_both_end_quietly():
     code = """if True:
         import os, upsweep as us

@@ -10,6 +10,7 @@ from support import equal, forget_plans, python
 import upsweep as us
 from upsweep._backends.webgl import context
 
+pytestmark = pytest.mark.needs("webgl")
 ON = {"backend": "webgl"}
 
 
@@ -55,3 +56,8 @@ def test_the_callers_own_context_stays_current():
     us.cumsum([1], **ON)
     assert buffer.read() == b"kept"
     own.release()
+
+
+@pytest.mark.gpu
+def test_the_renderer_is_no_software_driver():
+    assert "llvmpipe" not in context.default().name

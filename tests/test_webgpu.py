@@ -8,12 +8,13 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from support import INTERVALS, close, equal, forget_plans, intervals, loop, python, same
+from support import INTERVALS, LINUX, close, equal, forget_plans, intervals, loop, python, same
 
 import upsweep as us
 from upsweep._backends.gpu import tuning
 from upsweep._backends.webgpu import device
 
+pytestmark = pytest.mark.needs("webgpu")
 ON = {"backend": "webgpu"}
 
 
@@ -162,6 +163,7 @@ def test_a_missing_driver_is_named():
     )
 
 
+@LINUX
 def test_the_call_after_one_that_ran_out_of_memory_works():
     code = """
         import contextlib, resource, numpy as np, psutil, upsweep as us, wgpu
@@ -182,3 +184,8 @@ def test_the_call_after_one_that_ran_out_of_memory_works():
     error, result = python(code).splitlines()
     assert "too little memory" in error
     assert result == "10000000"
+
+
+@pytest.mark.gpu
+def test_the_adapter_is_no_software_driver():
+    assert device._adapter().info["adapter_type"] != "CPU"

@@ -34,9 +34,11 @@ def test_a_float32_sum_does_not_stall(backend):
 @pytest.mark.parametrize("value", [0.1, 0.7, "uniform"])
 def test_a_long_float32_sum_is_accurate(fast, real, rng, value):
     x = rng.random(2**26, np.float32) if value == "uniform" else np.full(2**26, value, np.float32)
-    result, exact = us.cumsum(x, backend=fast), np.cumsum(x, dtype=np.float64)
-    allowed = np.spacing(result) if real is np.float64 else result * 2e-6
-    assert (abs(result - exact) <= allowed).all()
+    result, total = us.cumsum(x, backend=fast), 0.0
+    for items, sums in zip(x.reshape(-1, 2**14), result.reshape(-1, 2**14), strict=True):
+        exact = total + np.cumsum(items, dtype=np.float64)  # in parts, which stay in the cache
+        allowed, total = np.spacing(sums) if real is np.float64 else sums * 2e-6, exact[-1]
+        assert (abs(sums - exact) <= allowed).all()
     assert (result[1:] >= result[:-1]).all()
 
 
@@ -142,6 +144,7 @@ def test_a_rows_bits_do_not_depend_on_other_rows(compiled, real, rng, axis):
     ("shape", "axis"), [((2**31 + 2**16,), 0), ((2**27 + 2**12, 16), 1), ((2**15 + 1, 2**16), 0)]
 )
 @pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.slow
 def test_more_items_than_32_bits_count(where, shape, axis):
     x = np.ones(shape, np.int8)
     us.cumsum(x, axis, out=x, backend=where)

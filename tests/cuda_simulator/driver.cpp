@@ -21,9 +21,10 @@ int in_context() { return contexts ? SUCCESS : INVALID_CONTEXT; }
 
 extern "C" {
 size_t largest_allocation = ~size_t(0), live_allocations, last_stream;
+int driver_version = 13000;
 
 int cuInit(unsigned) { return SUCCESS; }
-int cuDriverGetVersion(int* version) { return *version = 13000, SUCCESS; }
+int cuDriverGetVersion(int* version) { return *version = driver_version, SUCCESS; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, SUCCESS; }
 int cuDeviceGetName(char* name, int size, int) { return strncpy(name, "simulator", size), SUCCESS; }
 int cuDeviceGetAttribute(int* value, int key, int) {

@@ -143,7 +143,13 @@ def check(calls, command):
     assert start == len(reply)
 
 
-@pytest.mark.parametrize("platform", PLATFORMS)
+@pytest.mark.parametrize(
+    "platform",
+    [
+        pytest.param("host", marks=pytest.mark.needs("g++", "rustc")),
+        pytest.param("aarch64", marks=pytest.mark.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")),
+    ],
+)
 def test_programs(platform, tmp_path, rng):
     chosen, compiler, emulator = PLATFORMS[platform]
     users = ["--operator", "exported:intervals", "--step", "exported:reservoir"]

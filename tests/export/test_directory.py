@@ -1,5 +1,7 @@
 """An export replaces only its own files."""
 
+import os
+
 import pytest
 
 from upsweep._export.directory import Directory
@@ -11,7 +13,9 @@ def write(root, **files):
 
 
 def contents(root):
-    return {str(p.relative_to(root)): p.read_text() for p in root.rglob("[!.]*") if p.is_file()}
+    return {
+        p.relative_to(root).as_posix(): p.read_text() for p in root.rglob("[!.]*") if p.is_file()
+    }
 
 
 def test_its_own_files_are_replaced_or_removed_and_others_kept(tmp_path):
@@ -24,6 +28,8 @@ def test_its_own_files_are_replaced_or_removed_and_others_kept(tmp_path):
 
 @pytest.mark.parametrize("obstacle", ["file", "edit", "link", "file for a folder"])
 def test_nothing_is_written_if_anything_is_in_the_way(obstacle, tmp_path):
+    if obstacle == "link" and os.name == "nt":
+        pytest.skip("a link needs a privilege")
     write(tmp_path, a="1", **({"sub_b": "2"} if obstacle == "edit" else {}))
     if obstacle == "file for a folder":
         (tmp_path / "sub").write_text("mine")

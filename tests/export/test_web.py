@@ -180,6 +180,8 @@ def check_installed(package, project):
     assert output_of("node", "main.js", cwd=project) == b"1,3,6 3 function\n"
 
 
+@pytest.mark.slow
+@pytest.mark.needs("node", "chromium")
 def test_the_package(tmp_path, rng, subtests):
     package, x = tmp_path / "package", np.zeros(3, np.float32)
     only = [] if EVERYTHING else options("--only", SAMPLE)

@@ -3,19 +3,27 @@
 import ctypes
 import math
 import mmap
+import os
 
 import numpy as np
 
 _PAGE = mmap.PAGESIZE
-_mprotect = ctypes.CDLL(None).mprotect
-_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def _forbid(address):
+    page = ctypes.c_void_p(address), ctypes.c_size_t(_PAGE)
+    if os.name == "nt":
+        no_access, before = 1, ctypes.c_ulong()
+        assert ctypes.windll.kernel32.VirtualProtect(*page, no_access, ctypes.byref(before))
+    else:
+        assert ctypes.CDLL(None).mprotect(*page, 0) == 0
 
 
 def _between_guards(size, at_end):
     inside = -(-size // _PAGE) * _PAGE
     pages = np.frombuffer(mmap.mmap(-1, inside + 2 * _PAGE), np.uint8)
     for guard in (0, _PAGE + inside):
-        assert _mprotect(pages.ctypes.data + guard, _PAGE, 0) == 0
+        _forbid(pages.ctypes.data + guard)
     return pages[_PAGE + (inside - size) * at_end :][:size]
 
 

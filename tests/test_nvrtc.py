@@ -1,0 +1,23 @@
+"""CUDA's compiler, which needs neither a GPU nor the simulator."""
+
+import pytest
+from typer.testing import CliRunner
+
+from upsweep._cli.main import app
+
+pytest.importorskip("cuda.bindings", reason="NVIDIA has none for macOS")
+from cuda_simulator import NVRTC, compiler
+
+
+def test_show_prints_ptx():
+    result = CliRunner().invoke(app, ["show", "rolling_std", "--backend", "cuda", "--assembly"])
+    assert ".entry pass0" in result.stdout
+
+
+def test_code_is_kept_for_each_architecture(tmp_path, monkeypatch):
+    monkeypatch.setenv("UPSWEEP_CACHE_DIR", str(tmp_path))
+    text = 'extern "C" __global__ void pass0(int* x) { *x = 1; }'
+    images = [NVRTC(text, architecture) for architecture in (75, 90)]
+    monkeypatch.delattr(compiler, "_compiled")
+    assert [NVRTC(text, architecture) for architecture in (75, 90)] == images
+    assert images[0] != images[1]
