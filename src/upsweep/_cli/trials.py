@@ -114,5 +114,5 @@ def fault(trial: Trial, backend: str, wanted: Any) -> str | None:
     try:
         pairs = zip(members(trial.call(backend=backend)), members(wanted), strict=True)
     except Exception as error:  # whatever a driver raises belongs in the report
-        return f"{type(error).__name__}: {error}"
+        return " ".join([f"{type(error).__name__}:", *str(error).split()])
     return next(filter(None, (_difference(*pair) for pair in pairs)), None)

@@ -86,13 +86,14 @@ class Device(Compute):
 
     def _result_of(self, dispatches: list[_Dispatch], result: Any) -> np.ndarray:
         commands = self._device.create_command_encoder()
-        encoder = commands.begin_compute_pass()
         for pipeline, bindings, groups in dispatches:
+            # In a shared pass, wgpu 0.27 checks each binding against the pipeline before.
+            encoder = commands.begin_compute_pass()
             encoder.set_pipeline(pipeline)
             encoder.set_bind_group(0, bindings)
             rows = ceil_div(groups, _LIMITS["max-compute-workgroups-per-dimension"])
             encoder.dispatch_workgroups(ceil_div(groups, rows), rows)
-        encoder.end()
+            encoder.end()
         self._device.queue.submit([commands.finish()])
         return np.frombuffer(self._device.queue.read_buffer(result), np.uint8)
 
