@@ -19,6 +19,8 @@ import upsweep as us
 BACKENDS = ["reference", "cpu", "cuda", "webgpu", "webgl", "wasm"]
 WITHOUT_FLOAT64 = ["webgpu", "webgl"]
 
+collect_ignore = ["test_cuda.py", "test_nvrtc.py"] * (sys.platform == "darwin")  # it has no CUDA
+
 # Mesa's software drivers spend longer optimising a test's shaders than running them.
 os.environ.setdefault("GALLIVM_PERF", "nopt")
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"  # for a mesh

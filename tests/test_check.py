@@ -1,5 +1,8 @@
 """`upsweep check`, on back ends that work and on one that has been broken."""
 
+import os
+import sys
+
 import numpy as np
 import pytest
 from support import forget_plans, python
@@ -79,3 +82,24 @@ def test_a_back_end_that_is_missing_fails_only_if_it_is_named_or_all_are():
         print(run().exit_code)
     """
     assert python(code).split() == ["0", "1", "True", "1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "words"),
+    [
+        ("float64", lambda y: y.astype("f4"), "gave float32 (2100,), not float64"),
+        ("long sum", lambda y: y * np.float32(1 + 2**-21), "results differ"),
+    ],
+)
+def test_too_little_precision_is_a_fault(name, spoil, words):
+    (trial,) = (trial for trial in trials.trials() if trial.name == name)
+    wanted = trials.expected(trial)
+    assert words in trials.fault(trial._replace(call=lambda backend: spoil(wanted)), "cpu", wanted)
+
+
+def test_a_library_that_does_not_load_costs_only_its_own_row(tmp_path):
+    (tmp_path / "moderngl.py").write_text("raise ImportError('DLL load failed')")
+    code = "from upsweep._cli import check; check.SECONDS = 0; check.check()"
+    printed = python(code, PYTHONPATH=os.pathsep.join([str(tmp_path), *sys.path]))
+    assert "does not load (DLL load failed)" in printed
+    assert "| wasm      | ok" in printed

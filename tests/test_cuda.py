@@ -71,6 +71,7 @@ def test_nvrtc_compiles_for_turing_and_hopper(monkeypatch, name):
         assert b"pass0" in cuda_simulator.NVRTC(device.render(specs, device.CUDA), architecture)
 
 
+@pytest.mark.simulated
 @pytest.mark.needs("nvcc", "g++")
 def test_nvcc_accepts_what_show_prints(tmp_path):
     source = tmp_path / "cumsum.cu"

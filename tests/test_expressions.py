@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from support import is_older
 
 import upsweep as us
 
@@ -103,7 +104,8 @@ def test_one_row_is_a_number_only_if_it_was_meant_as_one():
     for x in (pl.col("x"), pl.nth(1)):
         with pytest.raises(ValueError, match=r"by has shape \(4,\)"):
             frame.select(us.cumsum(x.filter(x > 7), by="k"))
-    assert frame.select(us.cumsum(pl.lit(1), by="k")).to_series().to_list() == [1, 2, 1, 2]
+    if not is_older("polars", "2"):  # 1.35 panics on a literal
+        assert frame.select(us.cumsum(pl.lit(1), by="k")).to_series().to_list() == [1, 2, 1, 2]
     scaled = us.linear_recurrence(pl.col("k").max(), pl.col("x"), by="k")
     assert frame.select(scaled).to_series().to_list() == [1, 4, 4, 16]
 

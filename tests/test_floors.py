@@ -3,6 +3,7 @@
 import ast
 import re
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,7 @@ USES = {
     "polars": "us.cumsum(polars.col('x'))",
     "xarray": "us.cumsum(xarray.Dataset())",
     "onnx": "us.onnx",
+    "onnxscript": "import upsweep._containers.torch.onnx as o; o.exported(None)",
     "tvm": "us.tvm",
 }
 
@@ -41,7 +43,8 @@ def test_they_are_those_of_the_package():
 
 def test_each_library_that_is_too_old_is_named_in_one_line():
     code = "import upsweep as us\n"
-    for module in _floors.FLOORS:
+    floors = {module: x for module, x in _floors.FLOORS.items() if find_spec(module.split(".")[0])}
+    for module in floors:
         code += f"""
 import {module}
 own, {module}.__version__ = getattr({module}, "__version__", None), "0.0.3"
@@ -49,9 +52,7 @@ try: {USES[module]}
 except (ImportError, RuntimeError) as error: print(error)
 {module}.__version__ = own
 """
-    for line, (package, floor) in zip(
-        python(code).splitlines(), _floors.FLOORS.values(), strict=True
-    ):
+    for line, (package, floor) in zip(python(code).splitlines(), floors.values(), strict=True):
         remedy = f"pip install '{package}>={floor}'"
         assert line.endswith(f"needs {package} {floor} or later, but this is 0.0.3; {remedy}")
 

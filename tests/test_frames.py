@@ -309,7 +309,7 @@ def test_xarray():
     identical(us.cumsum(CUBE, "time"), CUBE.cumsum("time", keep_attrs=True))
     identical(us.cumprod(CUBE, 0), CUBE.cumprod("place", keep_attrs=True))
     identical(us.rolling_sum(CUBE, 2, "time", valid=True), CUBE.rolling(time=2).sum()[:, 1:])
-    identical(us.linear_recurrence(CUBE.T * 0 + 1, CUBE, "time"), us.cumsum(CUBE, "time").T)
+    identical(us.linear_recurrence(xr.ones_like(CUBE.T), CUBE, "time"), us.cumsum(CUBE, "time").T)
     equal(us.linear_recurrence(CUBE[:, 0].drop_vars(["time", "phase"]), time, "time")[1, 1], 60)
     equal(us.cumsum(CUBE, "time", segments=CUBE["phase"])[0], [0, 1, 2, 5])
     equal(us.cumsum(CUBE, "time", reset=time == 30, initial=CUBE.max("time"))[0], [3, 4, 2, 5])

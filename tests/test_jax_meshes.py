@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from jax import P, lax
 from jax_meshes import AUTO, EXPLICIT, MIXED, all_close, collectives, placed, square
-from support import close, equal, same
+from support import close, equal, is_older, same
 
 import upsweep as us
 from upsweep._containers.jax import native
+from upsweep._containers.jax.versions import manual_axes
 
 RESET = np.arange(6) == 4
 KINDS = {"auto": AUTO, "explicit": EXPLICIT}
@@ -106,7 +107,7 @@ def test_results_vary_over_the_axes_of_all_operands_and_no_others():
     def check(rows, columns, whole):
         for a, b, varying in [(rows, columns, "ij"), (whole, columns, "j"), (whole, whole, "")]:
             result = us.linear_recurrence(a, b, 1)
-            assert jax.typeof(result).manual_axis_type.varying == set(varying)
+            assert manual_axes(jax.typeof(result))[0] == set(varying)
 
     specs = P("i"), P("j"), P()
     mapped = jax.shard_map(check, mesh=square(AUTO), in_specs=specs, out_specs=None)
@@ -180,6 +181,7 @@ def test_eager_gradients_of_a_sharded_array_beside_one_on_no_mesh(types):
     all_close(found, unsharded("recurrence"))
 
 
+@pytest.mark.skipif(is_older("jax", "0.10"), reason="JAX cannot sum an unreduced array")
 def test_a_reduced_operand_gets_an_unreduced_gradient():
     gradient, (x, y) = jax.grad(lambda *xs: CALLS["recurrence"](*xs).sum()), grids()
     with jax.set_mesh(mesh := square(EXPLICIT)):
@@ -218,8 +220,10 @@ def test_other_back_ends_and_empty_arrays(types):
     x = np.arange(48).reshape(4, 3, 4).astype(jnp.bfloat16)
     with jax.set_mesh(mesh := square(types)):
         found = us.cumsum(placed(x, mesh, "i", None, "j"), 1, backend="reference")
+        same(np.asarray(found), x.cumsum(1))
+        if is_older("jax", "0.10") and types == EXPLICIT:
+            pytest.skip("XLA cannot shard an empty result")
         empty = us.cumsum(placed(x[:, :0], mesh, "i", None, "j"), 1)
-    same(np.asarray(found), x.cumsum(1))
     assert empty.shape == (4, 0, 4)
 
 

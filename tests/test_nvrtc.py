@@ -1,12 +1,9 @@
 """CUDA's compiler, which needs neither a GPU nor the simulator."""
 
-import pytest
+from cuda_simulator import NVRTC, compiler
 from typer.testing import CliRunner
 
 from upsweep._cli.main import app
-
-pytest.importorskip("cuda.bindings", reason="NVIDIA has none for macOS")
-from cuda_simulator import NVRTC, compiler
 
 
 def test_show_prints_ptx():

@@ -270,4 +270,4 @@ def test_every_kind_of_dtype(rng):
 )
 def test_what_cannot_be_exported_is_named(message, call):
     with pytest.raises(torch.onnx.OnnxExporterError, match=message):
-        torch.onnx.export(Calling(call).eval(), (torch.ones(3),), verbose=False)
+        torch.onnx.export(Calling(call).eval(), ((torch.ones(3),),), verbose=False)

@@ -292,7 +292,7 @@ def test_a_file_ten_times_the_heap():
     sparse_input(10 * heap // 8)
     threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "UPSWEEP_NUM_THREADS": "2"}
     limit = f"from resource import *; setrlimit(RLIMIT_DATA, ({heap}, {heap}))"
-    process = start(limit, "cumsum", "--reverse", TTY_COMPATIBLE="1", TERM="xterm", **threads)
+    process = start(limit, "cumsum", "--reverse", FORCE_COLOR="1", TERM="xterm", **threads)
     shown = process.communicate(timeout=300)[1]
     assert process.returncode == 0, shown
     assert "100%" in shown

@@ -23,15 +23,14 @@ def test_workers_start_share_the_work_and_then_sleep():
         import time, numpy as np, psutil, upsweep as us
         process, x = psutil.Process(), np.ones(2**22)
         us.cumsum(x[:9])
-        before, start, own = process.num_threads(), time.process_time(), time.thread_time()
-        for _ in range(40): us.logcumsumexp(x, out=x)
-        own, total = time.thread_time() - own, time.process_time() - start
-        print(process.num_threads() - before, total > 1.1 * own)
-        start = time.process_time()
-        time.sleep(0.5)
-        print(time.process_time() - start < 0.2)
+        before = {thread.id for thread in process.threads()}
+        def spent():
+            return [t.user_time for t in process.threads() if t.id not in before]
+        while not any(spent()): us.logcumsumexp(x, out=x)
+        while (earlier := spent(), time.sleep(0.1))[0] != spent(): pass
+        print(len(earlier))
     """
-    assert python(code, UPSWEEP_NUM_THREADS="3").split() == ["2", "True", "True"]
+    assert python(code, UPSWEEP_NUM_THREADS="3") == "2"
 
 
 def test_a_frame_of_many_pages_on_a_new_threads_stack():

@@ -194,9 +194,9 @@ TRANSFORMATIONS = {
 }
 
 
-# The first gives wrong values past any break in the graph, and the second has no rule.
-WRONG_IN_OLDER_PYTORCH = {("compile", "jacrev"), ("vectorized_forward", "checkpoint")}
 FORWARD = {"jvp", "jacfwd", "dual", "vectorized_forward"}
+# The first gives wrong values past any break in the graph, and the others have no rule.
+WRONG_IN_OLDER_PYTORCH = {("compile", "jacrev"), *((x, "checkpoint") for x in {"vmap", *FORWARD})}
 
 
 def pytorch_can(outer, inner):

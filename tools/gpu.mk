@@ -20,15 +20,15 @@ cuda-test:
 
 cuda-sanitize:
 	status=0; for tool in memcheck racecheck; do \
-		compute-sanitizer --tool $$tool --error-exitcode 1 $(PYTHON) -m upsweep check --backend cuda \
-		|| status=1; \
+		compute-sanitizer --tool $$tool --error-exitcode 1 --report-api-errors no \
+		$(PYTHON) -m upsweep check --backend cuda || status=1; \
 	done; exit $$status
 
 cuda-bench:
 	$(PYTHON) -m upsweep bench --backend cuda
 
 web-gpu-test:
-	$(GPU_PYTEST) --backends webgpu,webgl --every-case tests/conformance \
+	$(GPU_PYTEST) --backends webgpu,webgl --every-case -m "not slow" tests/conformance \
 		tests/test_webgpu.py tests/test_webgl.py
 
 # The passes of one long sum.

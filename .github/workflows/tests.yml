@@ -32,6 +32,21 @@ jobs:
           init-shell: none
       - run: .ci/run
 
+  intel-mac:
+    # PyTorch and JAX have no wheels for it.
+    name: macos-15-intel, the conformance suite
+    runs-on: macos-15-intel
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: python -m pip install --upgrade "pip>=25.1"
+      - run: python -m pip install --prefer-binary --group test ".[pandas,polars]"
+      - run: upsweep check
+      - run: python -m pytest -n auto --backends cpu -k "not pytorch" tests/conformance
+
   systems:
     name: ${{ matrix.os }}, Python ${{ matrix.python }}
     runs-on: ${{ matrix.os }}

@@ -17,11 +17,12 @@ FLOORS = {
     "wasmtime": ("wasmtime", "30"),
     "torch": ("torch", "2.9"),
     "jax": ("jax", "0.8.2"),
-    "dask": ("dask", "2025.11"),
+    "dask": ("dask", "2025.3"),
     "pandas": ("pandas", "2.2"),
     "polars": ("polars", "1.35"),
-    "xarray": ("xarray", "2025.11"),
+    "xarray": ("xarray", "2025.1.2"),
     "onnx": ("onnx", "1.19"),
+    "onnxscript": ("onnxscript", "0.5.7"),
     "tvm": ("apache-tvm", "0.26"),
 }
 

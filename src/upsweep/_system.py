@@ -15,6 +15,8 @@ OPENGL_OPTIONS: dict[str, Any] = {"backend": "egl"} if sys.platform == "linux" e
 # On Windows, LLVM would take a function from any loaded library that has its name, and so perhaps
 # from the old C runtime, whose results differ.
 LLVM_FINDS_C_FUNCTIONS = sys.platform != "win32"
+# Of a folder for drafts. On Windows, a file keeps a private one's permissions after it moves out.
+STAGING_MODE = 0o777 if sys.platform == "win32" else 0o700
 _FORKED_WITHOUT_EXEC = 0x40  # among a Linux process's flags
 
 

@@ -54,8 +54,8 @@ def test_recurrence_is_a_first_order_filter(backend, real, rng, pole):
 def test_recurrence_as_a_loop(backend, real, b, resets):
     rng = np.random.default_rng(len(b))
     b, a, reset = (
-        real(b),
-        real(rng.choice([0, 0.5, -1, 1, 1.5], len(b))),
+        np.array(b, real),
+        rng.choice([0, 0.5, -1, 1, 1.5], len(b)).astype(real),
         (rng.random(len(b)) < 0.1) & resets,
     )
     result = us.linear_recurrence(
@@ -109,7 +109,7 @@ def test_recurrence_dtypes_and_out(backend, real):
 def test_ewma_as_pandas(backend, real, adjust, x, decay):
     expected = pd.Series(x).ewm(adjust=adjust, **decay).mean().to_numpy()
     bounds = tolerance(real, (1e-9, 1e-12), (5e-5, 2e-6))
-    close(us.ewma(real(x), adjust=adjust, backend=backend, **decay), expected, *bounds)
+    close(us.ewma(np.array(x, real), adjust=adjust, backend=backend, **decay), expected, *bounds)
 
 
 @pytest.mark.parametrize("adjust", [True, False])
@@ -126,7 +126,7 @@ def test_ewma_survives_a_long_gap(backend, real, adjust):
 def test_logcumsumexp_as_numpy(backend, real, x):
     with np.errstate(all="ignore"):
         close(
-            us.logcumsumexp(real(x), backend=backend),
+            us.logcumsumexp(np.array(x, real), backend=backend),
             np.logaddexp.accumulate(x),
             *tolerance(real, (1e-11, 1e-14), (3e-7, 3e-7)),
         )
@@ -161,7 +161,7 @@ def test_positions_as_pytorch(backend, real, x, reverse):
     for ours, theirs in ((us.cumargmax, torch.cummax), (us.cumargmin, torch.cummin)):
         expected = theirs(torch.from_numpy(x[::-1].copy() if reverse else x), 0).indices.numpy()
         expected = len(x) - 1 - expected[::-1] if reverse else expected
-        same(ours(real(x), reverse=reverse, backend=backend), expected)
+        same(ours(np.array(x, real), reverse=reverse, backend=backend), expected)
 
 
 def test_positions_of_ties_gaps_and_segments(backend, real):
@@ -184,7 +184,7 @@ def test_positions_on_any_axis_as_pytorch(backend, rng, shape, axis):
 
 @given(series([nan, 1e3]), st.sampled_from([0, 1, 3]))
 def test_moments_as_pandas(backend, real, x, ddof):
-    x, rtol = real(x), tolerance(real, 1e-9, 1e-6)
+    x, rtol = np.array(x, real), tolerance(real, 1e-9, 1e-6)
     expanding, options = pd.Series(x).expanding(), {"skipna": True, "backend": backend}
     close(
         us.cummean(x, **options), expanding.mean(), *tolerance(real, (1e-11, 1e-12), (rtol, 1e-7))
@@ -215,7 +215,7 @@ def test_large_integers_keep_their_digits(backend):
 
 @given(series([nan, inf]))
 def test_ffill_as_pandas(backend, real, x):
-    x = real(x)
+    x = np.array(x, real)
     same(us.ffill(x, backend=backend), pd.Series(x).ffill().to_numpy())
     same(us.ffill(x, reverse=True, backend=backend), pd.Series(x).bfill().to_numpy())
 

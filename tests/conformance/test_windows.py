@@ -74,7 +74,7 @@ def requests(draw, specials):
 @pytest.mark.parametrize("name", NAMES)
 @given(requests([nan]))
 def test_as_pandas(backend, real, name, case):
-    x, window, options = real(case[0]), *case[1:]
+    x, window, options = np.array(case[0], real), *case[1:]
     expected = getattr(pd.Series(x).rolling(window, **options), name)()
     close(
         getattr(us, f"rolling_{name}")(x, window, backend=backend, **options),
@@ -87,10 +87,10 @@ def test_as_pandas(backend, real, name, case):
 @settings(max_examples=25)
 @given(requests([nan, inf, -inf, 1e18]), st.booleans())
 def test_spikes_and_segments_stay_in_their_windows(backend, real, name, case, segmented):
-    x, window, options = real(case[0]), *case[1:]
+    x, window, options = np.array(case[0], real), *case[1:]
     labels = np.cumsum(np.random.default_rng(window).random(len(x)) < 0.1) if segmented else None
     result = getattr(us, f"rolling_{name}")(x, window, segments=labels, backend=backend, **options)
-    expected = directly(name, np.float64(x), window, labels=labels, **options)
+    expected = directly(name, x.astype(float), window, labels=labels, **options)
     close(result, expected, *tolerance(real, (1e-9, 1e-13), (1e-6, 1e-6)))
 
 

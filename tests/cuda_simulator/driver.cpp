@@ -68,6 +68,7 @@ int cuLaunchKernel(void* module, unsigned groups, unsigned, unsigned, unsigned t
 
 int cuGetExportTable(const void**, const void*) { return NOT_FOUND; }  // NVRTC asks for this
 int cuGetProcAddress_v2(const char* name, void** function, int, unsigned long long, int*) {
+    if (!strcmp(name, "cuGetProcAddress")) name = "cuGetProcAddress_v2";  // CUDA 12 asks for this
     *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
     return *function ? SUCCESS : NOT_FOUND;
 }

@@ -47,10 +47,7 @@ def _require_installed(module: str, requirement: str) -> None:
     parents = itertools.accumulate(module.split("."), "{}.{}".format)
     if not all(map(importlib.util.find_spec, parents)):
         raise BackendUnavailable(f"pip install {requirement}")
-    try:
-        _floors.require(module)
-    except _floors.TooOld as error:
-        raise BackendUnavailable(str(error)) from None
+    _floors.require(module)
 
 
 def status(name: str) -> Status:
@@ -59,8 +56,10 @@ def status(name: str) -> Status:
             for needed in _NEEDS.get(name, {}).items() if isinstance(name, str) else ():
                 _require_installed(*needed)
             imported(name).describe()
-    except BackendUnavailable as error:
+    except (BackendUnavailable, _floors.TooOld) as error:
         return Status(False, str(error))
+    except (ImportError, OSError) as error:
+        return Status(False, f"a library that it needs does not load ({error}); install it again")
     return Status(True)
 
 

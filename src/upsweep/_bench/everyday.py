@@ -193,6 +193,15 @@ def _require_agreement(errand: Errand, functions: Functions, batch: Sequence[Arg
                 raise AssertionError(f"upsweep and a peer disagree on {errand.name}")
 
 
+def _is_implemented(function: Callable[..., Any], arguments: Any) -> bool:
+    """An older version of a peer may lack an option."""
+    try:
+        function(*arguments)
+    except NotImplementedError:
+        return False
+    return True
+
+
 def run(errand: Errand, rounds: int) -> Timed:
     every = errand.contenders()
     functions = {name: every[name] for name in ("upsweep", *errand.installed_peers)}
@@ -203,11 +212,12 @@ def run(errand: Errand, rounds: int) -> Timed:
     first, *batches = (
         list(map(errand.arguments, sizes[i :: rounds + 1])) for i in range(rounds + 1)
     )
+    functions = {name: f for name, f in functions.items() if _is_implemented(f, first[0])}
     _require_agreement(errand, functions, first)
     if len(sizes) > 1:
         seconds = best_seconds_on_new_inputs(functions, first, batches)
     else:
         calls = {name: functools.partial(f, *first[0]) for name, f in functions.items()}
         seconds = best_seconds(calls, rounds)
-    ours, rival = seconds.pop("upsweep"), min(errand.installed_peers, key=seconds.__getitem__)
+    ours, rival = seconds.pop("upsweep"), min(seconds, key=seconds.__getitem__)
     return Timed(errand, ours, rival, seconds[rival])

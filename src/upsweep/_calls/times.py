@@ -81,7 +81,10 @@ def noting_zone(value: Any) -> Array:
 
 def had_zone(times: Array) -> bool | None:
     """Whether the times from `noting_zone` came with a zone, or None if they were NumPy's."""
-    zoned: bool | None = (times.dtype.metadata or {}).get(_ZONED)
+    try:
+        zoned: bool | None = (times.dtype.metadata or {}).get(_ZONED)
+    except TypeError:  # NumPy 2.1 cannot show the empty metadata of times that were unpickled
+        return None
     return zoned
 
 

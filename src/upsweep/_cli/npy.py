@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from tokenize import TokenError
 from typing import BinaryIO
 
@@ -15,6 +14,7 @@ from numpy.lib import format as npy
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
+from upsweep._export import drafts
 
 _DAMAGED, _SHORT = (
     "has a damaged header",
@@ -63,7 +63,7 @@ def _replacing(path: Path, heed_interrupt: Callable[[], None]) -> Iterator[Binar
         raise ValueError(f"the output is in NumPy's .npy format, not {path.suffix}; rename {path}")
     target = path.resolve()
     try:
-        with TemporaryDirectory(prefix=".upsweep-", dir=target.parent) as folder:
+        with drafts.hidden_folder(target.parent) as folder:
             draft = Path(folder, target.name)
             with draft.open("wb") as file:
                 yield file

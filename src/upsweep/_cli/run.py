@@ -4,7 +4,7 @@ import gc
 import inspect
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -77,7 +77,8 @@ def _scan(function: str, source: Path, options: dict[str, Any], output: npy.Outp
     make_call, console = _function(function, options), Console(stderr=True)
     files = {name: npy.mapped(path) for name, path in options.items() if isinstance(path, Path)}
     portions = Portions(make_call(npy.mapped(source), **options | files))
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    progress = Progress(console=console, transient=True)
+    with progress if console.is_terminal else nullcontext():
         counted = _counted(portions, progress, function)
         output.save(portions.dtype, portions.shape, portions.transposed, counted)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import upsweep as us
+from upsweep._backends import registry
 from upsweep._calls.call import members
 from upsweep._core.dtypes import Array
 from upsweep._core.forms import Shape
@@ -14,6 +15,7 @@ from upsweep._core.forms import Shape
 _LONG = 2**21 + 3  # for many threads and many passes
 # These are relative. A product's float32 factors each add a rounding on the web.
 _TOLERANCES = {"float16": 1e-3, "float32": 1e-5, "complex64": 1e-5, "float64": 1e-11}
+_ONE_ULP, _PROMISED_ON_THE_WEB = 2**-23, 2e-6  # of a float32 sum
 
 
 class Trial(NamedTuple):
@@ -23,6 +25,7 @@ class Trial(NamedTuple):
     call: Callable[..., Any]
     exact: Callable[[], Any] | None = None
     needs_float64: bool = False
+    promises_accuracy: bool = False
 
 
 def _floats(shape: Shape | int, dtype: str = "f4", low: float = 0.0, high: float = 1.0) -> Array:
@@ -48,6 +51,10 @@ def _compose(first: Any, second: Any) -> Any:
     return first[0] * second[0], first[1] * second[0] + second[1]
 
 
+def _rounded_sums(x: Array) -> Array:
+    return np.cumsum(x, dtype=float).astype(x.dtype)
+
+
 def _is_monotone_and_repeatable(backend: str) -> Array:
     first, again = (us.cumsum(_floats(_LONG) ** 8, backend=backend) for _ in range(2))
     return np.array([(np.diff(first) >= 0).all(), np.array_equal(first, again)])
@@ -63,7 +70,7 @@ def trials() -> list[Trial]:
         Trial("sum", on(us.cumsum, row)),
         Trial("order of operands", on(us.scan, _compose, maps)),
         Trial("long sum of integers", on(us.cumsum, counts), on(np.cumsum, counts)),
-        Trial("long sum of floats", on(us.cumsum, tenths), on(np.cumsum, tenths, dtype=float)),
+        Trial("long sum", on(us.cumsum, tenths), on(_rounded_sums, tenths), promises_accuracy=True),
         Trial("monotone and repeatable", _is_monotone_and_repeatable, on(np.ones, 2, bool)),
         Trial("inf and NaN", on(us.cumsum, _with_extremes(5003))),
         Trial("wide columns", on(us.cumsum, _floats((300, 1030)), 0, exclusive=True)),
@@ -92,10 +99,13 @@ def expected(trial: Trial) -> Any:
     return trial.exact() if trial.exact else trial.call(backend="reference")
 
 
-def _difference(found: Array, wanted: Array) -> str | None:
-    if found.shape != wanted.shape or found.dtype.kind != wanted.dtype.kind:
+def _difference(trial: Trial, backend: str, found: Array, wanted: Array) -> str | None:
+    is_wide = backend in registry.WITH_FLOAT64
+    is_narrowed = not is_wide and (found.dtype, wanted.dtype) == (np.int32, np.int64)
+    if found.shape != wanted.shape or not (found.dtype == wanted.dtype or is_narrowed):
         return f"gave {found.dtype} {found.shape}, not {wanted.dtype} {wanted.shape}"
-    tolerance = _TOLERANCES.get(found.dtype.name)
+    promised = _ONE_ULP if is_wide else _PROMISED_ON_THE_WEB
+    tolerance = promised if trial.promises_accuracy else _TOLERANCES.get(wanted.dtype.name)
     if tolerance is None:
         agrees = found == wanted
     else:
@@ -115,4 +125,4 @@ def fault(trial: Trial, backend: str, wanted: Any) -> str | None:
         pairs = zip(members(trial.call(backend=backend)), members(wanted), strict=True)
     except Exception as error:  # whatever a driver raises belongs in the report
         return " ".join([f"{type(error).__name__}:", *str(error).split()])
-    return next(filter(None, (_difference(*pair) for pair in pairs)), None)
+    return next(filter(None, (_difference(trial, backend, *pair) for pair in pairs)), None)

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+
+from upsweep._export import drafts
 
 Files = Mapping[str, bytes]
 
@@ -61,7 +62,7 @@ class Directory:
         files = {**files, self._receipt: json.dumps({"sha256": digests}, indent=2).encode()}
         root.mkdir(parents=True, exist_ok=True)
         # All is on the disk before anything is replaced.
-        with tempfile.TemporaryDirectory(dir=root) as staging:
+        with drafts.hidden_folder(root) as staging:
             staged = {name: Path(staging, str(i)) for i, name in enumerate(files)}
             for name, path in staged.items():
                 path.write_bytes(files[name])

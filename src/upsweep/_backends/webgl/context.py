@@ -43,7 +43,7 @@ class Context:
                 f"no OpenGL driver for GLSL ES 3.00 would start ({error}); install your GPU's, or "
                 "on Debian with no GPU, apt install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri"
             ) from None
-        self.name: str = self._gl.info["GL_RENDERER"]
+        self.name: str = "{GL_RENDERER}, OpenGL {GL_VERSION}".format_map(self._gl.info)
         self._idle = self._gl.simple_framebuffer((1, 1))
         # A viewport past its own limit is cut short, with no error.
         rows = min(self._gl.info["GL_MAX_TEXTURE_SIZE"], self._gl.info["GL_MAX_VIEWPORT_DIMS"][1])

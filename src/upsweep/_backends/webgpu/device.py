@@ -49,7 +49,7 @@ class Device(Compute):
     def __init__(self) -> None:
         adapter = _adapter()
         features = adapter.features & {"subgroup"}
-        self.name = f"{adapter.info['device']} on {adapter.info['backend_type']}"
+        self.name = "{device} on {backend_type}, {description}".format_map(adapter.info).strip(", ")
         self._device = adapter.request_device_sync(
             required_features=features, required_limits=_LIMITS
         )

@@ -286,22 +286,30 @@ def _of_floats(runner: Runner, name: str, own_times: Any, /, *args: Any, **kwarg
     return values if missing is None else refuse()
 
 
+def _instants(times: Any) -> Array:
+    """An index or an array of datetimes as NumPy's, in UTC if they have a zone, with no copy."""
+    instants: Array = times.asi8.view(times.dtype.base)
+    return instants
+
+
 def _bare(name: str, value: Any, like: Any) -> Any:
     """An option as an array, if it is a Series of labels or times that needs no conversion."""
     if name not in _INDEX or type(value) is not pd.Series or not like.index.equals(value.index):
         return value
     if type(dtype := value.dtype) is pd.CategoricalDtype and name == "by":
         return value.array.codes
-    return value.values if isinstance(dtype, np.dtype | pd.DatetimeTZDtype) else value
+    if type(dtype) is pd.DatetimeTZDtype:
+        return _instants(value.array)
+    return value.values if isinstance(dtype, np.dtype) else value
 
 
 def quickly(name: str, args: Any, kwargs: Any) -> Any:
     """The commonest call, on one Series of floats, takes the fewest steps."""
     like = args[0]
-    if type(like) is pd.Series and type(x := like.values) is np.ndarray and x.dtype.kind == "f":
+    if type(like) is pd.Series and isinstance(dtype := like.dtype, np.dtype) and dtype.kind == "f":
         if not _INDEX.isdisjoint(kwargs):
             kwargs = {option: _bare(option, value, like) for option, value in kwargs.items()}
-        own_times = index.values if type(index := like.index) is pd.DatetimeIndex else None
-        values = shortcuts.recall(_of_floats, (name, own_times, x, *args[1:]), kwargs)
+        own_times = _instants(index) if type(index := like.index) is pd.DatetimeIndex else None
+        values = shortcuts.recall(_of_floats, (name, own_times, like.values, *args[1:]), kwargs)
         return None if values is None else Pandas.series(values, like, _ALL)
     return None

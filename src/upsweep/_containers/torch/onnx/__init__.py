@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from upsweep import _floors
 from upsweep._calls import road
 from upsweep._calls.call import Call, Outcome
 from upsweep._containers.torch.onnx import loop, sums
@@ -32,6 +33,7 @@ class _Exporter(Tensors):
 def _require_exportable(call: Call) -> None:
     if torch.jit.is_tracing():
         raise TypeError("scans need the default ONNX exporter; leave out dynamo=False")
+    _floors.require("onnxscript")  # an older optimiser drops a small constant
     if call.rules.windowed:
         raise TypeError(f"ONNX export takes no windows, and so not {call.rules.name}")
     if call.carry is not None:
