@@ -24,6 +24,8 @@ collect_ignore = ["test_cuda.py", "test_nvrtc.py"] * (sys.platform == "darwin") 
 # Mesa's software drivers spend longer optimising a test's shaders than running them.
 os.environ.setdefault("GALLIVM_PERF", "nopt")
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"  # for a mesh
+# Idle threads that spin would take the cores from the other processes of the tests.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # Most of JAX's time would go on LLVM's optimising of its own small loops.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 

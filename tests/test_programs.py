@@ -17,7 +17,7 @@ def test_it_is_skipped_with_its_remedy_but_fails_in_ci(ci, status, outcome, tmp_
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", CHOSEN],
         cwd=Path(__file__).parent.parent,
-        env=os.environ | {"PATH": str(tmp_path), "CI": ci},
+        env=os.environ | {"PATH": str(tmp_path), "CI": ci, "PYTEST_ADDOPTS": ""},
         capture_output=True,
         text=True,
     )

@@ -17,6 +17,7 @@ NVRTC = compiler.cubin
 _ENTRY = 'extern "C" void enter(const pass0_parameters* p) { pass0(*p); }\n'
 # Overflow, a bad shift or cast, and an index past an array's end all stop the process.
 _CHECKED = ["-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error"]
+_QUICK = ["-nostdlib", "-w", "-fno-exceptions", "-fno-asynchronous-unwind-tables"]
 
 
 def _build(path, *arguments, text=None):
@@ -31,7 +32,7 @@ def _build(path, *arguments, text=None):
 
 def _compile(directory, text, architecture):
     path = directory / f"{hashlib.sha256(text.encode()).hexdigest()}.so"
-    options = ["-nostdlib", "-w", *_CHECKED, "-include", HERE / "kernel.h", "-x", "c++", "-"]
+    options = [*_QUICK, *_CHECKED, "-include", HERE / "kernel.h", "-x", "c++", "-"]
     return os.fsencode(_build(path, *options, text=text + _ENTRY)) + b"\0"
 
 

@@ -212,7 +212,8 @@ def run(errand: Errand, rounds: int) -> Timed:
     first, *batches = (
         list(map(errand.arguments, sizes[i :: rounds + 1])) for i in range(rounds + 1)
     )
-    functions = {name: f for name, f in functions.items() if _is_implemented(f, first[0])}
+    tried = errand.contenders()  # others, as a stream would remember the trial
+    functions = {name: f for name, f in functions.items() if _is_implemented(tried[name], first[0])}
     _require_agreement(errand, functions, first)
     if len(sizes) > 1:
         seconds = best_seconds_on_new_inputs(functions, first, batches)

@@ -1,6 +1,5 @@
 """`upsweep run`."""
 
-import gc
 import inspect
 import math
 from collections.abc import Iterator
@@ -127,6 +126,5 @@ def run(
         interrupts.deferred() as heed_interrupt,
         npy.Output(output, heed_interrupt) as file,
     ):
+        # Its arrays end with it. The output may be an input, and Windows replaces no mapped file.
         _scan(function, source, options, file)
-        # The output may be an input, and Windows replaces no file while an array maps it.
-        gc.collect()

@@ -55,9 +55,8 @@ class Entry:
 
         def with_containers(args: Any, kwargs: Any) -> Any:
             first: type = type(args[0] if args else None)
-            if (first not in _PLAIN and hasattr(first, _TENSOR_MARK)) or _holds_tensors(
-                (*args, *kwargs.values())
-            ):
+            is_tensor = first not in _PLAIN and hasattr(first, _TENSOR_MARK)
+            if is_tensor or _holds_tensors((*args, *kwargs.values())):
                 _load_adapter_of_tensors()
                 import upsweep._containers.torch as tensors
 
