@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if ">>>" in path.read_text()
 ]
-NEEDS = {"backends.md": ["webgpu"]}
+NEEDS = {"backends.md": ["webgpu"], "interop.md": ["g++"]}
 DOCUMENTED = [name for name in us.__all__ if ">>>" in (getattr(us, name).__doc__ or "")]
 
 

@@ -70,7 +70,6 @@ REFUSED = [
     (TypeError, "reset must hold booleans", lambda out: us.cumsum(X, reset=X, out=out)),
     (ValueError, "segments has shape", lambda out: us.cumsum(X, segments=[1, 2], out=out)),
     (ValueError, "backend must be one of", lambda out: us.cumsum(X, backend="gpu", out=out)),
-    (TypeError, "float64, which the webgpu", lambda out: us.cumsum(X, backend="webgpu", out=out)),
     (TypeError, "op must be", lambda out: us.scan("add", X, out=out)),
     (ValueError, "identity=", lambda out: us.scan(add, X, exclusive=True, out=out)),
     (ValueError, "broadcast together", lambda out: us.scan(us.ops.affine, (X, X[1:]))),

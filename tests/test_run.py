@@ -230,7 +230,9 @@ def test_out_of_memory(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM)])
 @pytest.mark.parametrize(("owner", "name"), [(portions.Portions, "_read"), (os, "fsync")])
-def test_an_interrupt_that_lands_in_a_finalizer(owner, name, number, small_pieces, monkeypatch):
+def test_an_interrupt_that_lands_in_a_finalizer(
+    owner, name, number, small_pieces, monkeypatch, request
+):
     calls, original = [], getattr(owner, name)
 
     def interrupted(*args, **options):
@@ -239,6 +241,9 @@ def test_an_interrupt_that_lands_in_a_finalizer(owner, name, number, small_piece
 
     np.save("in.npy", np.ones(100))
     monkeypatch.setattr(owner, name, interrupted)
+    # A shell's background job starts with interrupts ignored.
+    before = signal.signal(number, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(number, before))
     result = invoke("cumsum", "in.npy", "-o", "out.npy")
     assert result.stderr == "Interrupted; out.npy was not written.\n"
     assert (result.exit_code, os.listdir(), len(calls)) == (130, ["in.npy"], 1)

@@ -48,7 +48,9 @@ def leaky(s, x):
     return np.tanh(s) * GAIN + x
 
 
-@pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
+@pytest.mark.parametrize(
+    "compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.needs("g++"))]
+)
 def test_a_step_with_tuples_params_and_an_output(compiler, rng):
     model = models_table.kalman(3, 2)
 

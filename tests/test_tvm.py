@@ -11,6 +11,7 @@ import upsweep as us
 from upsweep._bench import frameworks
 from upsweep._bench import relax as bench
 
+pytestmark = pytest.mark.needs("g++")  # TVM links with it
 VDevice = getattr(relax, "VDevice", None) or tvm.ir.VDevice  # it moved in 0.27
 SCANS = [
     (relax.op.cumsum, {"axis": 0}),
@@ -75,7 +76,6 @@ def test_a_strided_tensor_is_refused():
         )
 
 
-@pytest.mark.needs("g++")
 def test_an_export_runs_without_upsweep(built, tmp_path):
     built.export_library(str(tmp_path / "model.so"))
     code = f"""

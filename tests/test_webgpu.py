@@ -150,6 +150,13 @@ def test_doubles_are_refused_by_name(argument, call):
         call()
 
 
+def test_a_refusal_leaves_out_as_it_was():
+    out = np.zeros(3)
+    with pytest.raises(TypeError, match="float64, which the webgpu"):
+        us.cumsum(np.ones(3), backend="webgpu", out=out)
+    assert not out.any()
+
+
 def test_gradients():
     x = torch.tensor([3.0, 0, 5, 2], requires_grad=True)
     equal(torch.autograd.grad(us.cumprod(x, **ON).sum(), x)[0], [1, 48, 0, 0])
