@@ -65,6 +65,7 @@ include tools/gpu.mk
 # Debian's packages, which are installed only by root. Tests that lack one say so.
 FOR_TESTS := git gcc g++ libc6-dev qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
 	mesa-vulkan-drivers libvulkan1 libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri \
+	$(if $(filter /usr,$(shell $(PYTHON) -c 'import sys; print(sys.base_prefix)')),python3-dev) \
 	$(if $(shell command -v rustc),,'rustc-web|rustc')
 FOR_SLOW_TESTS := $(FOR_TESTS) chromium $(if $(shell command -v node),,nodejs npm)
 FOR_WINE := wine wine64 binutils-mingw-w64-x86-64

@@ -11,6 +11,7 @@ import shutil
 import site
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ ROOT = Path(__file__).parent.parent
 DEBIAN = {
     "gcc": "gcc libc6-dev",
     "g++": "g++",
+    "Python.h": "python3-dev",
     "git": "git",
     "chromium": "chromium",
     "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
@@ -39,6 +41,8 @@ _LACKS = "missing "
 
 def find(program):
     """NVIDIA's wheels keep their programs off the path."""
+    if program == "Python.h":
+        return Path(sysconfig.get_path("include"), program).exists()
     wheels = [str(Path(folder, "nvidia/cu13/bin")) for folder in site.getsitepackages()]
     return shutil.which(program, path=os.pathsep.join([os.environ["PATH"], *wheels]))
 

@@ -116,6 +116,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_gradients_of_arrays(rng, name, monkeypatch):
     model, reset = MODELS[name], rng.random((70, 40)) < 0.1
     assert gradcheck(

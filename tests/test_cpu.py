@@ -24,7 +24,7 @@ def test_each_instruction_set_that_this_machine_has(name, monkeypatch):
     topics += " mean_does_not_overflow elementary step_of_arrays"
     chosen = f"cpu and ({' or '.join(topics.split())})"
     division = f"{__file__}::{test_a_full_windows_mean_is_its_sum_divided.__name__}"
-    options = ["-q", "-x", "-p", "no:cacheprovider", "-k", chosen]
+    options = ["-q", "-x", "-p", "no:cacheprovider", "-k", chosen, "--backends", "cpu"]
     command = [
         sys.executable,
         "-m",
@@ -226,6 +226,7 @@ def test_a_full_windows_mean_is_its_sum_divided(rng):
 
 
 @pytest.mark.parametrize("theirs", [1, 2, 5])
+@pytest.mark.slow
 def test_scans_are_the_same_on_pytorchs_threads(theirs):
     code = f"""
         import numpy as np, torch, upsweep as us

@@ -41,6 +41,7 @@ def test_they_are_those_of_the_package():
     assert {pair for pair in declared if pair[0] in checked} == set(checked.items())
 
 
+@pytest.mark.slow
 def test_each_library_that_is_too_old_is_named_in_one_line():
     code = "import upsweep as us\n"
     floors = {module: x for module, x in _floors.FLOORS.items() if find_spec(module.split(".")[0])}

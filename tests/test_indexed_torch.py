@@ -21,6 +21,7 @@ def tensors():
 
 
 @pytest.mark.parametrize("name", TABLE)
+@pytest.mark.slow
 def test_first_and_second_derivatives(name):
     def function(x, y):
         return TABLE[name](x, y, *INDEX)

@@ -29,6 +29,7 @@ def loss_of(function):
 
 
 @pytest.mark.parametrize("name", TABLE)
+@pytest.mark.slow
 def test_first_and_second_derivatives(name):
     function = TABLE[name][0]
     with jax.enable_x64(True):

@@ -176,6 +176,7 @@ PAIRS = [
 
 
 @pytest.mark.parametrize(("name", "outer", "inner"), with_functions(PAIRS), ids=named)
+@pytest.mark.slow
 def test_in_pairs(name, outer, inner):
     check(name, outer, inner)
 

@@ -281,7 +281,8 @@ def model(a, b, done):
 
 @pytest.mark.usefixtures("fresh_compiler")
 @pytest.mark.parametrize(
-    "compiler", ["eager", "aot_eager", pytest.param("inductor", marks=pytest.mark.needs("g++"))]
+    "compiler",
+    ["eager", "aot_eager", pytest.param("inductor", marks=pytest.mark.needs("g++", "Python.h"))],
 )
 def test_compiled_whole(compiler):
     compiled = torch.compile(model, fullgraph=True, backend=compiler)

@@ -49,7 +49,7 @@ def leaky(s, x):
 
 
 @pytest.mark.parametrize(
-    "compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.needs("g++"))]
+    "compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.needs("g++", "Python.h"))]
 )
 def test_a_step_with_tuples_params_and_an_output(compiler, rng):
     model = models_table.kalman(3, 2)

@@ -257,6 +257,7 @@ def test_alone(case, name):
     ("outer", "inner", "case"),
     [*dealt(), ("jvp", "jacfwd", "rolling_sum"), ("vectorized", "compile", "rolling_sum")],
 )
+@pytest.mark.slow
 def test_in_pairs(outer, inner, case):
     if is_older("torch", "2.13") and (outer, inner) in WRONG_IN_OLDER_PYTORCH:
         pytest.skip("PyTorch's own operations fail under this pair")

@@ -56,6 +56,7 @@ us.cumprod(make([1.0, 2])).sum().backward()
     "kind", [pytest.param(kind, marks=pytest.mark.needs(kind.split()[0])) for kind in ON_A_GPU]
 )
 @pytest.mark.simulated
+@pytest.mark.slow
 def test_a_gpu_needs_no_llvm(kind, tmp_path):
     code = "import sys; sys.modules['llvmlite'] = None\nimport numpy as np, upsweep as us\n"
     code += ON_THE_SIMULATOR.format(folder=str(tmp_path)) * kind.startswith("cuda")

@@ -28,7 +28,7 @@ cuda-bench:
 	$(PYTHON) -m upsweep bench --backend cuda
 
 web-gpu-test:
-	$(GPU_PYTEST) --backends webgpu,webgl --every-case -m "not slow" tests/conformance \
+	$(GPU_PYTEST) --backends webgpu,webgl --every-case -k "not 32_bits_count" tests/conformance \
 		tests/test_webgpu.py tests/test_webgl.py
 
 # The passes of one long sum.

@@ -32,6 +32,7 @@ def test_a_float32_sum_does_not_stall(backend):
 
 
 @pytest.mark.parametrize("value", [0.1, 0.7, "uniform"])
+@pytest.mark.slow
 def test_a_long_float32_sum_is_accurate(fast, real, rng, value):
     x = rng.random(2**26, np.float32) if value == "uniform" else np.full(2**26, value, np.float32)
     result, total = us.cumsum(x, backend=fast), 0.0
