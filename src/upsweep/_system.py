@@ -91,7 +91,8 @@ def c_function(name: str) -> int:
 
 def may_enter_gnu_openmp() -> bool:
     """It hangs in a forked child if its parent had used it, and only Linux tells a child so."""
-    if sys.platform != "linux" or not os.path.exists(path := "/proc/self/stat"):
+    path = "/proc/self/stat"
+    if sys.platform != "linux" or not os.path.exists(path):
         return False
     with open(path, "rb") as status:
         return not int(status.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC
