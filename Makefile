@@ -3,6 +3,8 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4
 # The targets for other Pythons run one case in so many.
 SAMPLE ?= 1
+# Containers often set this, and then each process that a test starts would compile PyTorch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-exports test-oldest test-windows test-newest test-free-threaded
 .PHONY: lint lint-workflows bench bench-web all-packages test-packages slow-packages wine-packages
