@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4
-# The targets for other Pythons run one case in so many.
+# The targets for other Pythons run one case in so many. A sample has no slow ones.
 SAMPLE ?= 1
+SAMPLED := $(if $(filter-out 1,$(SAMPLE)),--sample $(SAMPLE) -m "not slow")
 # Containers often set this, and then each process that a test starts would compile PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -40,10 +41,10 @@ bench-web: .venv/demo-ready node_modules/ready
 
 # The next five need micromamba.
 test-oldest: test-packages wheel
-	tools/test-oldest --sample $(SAMPLE)
+	tools/test-oldest $(SAMPLED)
 
 test-windows: wine-packages wheel
-	tools/test-windows --sample $(SAMPLE)
+	tools/test-windows $(SAMPLED)
 
 # The PyTorch that the tests use has no build for this Python.
 test-newest:

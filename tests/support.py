@@ -21,6 +21,7 @@ LENGTHS = [
 POISON = -7
 POSIX = pytest.mark.skipif(os.name != "posix", reason="needs a fork, a signal or a limit of POSIX")
 LINUX = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc or affinity")
+INDUCTOR = pytest.param("inductor", marks=[pytest.mark.slow, pytest.mark.needs("g++", "Python.h")])
 GPUS = ("cuda", "webgpu", "webgl")
 
 

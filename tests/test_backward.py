@@ -144,6 +144,7 @@ def test_gradients_on_other_back_ends(rng, backend_name, monkeypatch):
     all_close(found, gradients(model.scanned, given), 1e-5)
 
 
+@pytest.mark.slow
 def test_second_derivatives_and_vmap(rng):
     model = models.crf(5)
     given = tensors(model.arrays(rng, (2, 4), "f8"))

@@ -17,6 +17,7 @@ def run(*arguments):
     return CliRunner().invoke(app, ["check", *arguments])
 
 
+@pytest.mark.slow
 def test_each_back_end_passes_every_trial(compiled, monkeypatch):
     monkeypatch.setattr(check, "SECONDS", 3600)
     result, count = run("--backend", compiled), len(trials.trials()) - ("web" in compiled)

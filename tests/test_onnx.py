@@ -82,6 +82,7 @@ class Model(torch.nn.Module):
 
 
 @EXPORTS
+@pytest.mark.slow
 def test_an_exported_model_runs_at_any_length(rng):
     model, dynamic = Model().eval(), ({1: torch.export.Dim.DYNAMIC},)
     program = torch.onnx.export(model, (torch.ones(3, 5),), dynamic_shapes=dynamic, verbose=False)
@@ -169,6 +170,7 @@ def test_every_option_at_any_batch_and_length(rng):
 
 
 @EXPORTS
+@pytest.mark.slow
 def test_selective_scan(rng):
     def calls(x, delta, B, C, A, reset, initial):
         options = {"D": A[:, 0], "initial": initial, "reset": reset, "return_state": True}
@@ -268,6 +270,7 @@ def test_every_kind_of_dtype(rng):
         ("no node for np.gcd", lambda x: us.scan(np.gcd, x.long())),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_be_exported_is_named(message, call):
     with pytest.raises(torch.onnx.OnnxExporterError, match=message):
         torch.onnx.export(Calling(call).eval(), ((torch.ones(3),),), verbose=False)

@@ -31,6 +31,7 @@ def test_a_missing_package_is_named():
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.needs("git"))])
+@pytest.mark.slow
 def test_it_runs_outside_the_checkout(source, tmp_path):
     def run(*command):
         return subprocess.run(

@@ -223,6 +223,7 @@ class Model(torch.nn.Module):
         return us.rolling_mean(us.cumsum(mixed, 1, by=by), 3, 1, min_periods=1)
 
 
+@pytest.mark.slow
 def test_an_exported_torch_program_runs_in_another_process(tmp_path, rng):
     def given(rows, length):
         return torch.tensor(rng.uniform(0.5, 1.5, (rows, length))), torch.arange(length) % 2
@@ -357,30 +358,36 @@ def elsewhere(tmp_path_factory):
     return pickle.loads((folder / "found").read_bytes()) | {"first hits": int(first)}
 
 
+@pytest.mark.slow
 def test_an_exported_function_runs_elsewhere_with_its_gradient(elsewhere):
     y, back = jax.vjp(lambda x: features(x, BY), X)
     same(elsewhere["exported"], np.asarray(y))
     close(elsewhere["gradient"], back(X)[0], 1e-6)
 
 
+@pytest.mark.slow
 def test_an_exported_function_stays_sharded(elsewhere):
     same(elsewhere["sharded"], us.linear_recurrence(X[0], X, 1))
     assert elsewhere["shard"] == (2, 7)
 
 
+@pytest.mark.slow
 def test_a_kernel_that_is_compiled_during_a_run_keeps_its_constants(elsewhere):
     same(elsewhere["subnormal"], np.float32([1e-40, 2]))
 
 
+@pytest.mark.slow
 def test_an_executable_runs_elsewhere(elsewhere):
     same(elsewhere["executable"], features(X, BY))
 
 
+@pytest.mark.slow
 def test_the_persistent_cache_hits_with_any_count_of_threads(elsewhere):
     assert (elsewhere["first hits"], elsewhere["hits"]) == (0, 1)
     same(elsewhere["cached"], us.ewma(X, 1, alpha=0.25, by=BY) + us.cumsum(X, 1))
 
 
+@pytest.mark.slow
 def test_python_exits_while_scans_that_need_it_are_pending():
     code = """
         import jax, upsweep as us

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from frameworks_table import HYPOT, TABLE, inputs, leaves
-from support import close, equal, same
+from support import INDUCTOR, close, equal, same
 from torch import func
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -129,6 +129,7 @@ def test_regrouped_derivatives_agree_with_the_reference(name):
         close(ours, expected, 1e-8, 1e-11)
 
 
+@pytest.mark.slow
 def test_every_function_of_an_operator_has_its_slope():
     unary = (
         "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh"
@@ -280,10 +281,7 @@ def model(a, b, done):
 
 
 @pytest.mark.usefixtures("fresh_compiler")
-@pytest.mark.parametrize(
-    "compiler",
-    ["eager", "aot_eager", pytest.param("inductor", marks=pytest.mark.needs("g++", "Python.h"))],
-)
+@pytest.mark.parametrize("compiler", ["eager", "aot_eager", INDUCTOR])
 def test_compiled_whole(compiler):
     compiled = torch.compile(model, fullgraph=True, backend=compiler)
     for length in (6, 9):

@@ -7,7 +7,7 @@ import models_table
 import numpy as np
 import pytest
 import torch
-from support import equal
+from support import INDUCTOR, equal
 
 import upsweep as us
 
@@ -48,9 +48,7 @@ def leaky(s, x):
     return np.tanh(s) * GAIN + x
 
 
-@pytest.mark.parametrize(
-    "compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.needs("g++", "Python.h"))]
-)
+@pytest.mark.parametrize("compiler", ["aot_eager", INDUCTOR])
 def test_a_step_with_tuples_params_and_an_output(compiler, rng):
     model = models_table.kalman(3, 2)
 

@@ -13,6 +13,7 @@ from upsweep._run import workspace
 WITH_THE_TESTS = {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 
+@pytest.mark.slow
 def test_importing_an_adapter_loads_no_compiler():
     code = """
         import sys, upsweep as us, upsweep.torch

@@ -43,7 +43,9 @@ def test_a_flat_mean_with_resets_and_gaps(backend, real, rng, name):
     same(MEANS[name](holed, reset=reset, backend=backend), x)
 
 
-@pytest.mark.parametrize("window", [1, 2, 5, 6, 9, 20, 100, 333])
+@pytest.mark.parametrize(
+    "window", [1, 2, 5, 6, 9, 20, *(pytest.param(n, marks=pytest.mark.slow) for n in (100, 333))]
+)
 def test_a_flat_window_among_others(backend, real, rng, window):
     """Flat stretches start everywhere in a block, and end after one window or after several."""
     lengths = window + rng.integers(0, 9, 40) * rng.integers(0, 2, 40)

@@ -75,6 +75,7 @@ def test_integer_arithmetic_follows_numpy_and_never_traps(backend, real, dtype):
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [("f2", 1e-3), ("f4", 5e-7), doubles("f8", 1e-15)])
+@pytest.mark.slow
 def test_float_arithmetic_follows_numpy(backend, real, dtype, rtol):
     values = np.array([-inf, -7, -1, -0.3, -0.0, 0, 1e-4, 0.5, 1, 2.5, 3, 40, inf, nan], dtype)
     functions = {

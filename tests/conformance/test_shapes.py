@@ -86,6 +86,7 @@ def test_intervals_in_small_batches(backend, reverse, exclusive):
 
 
 @DIRECTIONS
+@pytest.mark.slow
 def test_intervals_across_threads(compiled, reverse, exclusive):
     for shift, (shape, axis) in enumerate(LARGE):
         check_intervals(shape, axis, compiled, reverse, exclusive, shift)

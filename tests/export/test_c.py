@@ -150,6 +150,7 @@ def check(calls, command):
         pytest.param("aarch64", marks=pytest.mark.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")),
     ],
 )
+@pytest.mark.slow
 def test_programs(platform, tmp_path, rng):
     chosen, compiler, emulator = PLATFORMS[platform]
     users = ["--operator", "exported:intervals", "--step", "exported:reservoir"]
