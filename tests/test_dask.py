@@ -264,11 +264,13 @@ def test_a_cluster_short_of_memory_that_loses_a_worker(tmp_path, rng):
         result = client.compute(ends).result(timeout=200)
         same(us.cumsum(small).compute(), on_one_thread)
         index = {"by": (small * 5).astype(int), "times": da.arange(5000, chunks=700)}
-        for lazy in (us.ewma(small, halflife=9, **index), us.rolling_sum(small, 400, **index)):
-            same(lazy.compute(), lazy.compute(scheduler="synchronous"))
+        indexed = us.ewma(small, halflife=9, **index), us.rolling_sum(small, 400, **index)
+        on_the_cluster = [lazy.compute() for lazy in indexed]
         raced = cluster_bench.race(client, 2**12, rounds=1)
         events = [event["action"] for _, event in client.get_events("all")]
     same(result, np.cumsum(levels * items).astype("f4"))
+    for found, lazy in zip(on_the_cluster, indexed, strict=True):
+        same(found, lazy.compute(scheduler="synchronous"))
     assert events.count("remove-worker") == 1
     assert cluster_bench.table(raced).row_count == 3
 

@@ -62,7 +62,10 @@ def _cluster_threads() -> int:
         return 1
     from distributed import get_client
 
-    return int(get_client().scheduler_info()["total_threads"])
+    # Dask 2025.3 lists every worker. Later ones list a few, and give the total.
+    cluster = get_client().scheduler_info()
+    listed = sum(worker["nthreads"] for worker in cluster["workers"].values())
+    return int(cluster.get("total_threads", listed))
 
 
 class Graph:
