@@ -1,11 +1,12 @@
 """All that differs between Linux, macOS and Windows. No other module asks which this is."""
 
+import contextlib
 import ctypes
 import functools
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 # Ctrl-C, `kill` and a closed terminal. A system has only some of these.
@@ -87,6 +88,20 @@ def c_function(name: str) -> int:
     """The address of a function of the C library, by its name in POSIX, or of the clock's."""
     found = _STAND_INS[name] if name in _STAND_INS else ctypes.CDLL(_C_RUNTIME)[name]
     return ctypes.cast(found, ctypes.c_void_p).value or 0
+
+
+@contextlib.contextmanager
+def thread_locale_kept() -> Iterator[None]:
+    """Puts back this thread's own locale, from which Python takes the encoding of files."""
+    if sys.platform != "linux":
+        yield
+        return
+    uselocale = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(c_function("uselocale"))
+    own = uselocale(None)
+    try:
+        yield
+    finally:
+        uselocale(own)
 
 
 def may_enter_gnu_openmp() -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from cuda.bindings import nvrtc
 
+from upsweep import _system
 from upsweep._backends import cache
 from upsweep._backends.protocol import BackendUnavailable
 
@@ -42,7 +43,9 @@ def _compiled(
     options = [*_OPTIONS, b"--gpu-architecture=sm_%d" % architecture]
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"upsweep.cu", 0, [], [])
     try:
-        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
+        with _system.thread_locale_kept():  # NVRTC 12.0 leaves it at "C", whose text is ASCII
+            (failed,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        if failed:
             log = _fetched(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
             raise RuntimeError(f"NVRTC refused a kernel:\n{log[:-1].decode()}")
         return _fetched(program, size_of, get)
