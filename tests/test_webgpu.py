@@ -175,7 +175,7 @@ def test_the_call_after_one_that_ran_out_of_memory_works():
     code = """
         import contextlib, resource, numpy as np, psutil, upsweep as us, wgpu
         from upsweep._backends.webgpu import device
-        x, for_the_host, held = np.ones(10**7, "i4"), np.empty(10**8, "i1"), []
+        x, for_the_host, held = np.ones(2 * 10**7, "i4"), np.empty(14 * 10**7, "i1"), []
         us.cumsum(x, backend="webgpu")
         resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**27, -1))
         with contextlib.suppress(wgpu.GPUError):
@@ -190,7 +190,7 @@ def test_the_call_after_one_that_ran_out_of_memory_works():
     """
     error, result = python(code).splitlines()
     assert "too little memory" in error
-    assert result == "10000000"
+    assert result == "20000000"
 
 
 @pytest.mark.gpu

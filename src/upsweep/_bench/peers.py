@@ -109,13 +109,15 @@ def _jax(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Conten
 
 def _onnx_runtime(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
     import onnxruntime
-    from onnx import helper, numpy_helper
+    from onnx import defs, helper, numpy_helper
 
     nodes = {"cumsum": ("CumSum", 14), "suffix sums": ("CumSum", 14), "cumprod": ("CumProd", 26)}
     takes = workload.step == 1 and arrays[0].dtype.name in ("float32", "float64", "int32", "int64")
     if workload.task not in nodes or not takes or arrays[0].dtype != out.dtype:
         return None
     (name, opset), flag = nodes[workload.task], int(workload.task == "suffix sums")
+    if opset > defs.onnx_opset_version():
+        return None
     element = helper.np_dtype_to_tensor_dtype(out.dtype)
     graph = helper.make_graph(
         [helper.make_node(name, ["x", "axis"], ["y"], exclusive=flag, reverse=flag)],
