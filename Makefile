@@ -6,6 +6,8 @@ SAMPLE ?= 1
 SAMPLED := $(if $(filter-out 1,$(SAMPLE)),--sample $(SAMPLE) -m "not slow")
 # Containers often set this, and then each process that a test starts would compile PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
+# In an empty environment the shell has a PATH of its own, and make has none.
+export PATH := $(or $(PATH),$(shell echo "$$PATH"))
 
 .PHONY: demo test test-slow test-exports test-oldest test-windows test-newest test-free-threaded
 .PHONY: lint lint-workflows bench bench-web all-packages test-packages slow-packages wine-packages
@@ -68,7 +70,7 @@ include tools/gpu.mk
 # Debian's packages, which are installed only by root. Tests that lack one say so.
 FOR_TESTS := git gcc g++ libc6-dev qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
 	mesa-vulkan-drivers libvulkan1 libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri \
-	$(if $(filter /usr,$(shell $(PYTHON) -c 'import sys; print(sys.base_prefix)')),python3-dev) \
+	$(if $(filter /usr,$(shell $(PYTHON) -c 'import sys; print(sys.base_prefix)' </dev/null)),python3-dev) \
 	$(if $(shell command -v rustc),,'rustc-web|rustc')
 FOR_SLOW_TESTS := $(FOR_TESTS) chromium $(if $(shell command -v node),,nodejs npm)
 FOR_WINE := wine wine64 binutils-mingw-w64-x86-64
