@@ -242,6 +242,7 @@ def test_scans_are_the_same_on_pytorchs_threads(theirs):
 
 @POSIX
 @pytest.mark.parametrize("before", ["pass", "us.cumsum(x)"])
+@pytest.mark.slow
 def test_a_forked_child_stays_off_pytorchs_threads(before):
     code = f"""
         import os, signal, torch, upsweep as us

@@ -29,6 +29,7 @@ def test_derivatives_with_traced_labels_and_times(name):
 
 
 @pytest.mark.parametrize("name", TABLE)
+@pytest.mark.slow
 def test_gradients_without_64_bits(name):
     """Neither the labels nor the times differ in 32 bits of any kind."""
     by, times = 2**62 + (BY << 32), 2**62 - 3 + TIMES

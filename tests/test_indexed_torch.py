@@ -45,6 +45,7 @@ def test_each_member_of_a_batch_has_its_own_labels_and_times(name):
 
 
 @pytest.mark.parametrize("name", ["cumprod", "ewmstd", "rolling_mean", "rolling_corr", "rolling"])
+@pytest.mark.slow
 def test_compiled_whole(name):
     torch.compiler.reset()
     compiled, (x, y) = torch.compile(TABLE[name], fullgraph=True, backend="aot_eager"), tensors()

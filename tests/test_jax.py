@@ -43,6 +43,7 @@ def test_first_and_second_derivatives(name):
 
 
 @pytest.mark.parametrize("name", TABLE)
+@pytest.mark.slow
 def test_batched_gradients_without_64_bits(name):
     loss, xs = loss_of(TABLE[name][0]), inputs(name)
     batch = jnp.stack([2 - xs[0], xs[0]], -1)

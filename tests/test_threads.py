@@ -82,6 +82,7 @@ def test_pushes_take_turns():
 
 @pytest.mark.parametrize("library", ["numpy", "pandas", "torch"])
 @POSIX
+@pytest.mark.slow
 def test_a_fork_during_the_first_call(library):
     """Every import that the call makes is slowed, so that the forks land inside them."""
     if importlib.util.find_spec(library) is None:

@@ -39,6 +39,7 @@ def test_values_are_those_of_numpy(name, requires_grad):
 
 
 @pytest.mark.parametrize("name", TABLE)
+@pytest.mark.slow
 def test_first_and_second_derivatives(name):
     def function(*xs):
         return tuple(map(torch.as_tensor, leaves(TABLE[name][0](*xs))))
@@ -110,6 +111,7 @@ def test_gradients_in_every_schedule(name, shape, axis):
 @pytest.mark.parametrize(
     "name", ["matrices", "ewma", "ewma unadjusted", "rolling_std", "reductions", "cumstd"]
 )
+@pytest.mark.slow
 def test_regrouped_derivatives_agree_with_the_reference(name):
     function = {
         "matrices": lambda x, **k: us.scan(np.matmul, x.reshape(-1, 2, 2) / 2, 0, item_ndim=2, **k),

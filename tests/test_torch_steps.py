@@ -59,6 +59,7 @@ def test_a_step_with_tuples_params_and_an_output(compiler, rng):
     agree(whole(filtered, compiler)[0], filtered, *xs)
 
 
+@pytest.mark.slow
 def test_every_way_to_give_a_function_at_any_length():
     start, shift = np.float32([1, 2]), np.float32([3, 4])
 
@@ -79,6 +80,7 @@ def test_every_way_to_give_a_function_at_any_length():
     assert len(graphs) == 1
 
 
+@pytest.mark.slow
 def test_selective_scan_at_any_batch_and_length():
     def calls(x, delta, B, C, A, D, reset):
         y, last = us.selective_scan(x, delta, A, B, C, D=D, reset=reset, return_state=True)

@@ -107,6 +107,7 @@ def test_pytorchs_threads_are_borrowed():
 
 
 @LINUX
+@pytest.mark.slow
 def test_a_bad_setting_is_refused_each_time_and_0_borrows_nothing():
     refusal = "UPSWEEP_BORROW_THREADS must be 0 or 1, not 'no'"
     assert threads_started("no", "no", "0") == [refusal, refusal, "0"]

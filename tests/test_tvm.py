@@ -76,6 +76,7 @@ def test_a_strided_tensor_is_refused():
         )
 
 
+@pytest.mark.slow
 def test_an_export_runs_without_upsweep(built, tmp_path):
     built.export_library(str(tmp_path / "model.so"))
     code = f"""

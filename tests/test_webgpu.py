@@ -171,6 +171,7 @@ def test_a_missing_driver_is_named():
 
 
 @LINUX
+@pytest.mark.slow
 def test_the_call_after_one_that_ran_out_of_memory_works():
     code = """
         import contextlib, resource, numpy as np, psutil, upsweep as us, wgpu
