@@ -52,7 +52,7 @@ class Portions:
 
     def __init__(self, call: Call) -> None:
         x = as_array(call.x, "the input")
-        self.transposed = np.isfortran(x) and not (call.rules.flattens and call.axis is None)
+        self.transposed = x.flags.fnc and not (call.rules.flattens and call.axis is None)
         registry.load(call.backend)
         self._job, self._operands, *_ = lower(_Files(), call)
         if self.transposed:
