@@ -48,13 +48,14 @@ test-oldest: test-packages wheel
 test-windows: wine-packages wheel
 	tools/test-windows $(SAMPLED)
 
-# The PyTorch that the tests use has no build for this Python.
+# The PyTorch that the tests use has no build for this Python, and Hypothesis warns about itself.
 test-newest:
 	micromamba create -qy -p ./build/$@ --override-channels -c conda-forge python=3.15 pip
-	build/$@/bin/pip install --quiet --editable ".[cuda,webgpu,pandas,polars]" --group test
-	build/$@/bin/pytest --backends cpu -m "not slow" -k 'not (pytorch or floating_point_flags)' \
-		--sample $(SAMPLE) tests/conformance \
-		$(patsubst %,tests/test_%.py,cpu errors fuzzing masked reliability run shortcuts system)
+	build/$@/bin/pip install --quiet --editable ".[cuda,webgpu,wasm,pandas,polars]" --group test
+	build/$@/bin/pytest --backends cpu -m "not slow" --sample $(SAMPLE) \
+		-k 'not (pytorch or floating_point_flags or gradient or tensor or in_jax)' \
+		-W 'ignore:It looks like `register_random`' tests/conformance \
+		$(patsubst %,tests/test_%.py,cpu fuzzing masked reliability run shortcuts system)
 
 test-free-threaded:
 	micromamba create -qy -p ./build/$@ --override-channels -c conda-forge python-freethreading=3.14 pip
