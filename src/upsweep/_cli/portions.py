@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from upsweep._backends import registry
 from upsweep._calls.call import Call
 from upsweep._calls.checks import as_array, as_axis
