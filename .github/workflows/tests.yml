@@ -73,4 +73,4 @@ jobs:
         working-directory: ${{ runner.temp }}
         run: upsweep check
       - name: Test the CPU and WebAssembly
-        run: python -m pytest -n auto --backends cpu,wasm -m "not slow" @tests/portable.txt
+        run: python -m pytest -n auto --backends cpu,wasm @tests/portable.txt
