@@ -53,7 +53,6 @@ test-newest:
 	micromamba create -qy -p ./build/$@ --override-channels -c conda-forge python=3.15 pip
 	build/$@/bin/pip install --quiet --editable ".[cuda,webgpu,wasm,pandas,polars]" --group test
 	build/$@/bin/pytest --backends cpu -m "not slow" --sample $(SAMPLE) \
-		-k 'not (pytorch or floating_point_flags or gradient or tensor or in_jax)' \
 		-W 'ignore:It looks like `register_random`' tests/conformance \
 		$(patsubst %,tests/test_%.py,cpu fuzzing masked reliability run shortcuts system)
 
@@ -69,6 +68,7 @@ lint-workflows:
 include tools/gpu.mk
 
 # Debian's packages, which are installed only by root. Tests that lack one say so.
+# The redirection makes make use a shell, which finds Python even with no PATH.
 FOR_TESTS := git gcc g++ libc6-dev qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
 	mesa-vulkan-drivers libvulkan1 libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri \
 	$(if $(filter /usr,$(shell $(PYTHON) -c 'import sys; print(sys.base_prefix)' </dev/null)),python3-dev) \

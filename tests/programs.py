@@ -1,4 +1,4 @@
-"""The programs and drivers that some tests need, and what happens where one is missing.
+"""The programs, drivers and packages that some tests need, and what happens where one is missing.
 
 Its tests are skipped, and the summary says what to install. Under `CI=true` they fail.
 """
@@ -12,6 +12,7 @@ import site
 import subprocess
 import sys
 import sysconfig
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,9 @@ DEBIAN = {
     "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
     "qemu-aarch64": "qemu-user",
 }
+PACKAGES = "torch", "jax"  # which a new Python may have no build of
 REMEDIES = {
+    **{name: f"pip install {name}" for name in PACKAGES},
     **{name: f"apt install {packages}" for name, packages in DEBIAN.items()},
     "node": "install Node.js 20 or later, and then run npm ci",
     "rustc": "install Rust 1.82 or later: on Debian 12, apt install rustc-web",
@@ -41,6 +44,8 @@ _LACKS = "missing "
 
 def find(program):
     """NVIDIA's wheels keep their programs off the path."""
+    if program in PACKAGES:
+        return find_spec(program)
     if program == "Python.h":
         return Path(sysconfig.get_path("include"), program).exists()
     wheels = [str(Path(folder, "nvidia/cu13/bin")) for folder in site.getsitepackages()]

@@ -128,6 +128,7 @@ def test_a_fork_during_scans_gives_a_child_with_workers_of_its_own():
     assert python(code, UPSWEEP_NUM_THREADS="3") == "{3}"
 
 
+@pytest.mark.needs("torch")
 def test_threads_follow_and_keep_the_callers_floating_point_flags():
     import torch
 
@@ -227,6 +228,7 @@ def test_a_full_windows_mean_is_its_sum_divided(rng):
 
 @pytest.mark.parametrize("theirs", [1, 2, 5])
 @pytest.mark.slow
+@pytest.mark.needs("torch")
 def test_scans_are_the_same_on_pytorchs_threads(theirs):
     code = f"""
         import numpy as np, torch, upsweep as us
@@ -243,6 +245,7 @@ def test_scans_are_the_same_on_pytorchs_threads(theirs):
 @POSIX
 @pytest.mark.parametrize("before", ["pass", "us.cumsum(x)"])
 @pytest.mark.slow
+@pytest.mark.needs("torch")
 def test_a_forked_child_stays_off_pytorchs_threads(before):
     code = f"""
         import os, signal, torch, upsweep as us

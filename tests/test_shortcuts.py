@@ -5,6 +5,7 @@ import sys
 import weakref
 
 import numpy as np
+import programs
 import pytest
 from support import python, same
 
@@ -179,6 +180,7 @@ def pushed(x, n):
 
 def with_gradient(function):
     def both_ways(x, n):
+        programs.require("torch")
         import torch
 
         leaf = torch.tensor(x, requires_grad=True)
@@ -188,6 +190,7 @@ def with_gradient(function):
 
 
 def of_tensor(x, n):
+    programs.require("torch")
     import torch
 
     return us.cumsum(torch.from_numpy(x), 1).numpy()
@@ -279,6 +282,7 @@ def test_an_empty_chunk_leaves_a_number_as_the_state():
         assert (type(stream.state), stream.state) == (type(initial), initial)
 
 
+@pytest.mark.needs("jax")
 def test_a_new_number_derives_and_compiles_nothing_in_jax(monkeypatch):
     import jax
 

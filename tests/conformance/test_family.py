@@ -132,6 +132,7 @@ def test_logcumsumexp_as_numpy(backend, real, x):
         )
 
 
+@pytest.mark.needs("torch")
 def test_logcumsumexp_as_pytorch(backend, real, rng):
     import torch
 
@@ -155,6 +156,7 @@ def test_logcumsumexp_edges(backend, real):
 
 
 @given(series([nan, inf, -inf]), st.booleans())
+@pytest.mark.needs("torch")
 def test_positions_as_pytorch(backend, real, x, reverse):
     import torch
 
@@ -172,6 +174,7 @@ def test_positions_of_ties_gaps_and_segments(backend, real):
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((300, 3), 0), ((30, 20), 0), ((30, 20), 1)])
+@pytest.mark.needs("torch")
 def test_positions_on_any_axis_as_pytorch(backend, rng, shape, axis):
     import torch
 
