@@ -18,7 +18,7 @@ from torch.autograd import gradcheck, gradgradcheck
 import upsweep as us
 from upsweep._bench.models import mamba_inputs
 from upsweep._codegen.llvm.plans import loops
-from upsweep._run import backward, host
+from upsweep._run import backward, host, shortcuts
 
 # PyTorch's forward mode warns of its own use of this.
 pytestmark = pytest.mark.filterwarnings("ignore:.torch.jit.script. is deprecated")
@@ -41,7 +41,14 @@ def all_close(actual, expected, tolerance):
 
 
 @pytest.fixture
-def fused_jobs(monkeypatch):
+def planned_anew(monkeypatch):
+    """No backward pass follows a script that was recorded before the test changed its plan."""
+    shortcuts.started()
+    monkeypatch.setattr(shortcuts, "recall", lambda *call: None)
+
+
+@pytest.fixture
+def fused_jobs(monkeypatch, planned_anew):
     """The fused jobs that were launched as they are."""
     seen, launched = [], host.Host.launched
 
@@ -117,7 +124,7 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.slow
-def test_gradients_of_arrays(rng, name, monkeypatch):
+def test_gradients_of_arrays(rng, name, monkeypatch, planned_anew):
     model, reset = MODELS[name], rng.random((70, 40)) < 0.1
     assert gradcheck(
         model.scanned,

@@ -144,7 +144,8 @@ def to_gpu(simulator, monkeypatch, request):
             return x.cuda()
         monkeypatch.setattr(memory, "is_on_gpu", lambda x: True)
         monkeypatch.setattr(Gpu, "queue", lambda self: (0, STREAM))
-        return torch.nn.Parameter(x.clone(), False)  # a plain tensor would take the CPU's short way
+        monkeypatch.setattr(memory, "PLAIN_DTYPES", ())  # or it would take the CPU's shortcuts
+        return x.clone()
 
     return moved
 

@@ -209,6 +209,12 @@ VARYING = {
     "stream": pushed,
     "tensor": of_tensor,
 }
+WITH_GRADIENTS = {
+    "a sum's gradient": with_gradient(lambda x, n: us.cumsum(x, 1, reverse=True) ** 2),
+    "a product's gradient": with_gradient(lambda x, n: us.cumprod(x, 1)),
+    "two gradients": with_gradient(lambda x, n: us.linear_recurrence(x, x * n, 1)),
+    "a summed gradient": with_gradient(lambda x, n: us.linear_recurrence(x[:1], x, 1)),
+}
 BY_THEIR_JOBS = {
     "segments": lambda x, n: us.cumsum(x, 1, segments=np.arange(x.shape[1]) // n),
     "alpha with a gradient": with_gradient(lambda x, n: us.ewma(x, 1, alpha=1 / n)),
@@ -232,6 +238,22 @@ def test_new_sizes_and_numbers_are_not_planned_in_python(name, rng, monkeypatch)
         monkeypatch.delattr(road, "lower")
     for case, wanted in zip(cases[2:], expected[2:], strict=True):
         assert call(*case).tobytes() == wanted.tobytes()
+
+
+@pytest.mark.parametrize("name", WITH_GRADIENTS)
+def test_both_passes_of_a_gradient_have_shortcuts_for_new_sizes(name, rng, monkeypatch):
+    call, cases = WITH_GRADIENTS[name], [rng.random((2 + n % 5, 500 + 3 * n)) for n in range(12)]
+    with monkeypatch.context() as patch:
+        patch.setattr(shortcuts, "recall", lambda *call: None)
+        expected = [call(x, 3) for x in cases]
+    for x in cases[:2]:
+        call(x, 3)
+    monkeypatch.delattr(road, "lower")
+    monkeypatch.delattr(problems, "problems_of")
+    if name != "a summed gradient":  # PyTorch adds up a few rows
+        monkeypatch.delattr("upsweep._containers.torch.operation.pullback")
+    for x, wanted in zip(cases[2:], expected[2:], strict=True):
+        assert call(x, 3).tobytes() == wanted.tobytes()
 
 
 @pytest.mark.parametrize("name", sorted(set(VARYING) - {"tensor"}))

@@ -8,6 +8,7 @@ from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import upsweep as us
+from upsweep._calls import road
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated:DeprecationWarning")
 nan, inf = np.nan, np.inf
@@ -55,6 +56,32 @@ def test_vmap(name):
     mapped = func.vmap(function, (-1, *[None] * len(xs[1:])))(batch, *xs[1:])
     for result, expected in zip(leaves(mapped), leaves(function(2 - xs[0], *xs[1:])), strict=True):
         close(result[1], expected)
+
+
+def test_autograd_sees_all_of_a_call_that_took_a_shortcut(monkeypatch):
+    x = torch.nn.Parameter(torch.tensor([2.0, 3.0, 5.0]))
+    for _ in range(2):
+        us.cumprod(x).sum().backward()
+    monkeypatch.delattr(road, "lower")
+    equal(x.grad, [38, 24, 12])
+    (first,) = torch.autograd.grad(us.cumprod(x)[-1], x, create_graph=True)
+    equal(torch.autograd.grad(first[0], x)[0], [0, 5, 3])
+    rows = torch.autograd.grad(us.cumprod(x), x, torch.eye(3), is_grads_batched=True)[0]
+    equal(rows, [[1, 0, 0], [3, 2, 0], [15, 10, 6]])
+    equal(torch.autograd.grad(us.cumprod(x).mul_(2)[-1], x)[0], [30, 20, 12])
+    result = us.cumprod(x)
+    monkeypatch.undo()
+    with torch.no_grad():
+        assert not us.cumprod(x).requires_grad
+        x += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.sum().backward()
+
+
+def test_a_transformed_function_may_scan_a_tensor_that_it_captured():
+    x = torch.tensor([2.0, 3.0], requires_grad=True)
+    for _ in range(3):
+        equal(func.grad(lambda w: (w * us.cumsum(x)).sum())(torch.ones(2)).detach(), [2, 5])
 
 
 def test_a_product_has_gradients_at_zero():

@@ -47,6 +47,7 @@ ON_A_GPU = {
 import torch
 from upsweep._containers.torch import memory, tensors
 memory.is_on_gpu, tensors.Gpu.queue = lambda x: True, lambda self: (0, 0)
+memory.PLAIN_DTYPES = ()
 make, options = lambda x: torch.nn.Parameter(torch.tensor(x)), {}
 us.cumprod(make([1.0, 2])).sum().backward()
 """,

@@ -1,5 +1,6 @@
 """Running the jobs of reverse mode, in any framework. None stands for a derivative of zero."""
 
+import functools
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any, NamedTuple, Protocol
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from upsweep._core import chunks, ranged
 from upsweep._core.forms import Shape, with_length
 from upsweep._core.job import Framework, Job, Operands, Slot, shifted
+from upsweep._core.program import CACHE_SIZE
 from upsweep._core.window import Window
 from upsweep._gradients import unfused
 from upsweep._gradients.adjoint import adjoint
@@ -36,6 +38,7 @@ def spread(mask: Sequence[bool], values: Sequence[Any]) -> list[Any]:
     return [next(remaining) if chosen else None for chosen in mask]
 
 
+@functools.lru_cache(CACHE_SIZE)
 def arrays_needed(job: Job, wanted: Mask) -> Mask:
     """Which arrays `pullback` may read. Any other may be `Unread`."""
     given, wanted = tuple(result.is_inexact for result in job.results), _inexact(job, wanted)

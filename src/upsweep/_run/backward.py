@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from upsweep._core.expr import I64
-from upsweep._core.forms import on_axis
+from upsweep._core.forms import Shape, on_axis
 from upsweep._core.job import Framework, Job, Operands, stored_parts
 from upsweep._gradients import unfused
 from upsweep._run import chunked
@@ -33,23 +33,33 @@ def takes_one_kernel(job: Job, operands: Operands) -> bool:
     return job.backend in _FUSING and all(shape) and (fills_lanes or job.program.combine is None)
 
 
-def spans(job: Job, operands: Operands, budget: int) -> list[slice]:
-    """The chunks, in the order of the scan that is differentiated."""
-    shape, (states, _, _) = job.shape(operands.arrays), unfused.apart(job, True)
+def _stored_bytes(job: Job, shape: Shape) -> int:
+    """What the two plain jobs would store on the way, if they took the whole axis at once."""
+    states, _, _ = unfused.apart(job, True)
     stored = [*(states.results if states else ()), *(x for x in job.results if x.summed)]
-    size = math.prod(shape) * sum(x.dtype.itemsize * math.prod(x.item) for x in stored)
-    length = shape[job.axis]
+    return math.prod(shape) * sum(x.dtype.itemsize * math.prod(x.item) for x in stored)
+
+
+def is_one_chunk(job: Job, operands: Operands, budget: int) -> bool:
+    shape = job.shape(operands.arrays)
+    return bool(_stored_bytes(job, shape) <= budget or shape[job.axis] < 2)
+
+
+def _spans(job: Job, operands: Operands, budget: int) -> list[slice]:
+    """The chunks, in the order of the scan that is differentiated."""
+    shape = job.shape(operands.arrays)
+    size, length = _stored_bytes(job, shape), shape[job.axis]
     step = max(budget * length // max(size, 1), math.isqrt(length), 1)
     found = [slice(first, min(first + step, length)) for first in range(0, length, step)]
     return found if job.reverse else found[::-1]
 
 
 def in_chunks(
-    runner: Framework, job: Job, operands: Operands, spans: Sequence[slice]
+    runner: Framework, job: Job, operands: Operands, budget: int
 ) -> Iterator[list[Piece]]:
     """For each chunk, its piece of each result; or of one summed along the axis, its total."""
     states, plain, taken = unfused.apart(job, runner.has_64_bits)
-    shape = job.shape(operands.arrays)
+    shape, spans = job.shape(operands.arrays), _spans(job, operands, budget)
     axis = len(shape) + job.axis
 
     def advance(job: Job, span: slice, arrays: Sequence[Any], state: Sequence[Any]) -> Any:

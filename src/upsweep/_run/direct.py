@@ -81,10 +81,13 @@ class Direct(Runner):
             return self.launched(job, operands)
         layouts = self._result_layouts(job, operands)
         budget = backward.HOST_BYTES if self.has_values else backward.DEVICE_BYTES
-        if len(spans := backward.spans(job, operands, budget)) < 2:
+        if backward.is_one_chunk(job, operands, budget):
             return tuple(map(self._laid_out, backward.unfused.run(self, job, operands), layouts))
-        results = tuple(map(self.empty, layouts))
-        for pieces in backward.in_chunks(self, job, operands, spans):
+        return self.backward_in_chunks(job, operands, budget)
+
+    def backward_in_chunks(self, job: Job, operands: Operands, budget: int) -> Sequence[Any]:
+        results = tuple(map(self.empty, self._result_layouts(job, operands)))
+        for pieces in _backward_module().in_chunks(self, job, operands, budget):
             for result, (place, piece) in zip(results, pieces, strict=True):
                 self.assign(result[place], piece)
         return results

@@ -108,6 +108,7 @@ class Recorder(Direct):
         return self.empty(Layout(x.dtype, (size,), (stride,)))
 
     constant = copy = pad = segment_starts = fetched = take = concatenated = refuse
+    backward_in_chunks = refuse
 
     def prepare(self, placement: Placement) -> Any:
         return self._model.prepare(placement)

@@ -38,9 +38,9 @@ def _zeros(*given: Any, job: Job, window: Windows | None) -> Any:
 def _in_chunks(*given: Any, job: Job, window: None) -> Any:
     """A fused backward pass where no kernel fuses it."""
     operands = split(given, job, window)
-    if len(spans := backward.spans(job, operands, backward.DEVICE_BYTES)) < 2:
+    if backward.is_one_chunk(job, operands, budget := backward.DEVICE_BYTES):
         return unfused.run(RUNNER, job, operands)
-    found = zip(*backward.in_chunks(RUNNER, job, operands, spans), job.results, strict=True)
+    found = zip(*backward.in_chunks(RUNNER, job, operands, budget), job.results, strict=True)
     return [
         pieces[-1][1]
         if job.axis in slot.summed

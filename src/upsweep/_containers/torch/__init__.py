@@ -5,49 +5,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, from_numpy
 from torch.compiler import is_dynamo_compiling
-from torch.utils.dlpack import to_dlpack
 
 from upsweep._calls import dispatch, road
 from upsweep._calls.call import Call, Outcome, members, replaced
 from upsweep._containers import numpy
-from upsweep._containers.torch import memory
+from upsweep._containers.torch import memory, recalled
 from upsweep._containers.torch.operation import RUNNER, PyTorch
-from upsweep._containers.torch.private import is_wrapped, never_compiled
-from upsweep._containers.torch.tensors import (
-    Gpu,
-    all_are_watched,
-    is_being_recorded,
-    is_unwatched,
-)
+from upsweep._containers.torch.private import all_are_watched, is_being_recorded, never_compiled
+from upsweep._containers.torch.tensors import Gpu, is_unwatched
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, U64
 from upsweep._run import shortcuts
-
-# Their results have the same dtypes in NumPy as in PyTorch.
-_PLAIN = frozenset({torch.float16, torch.float32, torch.float64, torch.int32, torch.int64})
-
-
-class _Exported(tuple[torch.Tensor]):
-    """What `np.from_dlpack` takes. A tensor's own method is slower than a short scan."""
-
-    def __dlpack__(self, **ignored: Any) -> Any:
-        return to_dlpack(self[0])
-
-
-def _as_array(x: Any) -> Any:
-    """A view of a plain tensor. Any other stays as it is, and so has no shortcut."""
-    if type(x) is not Tensor or x.dtype not in _PLAIN or x.requires_grad or not x.is_cpu:
-        return x
-    try:
-        return np.from_dlpack(_Exported((x,))) if memory.is_literal(x) and not is_wrapped(x) else x
-    except (BufferError, RuntimeError):  # it is not dense, which the whole way reports
-        return x
-
-
-def _tensors(result: Any) -> Any:
-    return replaced(result, np.ndarray, from_numpy)
 
 
 def enter(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any) -> Any:
@@ -59,12 +28,12 @@ def enter(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any
     # The commonest calls, on tensors and plain options, take the fewest steps.
     if (
         args
-        and type(args[0]) is Tensor
+        and type(args[0]) in memory.DENSE_TYPES
         and not ("out" in kwargs or "dtype" in kwargs or all_are_watched())
     ):
-        result = shortcuts.recall(on_runner, tuple(map(_as_array, args)), kwargs)
+        result = recalled.result(make_call, on_runner, args, kwargs)
         if result is not None:
-            return from_numpy(result) if type(result) is np.ndarray else _tensors(result)
+            return result
     return dispatch.run(make_call(*args, **kwargs)).returned
 
 

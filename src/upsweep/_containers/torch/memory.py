@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.dlpack import to_dlpack
 
 from upsweep._backends.protocol import BackendUnavailable
-from upsweep._containers.torch.private import has_no_memory
+from upsweep._containers.torch.private import has_no_memory, is_wrapped
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
 
+DENSE_TYPES = frozenset({torch.Tensor, torch.nn.Parameter})  # a subclass may hold anything
+# Their results have the same dtypes in NumPy as in PyTorch.
+PLAIN_DTYPES = frozenset({torch.float16, torch.float32, torch.float64, torch.int32, torch.int64})
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 _DTYPES = {
     getattr(torch, name): np.dtype(name) for name in (*_NAMES.split(), "complex64", "complex128")
@@ -67,10 +71,34 @@ def view(x: torch.Tensor) -> Array:
     return np.ndarray(x.shape, dtype, memory, 0, strides)
 
 
+class _Exported(tuple[torch.Tensor]):
+    """What `np.from_dlpack` takes. A tensor's own method is slower than a short scan."""
+
+    def __dlpack__(self, **ignored: Any) -> Any:
+        return to_dlpack(self[0])
+
+
+def plain_view(x: Any) -> Any:
+    """A view of a plain tensor, for a shortcut. Any other value stays as it is."""
+    if type(x) not in DENSE_TYPES or x.dtype not in PLAIN_DTYPES or not x.is_cpu:
+        return x
+    if x.is_neg() or has_no_memory(x) or is_wrapped(x):
+        return x
+    try:
+        return np.from_dlpack(_Exported((x,)))
+    except (BufferError, RuntimeError):  # it is not dense, which the road reports
+        return x
+
+
 def tensor(array: Array) -> torch.Tensor:
     if array.dtype.kind == "V":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
+
+
+def tensor_if_array(x: Any) -> Any:
+    """It undoes `plain_view`."""
+    return torch.from_numpy(x) if type(x) is np.ndarray else x
 
 
 def mark_written(outs: Sequence[torch.Tensor]) -> None:

@@ -12,13 +12,16 @@ from torch.autograd import forward_ad
 from upsweep import _saved
 from upsweep._backends import registry
 from upsweep._containers.torch import memory, private
-from upsweep._containers.torch.private import is_vectorized, never_compiled
+from upsweep._containers.torch.private import (
+    all_are_watched,
+    is_being_recorded,
+    is_vectorized,
+    never_compiled,
+)
 from upsweep._containers.torch.tensors import (
     Gpu,
     Tensors,
-    all_are_watched,
     has_memory,
-    is_being_recorded,
     is_unwatched,
 )
 from upsweep._containers.torch.vectorized import Batches
@@ -30,8 +33,9 @@ from upsweep._core.window import Window, Windows
 from upsweep._gradients.drafts import Mask
 from upsweep._gradients.pullback import Unread, arrays_needed, pullback, spread
 from upsweep._gradients.tangent import of_each_result, tangent_job
-from upsweep._run import problems
+from upsweep._run import problems, shortcuts
 from upsweep._run.host import HOST
+from upsweep._run.recorder import refuse
 from upsweep._saved import fitting
 
 Arrays = Sequence[torch.Tensor]
@@ -44,21 +48,20 @@ class _Bare:
     """A job with its operands other than arrays. PyTorch would look inside a tuple."""
 
     def __init__(self, job: Job, operands: Operands) -> None:
-        self.job, self._operands = job, operands.with_arrays(())
-        self.window = operands.window
+        self.job, self.others = job, operands.with_arrays(())
 
     def __repr__(self) -> str:
         return "job"  # `torch.jit.trace` compares two traces as text, so this has no address
 
     def operands(self, arrays: Sequence[Any]) -> Operands:
-        return self._operands.with_arrays(arrays)
+        return self.others.with_arrays(arrays)
 
     def run(self, arrays: Arrays) -> Arrays:
         return RUNNER.run(self.job, self.operands(arrays))
 
     def text(self) -> str:
         """An operation takes only plain values, and its graph may leave the process."""
-        return _saved.text_of(self.job, self._operands)
+        return _saved.text_of(self.job, self.others)
 
 
 def _empty_results(job: Job, arrays: Arrays, window: Windows | None) -> Arrays:
@@ -145,7 +148,33 @@ _library.impl("run", _under_torch_func, "FuncTorchDynamicLayerFrontMode")
 torch.library.register_fake("upsweep::run", _shapes_only, lib=_library)
 
 
-class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
+Outline = tuple[Job, Operands, tuple[Shape, ...]]  # a job, and all of its operands but the values
+
+
+def keep_for_backward(ctx: Any, outline: Outline, arrays: Arrays, kept: Mask) -> None:
+    ctx.outline, ctx.kept = outline, kept
+    ctx.save_for_backward(*compress(arrays, kept))
+    ctx.set_materialize_grads(False)
+
+
+def _pullback_arguments(
+    outline: Outline, kept: Mask, wanted: Mask, *given: Any
+) -> tuple[Job, Operands, Mask, Sequence[Any]]:
+    """What `pullback` takes. `given` are the arrays that were `kept`, and then the cotangents."""
+    job, others, shapes = outline
+    saved = zip(spread(kept, given), shapes, strict=True)
+    arrays = [Unread(shape) if x is None else x for x, shape in saved]
+    return job, others.with_arrays(arrays), wanted, given[sum(kept) :]
+
+
+def _recordable_gradients(runner: Any, outline: Outline, *others: Any) -> tuple[Any, ...]:
+    """A backward pass, as a shortcut records it. A script reads the index of only one job."""
+    if outline[0].is_indexed:
+        refuse()
+    return tuple(pullback(runner, *_pullback_arguments(outline, *others)))
+
+
+class Differentiable(torch.autograd.Function):  # type: ignore[misc]
     """`torch.library.custom_op` would do, but for the zeros that it gives in forward mode."""
 
     @staticmethod
@@ -157,13 +186,13 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Arrays) -> None:
         ctx.bare, *arrays = inputs
-        ctx.shapes, wanted = [x.shape for x in arrays], tuple(x.requires_grad for x in arrays)
+        job, wanted = ctx.bare.job, tuple([x.requires_grad for x in arrays])
         # Forward mode reads every array, and under torch.func `requires_grad` tells too little.
         transformed = private.is_under_torch_func() or private.dual_level() >= 0
-        ctx.kept = (True,) * len(arrays) if transformed else arrays_needed(ctx.bare.job, wanted)
-        ctx.save_for_backward(*compress(arrays, ctx.kept))
-        ctx.save_for_forward(*compress(arrays, ctx.kept))
-        ctx.set_materialize_grads(False)
+        kept = (True,) * len(arrays) if transformed else arrays_needed(job, wanted)
+        outline = job, ctx.bare.others, tuple([tuple(x.shape) for x in arrays])
+        keep_for_backward(ctx, outline, arrays, kept)
+        ctx.save_for_forward(*compress(arrays, kept))
 
     @staticmethod
     def vmap(info: Any, axes: Sequence[int | None], bare: _Bare, *arrays: torch.Tensor) -> Any:
@@ -173,9 +202,15 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     @never_compiled
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
-        saved = zip(spread(ctx.kept, ctx.saved_tensors), ctx.shapes, strict=True)
-        operands = ctx.bare.operands([Unread(shape) if x is None else x for x, shape in saved])
-        arguments = ctx.bare.job, operands, ctx.needs_input_grad[1:], cotangents
+        known, given = (
+            (ctx.outline, ctx.kept, ctx.needs_input_grad[1:]),
+            ctx.saved_tensors + cotangents,
+        )
+        if not (torch.is_grad_enabled() or all_are_watched()):
+            views = map(memory.plain_view, given)
+            if found := shortcuts.recall(_recordable_gradients, (*known, *views), {}):
+                return None, *map(memory.tensor_if_array, found)
+        arguments = _pullback_arguments(*known, *given)
         if vectorized := [x for x in cotangents if x is not None and is_vectorized(x)]:
             return None, *_Vectorized(Batches(vectorized)).pullback(*arguments)
         return None, *pullback(RUNNER, *arguments)
@@ -195,7 +230,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
 
 
 # `apply` inspects this on every call, which would take longer than a short scan.
-_Differentiable.forward.__signature__ = inspect.signature(_Differentiable.forward)  # type: ignore[attr-defined]
+Differentiable.forward.__signature__ = inspect.signature(Differentiable.forward)  # type: ignore[attr-defined]
 
 
 class PyTorch(Tensors):
@@ -208,7 +243,7 @@ class PyTorch(Tensors):
             return _run(job, operands)
         if any(map(is_vectorized, arrays)):
             return self.deliver(job, operands, ())
-        results: Arrays = _Differentiable.apply(_Bare(job, operands), *arrays)
+        results: Arrays = Differentiable.apply(_Bare(job, operands), *arrays)
         return results
 
     def deliver(self, job: Job, operands: Operands, outs: Arrays) -> Arrays:

@@ -27,7 +27,7 @@ LIBRARY = torch._C.__file__  # which links its OpenMP
 is_wrapped = _functorch.is_functorch_wrapped_tensor
 is_vectorized = _functorch.is_legacy_batchedtensor
 has_no_memory = Tensor._is_zerotensor
-count_modes = torch._C._len_torch_dispatch_stack
+_count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 is_under_torch_func = torch._C._are_functorch_transforms_active
 is_forward_mode_on = forward_ad._is_fwd_grad_enabled
 below_autograd = torch._C._AutoDispatchBelowAutograd
@@ -39,9 +39,23 @@ def example_size(size: Any) -> Any:
     return size if size.node.hint is None else size.node.hint
 
 
+def direct_apply(function: Any) -> Callable[..., Any]:
+    """An autograd function's `apply`, without the Python that prepares it for `torch.func`."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[no-any-return]
+
+
 def dual_level() -> int:
     """That of forward mode, or -1 outside it."""
     return forward_ad._current_level  # type: ignore[no-any-return]
+
+
+def is_being_recorded() -> bool:
+    return bool(_count_modes() or _is_tracing())
+
+
+def all_are_watched() -> bool:
+    """Whether forward mode, a dispatch mode or the tracer must see every operation."""
+    return forward_ad._current_level >= 0 or _count_modes() > 0 or _is_tracing()  # type: ignore[no-any-return]
 
 
 @contextmanager

@@ -9,9 +9,8 @@ from torch.jit import is_tracing
 
 from upsweep._containers.torch import memory
 from upsweep._containers.torch.private import (
-    count_modes,
-    dual_level,
     example_size,
+    is_being_recorded,
     is_vectorized,
     is_wrapped,
 )
@@ -23,22 +22,13 @@ from upsweep._run.device import DeviceRunner
 from upsweep._run.runner import Runner
 
 
-def is_being_recorded() -> bool:
-    return bool(count_modes() or is_tracing())
-
-
 def has_memory(x: torch.Tensor) -> bool:
-    plain = type(x) is torch.Tensor or type(x) is torch.nn.Parameter
-    return plain and not is_wrapped(x) and not is_vectorized(x)
+    return type(x) in memory.DENSE_TYPES and not is_wrapped(x) and not is_vectorized(x)
 
 
 def is_unwatched(x: torch.Tensor) -> bool:
     """Whether a tensor's values may be used behind PyTorch's back, unless `all_are_watched`."""
     return has_memory(x) and not (x.requires_grad and torch.is_grad_enabled())
-
-
-def all_are_watched() -> bool:
-    return dual_level() >= 0 or is_being_recorded()
 
 
 class Tensors(Runner):
