@@ -78,6 +78,13 @@ def test_autograd_sees_all_of_a_call_that_took_a_shortcut(monkeypatch):
         result.sum().backward()
 
 
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.uint8, torch.int16])
+def test_narrow_integers_widen_as_in_pytorch_however_often_they_are_scanned(dtype):
+    x = torch.tensor([100, 0, 100, 100]).to(dtype)
+    for _ in range(3):
+        same(us.cumsum(x, 0).numpy(), x.cumsum(0).numpy())
+
+
 def test_a_transformed_function_may_scan_a_tensor_that_it_captured():
     x = torch.tensor([2.0, 3.0], requires_grad=True)
     for _ in range(3):

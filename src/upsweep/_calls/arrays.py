@@ -31,6 +31,8 @@ class Given(NamedTuple):
 
 
 class Operand(NamedTuple):
+    """One value that a job is run on, with the source that stands for it in the job."""
+
     source: Slot | Number
     value: Any
 
@@ -63,6 +65,7 @@ def given(runner: Runner, value: Any, argument: str) -> Given:
 
 
 def own(runner: Runner, x: Given) -> Any:
+    """The value as one of the runner's own arrays."""
     return x.value if x.is_own else runner.constant(x.value)
 
 
@@ -114,6 +117,7 @@ def _form(members: Sequence[Given], item_ndim: Any, is_tuple: bool) -> Form:
 
 
 def items_of(runner: Runner, call: Call) -> Items:
+    """The call's input, checked."""
     names, values, weak = call.rules.arguments, call.items, None
     members = tuple(map(given, itertools.repeat(runner), values, itertools.cycle(names)))
     if not members:
@@ -187,7 +191,10 @@ def reset_flags(runner: Runner, reset: Any, shape: Shape, axis: int) -> Any:
 
 
 def _labels(given: Any) -> Array:
-    """NumPy would make some different labels equal: as text, or beside a gap as floats."""
+    """The labels of `segments` as an array, in which those that differ still do.
+
+    NumPy would make some equal: as text, or beside a gap as floats.
+    """
     if isinstance(given, list | tuple):
         return np.fromiter(given, object)
     labels = converted(given, "segments")
@@ -245,7 +252,7 @@ def _seed(runner: Runner, value: Any, dtype: DType) -> Given:
 def seed_operand(
     runner: Runner, value: Any, dtype: DType, item: Shape, shape: Shape, axis: int
 ) -> Operand:
-    """One member of `initial`."""
+    """The operand for one member of `initial`."""
     seed, expected = _seed(runner, value, dtype), shape[:axis] + shape[axis + 1 :] + item
     if not broadcasts_to(seed.shape, expected):
         raise ValueError(

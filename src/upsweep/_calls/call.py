@@ -64,6 +64,8 @@ class Carry(NamedTuple):
 
 
 class Call(NamedTuple):
+    """A public function's arguments, unchecked. A field has the name of its argument."""
+
     rules: Rules
     op: Any  # an `Operator`, `Statistic`, `Smoothing` or function, or the `Bound` made of one
     x: Any
@@ -112,7 +114,7 @@ class Call(NamedTuple):
 
     @property
     def data(self) -> tuple[Any, ...]:
-        """All that may be a container's array."""
+        """Every argument that may be a container's array."""
         index = self.reset, self.segments, *members(self.by), self.times
         steady = *members(self.initial), *members(self.params)
         return *self.items, *steady, *index, *members(self.out), *self.kept
@@ -136,6 +138,8 @@ class Call(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What a call gives, before its adapter puts that back into a container."""
+
     value: Any  # an array, a tuple of them, or the call's `out`
     missing: Any = None  # where outputs are missing, unless NaN tells that
     carry: Carry | None = None
@@ -143,11 +147,13 @@ class Outcome(NamedTuple):
 
     @property
     def returned(self) -> Any:
+        """What the caller gets: the value, and with it any last state or carry."""
         second = self.state if self.carry is None else self.carry
         return self.value if second is None else (self.value, second)
 
 
 def members(value: Any) -> tuple[Any, ...]:
+    """The members of a tuple, or else the value as the only one."""
     return value if isinstance(value, tuple) else (value,)
 
 

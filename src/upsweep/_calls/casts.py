@@ -27,7 +27,7 @@ def _halved(dtype: DType) -> DType:
 
 
 def stored_on(backend: str | None, dtype: DType) -> DType:
-    """A float64 that the caller did not ask for is computed as well as the back end can."""
+    """The dtype in which a back end stores a result: float32, if it has no float64."""
     return _halved(dtype) if is_narrow(backend) and _is_double(dtype) else dtype
 
 
@@ -49,6 +49,7 @@ def _require_kind(bound: Bound, dtype: DType, argument: str) -> None:
 
 
 def _asked(bound: Bound, given: DTypes, dtype: DType | None, outs: DTypes) -> DTypes:
+    """The dtypes that items are cast to by `dtype`, or else by `out`, or else by default."""
     definition = bound.definition
     traits = definition.traits
     for source in given:

@@ -32,7 +32,7 @@ _TAKEN_INSTEAD = {
 
 
 def converted(value: Any, argument: str) -> Array:
-    """NumPy takes what it cannot read for one object, and its dtype would then name no cause."""
+    """`np.asarray` of the value, with an error that names the cause if NumPy cannot read it."""
     array = np.asarray(value)
     if array.dtype != object or array.ndim or array[()] is not value or isinstance(value, Number):
         return array
@@ -48,6 +48,7 @@ def converted(value: Any, argument: str) -> Array:
 
 
 def as_array(value: Any, argument: str) -> Array:
+    """A value that no adapter has taken, as a NumPy array that a back end can scan."""
     if type(value) not in (np.ndarray, list, int, float):
         for base, prefix in itertools.product(type(value).__mro__, _TAKEN_INSTEAD):
             if f"{base.__module__}.".startswith(prefix):

@@ -11,7 +11,9 @@ from upsweep._calls.call import Call, Outcome
 
 
 class Adapter(NamedTuple):
-    """The module for a library's arrays. It has `run`, from a `Call` to an `Outcome`.
+    """Where a library's adapter is, and how to tell its arrays.
+
+    The adapter is a module with `run`, from a `Call` to an `Outcome`.
 
     It may have a `RUNNER`, and `quickly`. That takes a public function's name and arguments, the
     first being the library's, and gives the result if a shortcut can, or else None.
@@ -93,7 +95,10 @@ def lists_keys(by: Any) -> bool:
 
 
 def run(call: Call) -> Outcome:
-    """An adapter that has unwrapped its own containers calls this again, for any within them."""
+    """The outcome of a call, from the adapter of its outermost container.
+
+    An adapter that has unwrapped its own containers calls this again, for any within them.
+    """
     if lists_keys(call.by):
         call = call._replace(by=tuple(call.by))
     outcome: Outcome = adapter(library_among(call.data)).run(call)

@@ -9,6 +9,7 @@ import numpy as np
 
 from upsweep._calls import arrays, casts, index, operators, steps, windows
 from upsweep._calls.arrays import Items, Operand
+from upsweep._calls.associativity import require_associative
 from upsweep._calls.call import Call, Outcome
 from upsweep._calls.checks import as_axis, as_dtype, as_flag, as_number
 from upsweep._calls.missing import Missing, missing_in
@@ -122,7 +123,7 @@ def _job(
 
 
 def _initial(call: Call, definition: Definition) -> tuple[Any, tuple[Any, ...]]:
-    """What `initial` is given as, and its members."""
+    """Whether `initial` is given as an item or as a state, and its members."""
     if call.initial is None:
         return None, ()
     # The state of a built-in such as logaddexp is its own affair: a lone value is taken as an item.
@@ -133,7 +134,7 @@ def _initial(call: Call, definition: Definition) -> tuple[Any, tuple[Any, ...]]:
 
 
 def _numeral(runner: Runner, value: Any) -> Numeral:
-    """Any number of the type of one member of a step's `initial`."""
+    """A number that stands for one member of a step's `initial`, where only its type matters."""
     if runner.owns(value):
         return any_like(np.empty(0, runner.dtype_of(value)))
     return any_like(np.asarray(value) if isinstance(value, list | tuple) else value)
@@ -252,6 +253,7 @@ class _Settled:
         )
 
     def inputs(self, masks: tuple[Operand, ...]) -> Inputs:
+        """The call's operands, each with its source, in the order that its job takes them."""
         runner, typed, place = self.runner, self.typed, (self.items.shape, self.axis)
         as_state = typed.state, typed.bound.definition.state.shapes
         seeds = zip(
@@ -287,6 +289,7 @@ class _Settled:
 
 
 def lower(runner: Runner, call: Call) -> Lowered:
+    """The job and the operands of a call, which is checked on the way."""
     settled = _Settled(runner, call)
     call, items, typed, axis = settled.call, settled.items, settled.typed, settled.axis
     results, finals = settled.stored_dtypes()
@@ -313,7 +316,7 @@ def lower(runner: Runner, call: Call) -> Lowered:
     what = "a number in the operator or its identity"
     given[Number] += [as_number(settled.captured[slot], dtype, what) for slot, dtype in arguments]
     if call.check:
-        operators.check_associative(
+        require_associative(
             runner, typed.bound, settled.captured[: settled.tally], items, typed.cast
         )
     return Lowered(

@@ -1,9 +1,8 @@
-"""From a call's `op` to a definition, the numbers that it takes, and the check that it may."""
+"""From a call's `op` to a definition, and the numbers that it takes."""
 
 import functools
 import math
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
@@ -11,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from upsweep._calls import dispatch, steps, times
-from upsweep._calls.arrays import Items
 from upsweep._calls.call import Call, replaced
 from upsweep._calls.index import Times
 from upsweep._calls.steps import Signature
 from upsweep._calls.windows import Covered
 from upsweep._core import builtin, dtypes
-from upsweep._core.algebra import DTypes
 from upsweep._core.counts import greatest
-from upsweep._core.expr import BOOL, F64, DType
+from upsweep._core.expr import F64, DType
 from upsweep._core.forms import Form
 from upsweep._core.operator import (
     Definition,
@@ -30,15 +27,11 @@ from upsweep._core.operator import (
     sees_only_its_arguments,
     with_identity,
 )
-from upsweep._core.probe import Probe, distinct_items
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.statistics import Statistic
-from upsweep._core.symbols import Symbol, as_float, example_of
-from upsweep._core.trace import Tape
-from upsweep._run import shortcuts
+from upsweep._core.symbols import as_float
 from upsweep._run.host import HOST
 from upsweep._run.keys import unchanging
-from upsweep._run.runner import Runner
 
 _LONGEST = 2**63
 
@@ -81,7 +74,7 @@ def _bind_own_step(bare: Call, item: Form, signature: Signature) -> tuple[Bound,
 
 @functools.lru_cache(CACHE_SIZE)
 def _bind_sum_of_arrays(item: Form) -> Bound:
-    """Its floats accumulate wide, as any sum's do. Its integers keep their dtype."""
+    """`np.add` on items that are arrays. Floats accumulate wide; integers keep their dtype."""
     return interned("add", define(np.add, item, None, traits=Traits("biufcm", item, wide=True)))
 
 
@@ -142,7 +135,7 @@ def of_statistic(call: Call, dtype: DType, covered: Covered, narrow: bool) -> Ca
 
 
 def capped(count: Any) -> Any:
-    """A count of rows that a float can hold. No row is longer."""
+    """The count of rows, or less, so that a float can hold it. No row is longer."""
     return min(count, _LONGEST) if type(count) is int else count
 
 
@@ -157,42 +150,3 @@ def of_smoothing(call: Call, given: Times | None) -> Call:
     return call._replace(
         op=call.op.operator(given.operand.source.dtype), numbers=(rate, *call.numbers[1:])
     )
-
-
-@functools.lru_cache(CACHE_SIZE)
-def _probe(bound: Bound, stored: DTypes, cast: DTypes) -> tuple[Probe, set[str]]:
-    """A probe, and the captured numbers with which the operator has passed it."""
-    return Probe(bound.definition, stored, cast), set()
-
-
-# A function that has failed once is tried on every call, whatever it has passed before or since.
-_refused: set[Tape] = set()
-
-
-def check_associative(
-    runner: Runner, bound: Bound, numbers: Sequence[Any], items: Items, cast: DTypes
-) -> None:
-    """Raise if the operator plainly is not, on items whose values are at hand."""
-    if bound.definition.traits is not None or not bound.definition.associative:
-        return
-    probe, passed = _probe(bound, items.dtypes, cast)
-    for number in numbers:
-        if type(number) is Symbol:
-            number.sheet.fix(number)
-    key, tape = repr(list(map(example_of, numbers))), bound.definition.combine
-    if (key in passed and tape not in _refused) or not all(items.shape):
-        return
-    own = [runner.values_of(x.value) for x in items.members if x.is_own]
-    if any(values is None for values in own):
-        return
-    arrays = [np.asarray(own.pop(0) if x.is_own else x.value) for x in items.members]
-    sample = distinct_items(arrays, items.shape, items.form)
-    if len(sample[0]) and (complaint := probe.complaint(bound.name, sample, numbers)):
-        if tape not in _refused:
-            _refused.add(tape)
-            shortcuts.clear()
-        raise ValueError(complaint)
-    if len(sample[0]) >= (2 if items.dtypes == (BOOL,) else 3):
-        if len(passed) >= CACHE_SIZE:
-            passed.clear()
-        passed.add(key)

@@ -16,6 +16,7 @@ def _without_axis(lowered: Lowered, finals: Any) -> list[Any]:
 
 
 def _carry(call: Call, lowered: Lowered, finals: Any) -> Carry:
+    """What a stream keeps after this call."""
     assert call.carry is not None
     carry = call.carry._replace(other_axes=lowered.other_axes)
     if not finals:  # the chunk was empty
@@ -32,6 +33,7 @@ def _carry(call: Call, lowered: Lowered, finals: Any) -> Carry:
 
 
 def run(runner: Runner, call: Call) -> Outcome:
+    """The outcome of a call whose arrays are all `runner`'s, or NumPy's."""
     registry.require(call.backend)
     if call.carry is not None and call.carry.ledger is not None:
         return streams.run(runner, call)

@@ -13,12 +13,14 @@ from upsweep._run.runner import Runner
 
 
 class Signature(NamedTuple):
+    """What a step takes besides an item."""
+
     state: Form | None = None  # with no `initial` it is the item's
     params: tuple[Given, ...] = ()  # those that are not Python's numbers
 
 
 def _is_number(value: Any) -> bool:
-    """A step gets such a parameter as it is, so that it has no say in any dtype."""
+    """Whether a parameter is a Python number, which a step gets as it is, with no dtype."""
     return type(example_of(value)) in (bool, int, float, complex)
 
 
@@ -76,6 +78,7 @@ def _taking(function: Function, params: Any) -> Function:
 
 
 def defined(call: Call, item: Form, signature: Signature, captured: list[Any]) -> Definition:
+    """The definition that comes of tracing the call's step and its `output`."""
     step, output = call.op, call.output
     if not callable(step):
         raise TypeError(f"step must be a function of a state and an item, not {step!r}")

@@ -20,13 +20,15 @@ _LONGEST = 2**62  # no row is longer
 
 
 class Covered(NamedTuple):
+    """A call's windows, and how many rows they must have and do have."""
+
     windows: Windows
     least: Any  # `min_periods`
     assured: Any  # the rows that every window has
 
     @property
     def size(self) -> Any:
-        """That of every whole window, or None if they differ."""
+        """The size of every whole window, or None if they differ."""
         return self.windows.size if type(self.windows) is Window else None
 
 
@@ -91,5 +93,5 @@ def _of_times(call: Call, dtype: DType) -> Covered:
 
 
 def covered(call: Call, time_dtype: DType | None) -> Covered:
-    """For a call whose flags have been checked."""
+    """The windows of a call whose flags have been checked."""
     return _of_counts(call) if time_dtype is None else _of_times(call, time_dtype)

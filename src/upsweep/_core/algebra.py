@@ -39,7 +39,9 @@ def default_dtypes(definition: Definition, given: DTypes) -> DTypes:
 
 
 class Algebra:
-    """`stored` and `cast` give, for each member of an item, its dtype in memory and as computed.
+    """An operator's `lift`, `step`, `combine` and results as expressions, at given dtypes.
+
+    `stored` and `cast` give, for each member of an item, its dtype in memory and as computed.
 
     A step that is not associative may start from `initial`, a stand-in for each member of its
     state, and then has no `lift`. Its parameters follow the item's members in `stored`.
@@ -80,7 +82,7 @@ class Algebra:
 
     @property
     def carried_dtypes(self) -> DTypes:
-        """Those of arrays that hold a state with nothing lost."""
+        """The dtypes of arrays that hold a state with nothing lost."""
         stays_wide = not self._rounds
         return tuple(F32 if stays_wide and dtypes.is_half(t) else t for t in self.state_dtypes)
 
@@ -132,7 +134,7 @@ class Algebra:
         return self._variables("left", _common_dtypes(terms))
 
     def _started(self, initial: Sequence[Numeral]) -> list[Term]:
-        """A Python number has no say in the dtype, but an array does."""
+        """The first state. A Python number in it has no say in the dtype, but an array does."""
         pairs = zip(initial, self._typed(initial), strict=True)
         return [variable if variable.shape else number for number, variable in pairs]
 

@@ -10,7 +10,7 @@ from upsweep._core.dtypes import NAT
 from upsweep._core.evaluate import LIBRARY_BINARY, LIBRARY_UNARY, ROUNDINGS
 from upsweep._core.expr import BOOL, Expr, Exprs, apply, const, select, select_all
 
-Rules = dict[str, Callable[..., Any]]
+_ByName = dict[str, Callable[..., Any]]
 
 
 def _always(truth: bool) -> Callable[[Expr], Expr]:
@@ -29,7 +29,7 @@ def _sign(x: Expr) -> Expr:
     return select(x > 0, 1, x) if x.dtype.kind == "u" else select(x > 0, 1, select(x < 0, -1, x))
 
 
-_COMPARISONS: Rules = {
+_COMPARISONS: _ByName = {
     "equal": Expr.eq,
     "not_equal": Expr.ne,
     "less": operator.lt,
@@ -37,7 +37,7 @@ _COMPARISONS: Rules = {
     "greater": operator.gt,
     "greater_equal": operator.ge,
 }
-_ORDERED: Rules = {
+_ORDERED: _ByName = {
     **_COMPARISONS,
     "positive": lambda x: x,
     "conjugate": lambda x: x,
@@ -46,7 +46,7 @@ _ORDERED: Rules = {
     "logical_xor": lambda a, b: a.cast(BOOL) ^ b.cast(BOOL),
     "logical_not": lambda x: ~x.cast(BOOL),
 }
-_RING: Rules = {
+_RING: _ByName = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -54,7 +54,7 @@ _RING: Rules = {
     "square": lambda x: x * x,
     "sign": _sign,
 }
-_EXACT: Rules = {
+_EXACT: _ByName = {
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
@@ -67,7 +67,7 @@ _EXACT: Rules = {
     **dict.fromkeys(ROUNDINGS, lambda x: x),
 }
 
-BOOLEAN: Rules = {
+BOOLEAN: _ByName = {
     **_ORDERED,
     **_EXACT,
     **dict.fromkeys(("add", "maximum", "fmax"), _EXACT["bitwise_or"]),
@@ -77,7 +77,7 @@ BOOLEAN: Rules = {
 
 
 def _truncating_divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:
-    """Both are 0 for a divisor of 0, and the least integer over -1 wraps."""
+    """C's quotient and remainder. Both are 0 for a divisor of 0, and an overflow wraps."""
     negates = b.eq(-1) if b.dtype.kind == "i" else const(False, BOOL)
     divisor = select(b.eq(0) | negates, 1, b)
     quotient = select(b.eq(0), 0, select(negates, -a, apply("quot", a, divisor)))
@@ -115,7 +115,7 @@ def _magnitude(x: Expr) -> Expr:
     return x if x.dtype.kind == "u" else select(x < 0, -x, x)
 
 
-INTEGER: Rules = {
+INTEGER: _ByName = {
     **_ORDERED,
     **_RING,
     **_EXACT,
@@ -154,7 +154,7 @@ def _logaddexp(a: Expr, b: Expr) -> Expr:
     return lead + apply("log1p", apply("exp", gap))
 
 
-FLOAT: Rules = {
+FLOAT: _ByName = {
     **_ORDERED,
     **_RING,
     **{
@@ -189,7 +189,7 @@ def _spreading_nat(rule: Callable[[Expr, Expr], Expr], result: int) -> Callable[
     return lambda a, b: select(a.eq(NAT) | b.eq(NAT), result, rule(a, b))
 
 
-TIME: Rules = {
+TIME: _ByName = {
     **{name: _spreading_nat(rule, name == "not_equal") for name, rule in _COMPARISONS.items()},
     "add": _spreading_nat(operator.add, NAT),
     "subtract": _spreading_nat(operator.sub, NAT),
@@ -209,7 +209,7 @@ def _complex_multiply(a: Exprs, b: Exprs) -> Exprs:
 
 
 def _complex_divide(a: Exprs, b: Exprs) -> Exprs:
-    """Smith's method: the divisor's squared magnitude, which could overflow, is never formed."""
+    """a / b by Smith's method, which never forms b's squared magnitude, as that may overflow."""
     turn = abs(b[0]) < abs(b[1])
     a, b = (select_all(turn, (z[1], -z[0]), z) for z in (a, b))
     ratio = select(b[1].eq(0), 0, b[1] / b[0])
@@ -223,7 +223,7 @@ def _complex_exp(z: Exprs) -> Exprs:
 
 
 # These take and give (real, imaginary) pairs.
-COMPLEX: Rules = {
+COMPLEX: _ByName = {
     "add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
     "subtract": lambda a, b: (a[0] - b[0], a[1] - b[1]),
     "multiply": _complex_multiply,

@@ -15,6 +15,8 @@ PAIR = Form(((), ()), is_tuple=True)
 
 
 class Builtin(Operator):
+    """An operator of upsweep's own, which has `Traits` and is pickled by its name."""
+
     def __init__(
         self, name: str, combine: Function, traits: Traits, identity: Any = None, **maps: Function
     ) -> None:
@@ -28,6 +30,7 @@ class Builtin(Operator):
 
 
 def where_all(condition: Any, chosen: Any, otherwise: Any) -> tuple[Any, ...]:
+    """`np.where` for each part of two states."""
     return tuple(np.where(condition, a, b) for a, b in zip(chosen, otherwise, strict=True))
 
 
@@ -42,7 +45,7 @@ def _compose(p: Any, q: Any) -> Any:
 
 
 def _merge_exponentials(p: Any, q: Any) -> Any:
-    """A state (m, r) stands for exp(m) * (1 + r), where m is the greatest item."""
+    """The merge for `logaddexp`. A state (m, r) is exp(m) * (1 + r), where m is the greatest."""
     keeps_lead = p[0] > q[0]
     lead, trail = where_all(keeps_lead, p, q), where_all(keeps_lead, q, p)
     gap = trail[0] - lead[0]
@@ -138,4 +141,5 @@ _SPELLINGS: dict[int, Operator] = {
 
 
 def matching(function: object) -> Operator | None:
+    """The built-in operator that a ufunc or one of Python's `operator` functions spells, if any."""
     return _SPELLINGS.get(id(function))

@@ -1,4 +1,4 @@
-"""A window that reaches past its item must stop at a reset on either side, which takes two passes.
+"""Centred windows with resets, as two passes: such a window must stop at one on either side.
 
 The first gives, for each item, the state of the window that starts there and stops before a reset.
 The second is an ordinary segmented window that ends at each item, joined to the first's next state.

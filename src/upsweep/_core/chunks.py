@@ -1,7 +1,6 @@
-"""Jobs for a part of a job's outputs: its prologue, its body, or one chunk of a longer axis."""
+"""Jobs that are made from a job: for a part of its outputs, or for one chunk of a longer axis."""
 
 import functools
-import math
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +11,6 @@ from upsweep._core.expr import (
     I64,
     U8,
     Expr,
-    ExprLike,
     Exprs,
     const,
     filled,
@@ -136,24 +134,19 @@ def measured(job: Job) -> Job:
 
     A gain that underflows becomes zero. It could stay subnormal for ever, which is very slow.
     """
-    program, count = job.program, len(job.program.state)
-    assert program.guard is not None
-    measures, gain = (program.guard.low, program.guard.high), program.live(program.step[:1])
+    program, gain = programs.with_extremes(job.program), job.program.live(job.program.step[:1])
 
-    def extended(state: Exprs, least: ExprLike, greatest: ExprLike) -> Exprs:
+    def flushed(state: Exprs) -> Exprs:
         tiny = functools.reduce(Expr.__and__, (abs(state[i]) < _SMALLEST_NORMAL for i in gain))
-        low, high = substitute(measures, {"left": state})
-        kept = (select(tiny, 0, part) if i in gain else part for i, part in enumerate(state))
-        return *kept, select(low < least, low, least), select(high > greatest, high, greatest)
+        return tuple(select(tiny, 0, part) if i in gain else part for i, part in enumerate(state))
 
-    earlier = (var("left", count + i, measure.dtype) for i, measure in enumerate(measures))
-    lift, step = extended(program.lift, math.inf, -math.inf), extended(program.step, *earlier)
+    lift, step = flushed(program.lift), flushed(program.step)
     return replace(job, program=replace(program, lift=lift, step=step, combine=None, guard=None))
 
 
 @_cached
 def after_prefix(job: Job) -> Job:
-    """Each output is the state in its last arrays, joined to the chunk's own state so far.
+    """The job whose every output is the state in its last arrays, joined to the state so far.
 
     The prefix rides in the state, beside a flag that says whether an item has been seen. As an
     input read at every position it would change the schedule.
@@ -179,6 +172,6 @@ def after_prefix(job: Job) -> Job:
 
 @_cached
 def with_summary(job: Job) -> Job:
-    """One more array marks an item that stands for many, whose state is in the last ones."""
+    """The job in which one item stands for many. More arrays mark it, and hold its state."""
     program, (marked, *summary) = with_inputs(job.program, (BOOL, *job.program.state))
     return with_program(job, programs.replacing(program, marked, tuple(summary)))

@@ -43,7 +43,7 @@ def _contracted(name: str, arrays: Sequence[Any], labels: Sequence[Labels], kept
 
 
 def _inner(name: str, a: Any, b: Any, first: Labels, second: Labels, batch: Labels = ()) -> Any:
-    """Over the last axis of `a`, and the last but one of `b`. The labels are of their others."""
+    """The product over `a`'s last axis and `b`'s last but one. The labels are of the others."""
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise _mismatch(name, a, b)
     own = (label for label in (*first, *second) if label not in batch)

@@ -17,6 +17,7 @@ def round_up(a: int, multiple: int) -> int:
 
 
 def either(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen if condition else otherwise`, for a condition that may be known only at run time."""
     if hasattr(condition, "choose") and not isinstance(condition, np.bool_):
         return condition.choose(chosen, otherwise)
     return chosen if condition else otherwise

@@ -28,7 +28,7 @@ def kind(dtype: DType) -> str:
 
 
 def named(name: str) -> DType:
-    """NumPy knows bfloat16 only once ml_dtypes is imported."""
+    """The dtype of that name. NumPy knows bfloat16 only once ml_dtypes is imported."""
     if name == "bfloat16":
         try:
             _locks.imported("ml_dtypes")
@@ -81,7 +81,7 @@ def stored_as(dtype: DType) -> tuple[DType, ...]:
 
 
 def total_dtype(dtype: DType) -> DType:
-    """What NumPy's sums and products give: bool and narrow integers widen."""
+    """The dtype of NumPy's sums and products: bool and narrow integers widen."""
     if dtype.kind in "biu":
         return np.promote_types(dtype, np.uint if dtype.kind == "u" else np.int_)
     return dtype
@@ -101,6 +101,7 @@ def holds_nan(dtype: DType) -> bool:
 
 
 def missing(dtype: DType) -> Any:
+    """The value of a missing item: NaT or NaN."""
     return np.array("NaT", dtype)[()] if dtype.kind in "mM" else np.nan
 
 

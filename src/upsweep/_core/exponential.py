@@ -27,14 +27,20 @@ Mix = Callable[[Moments, Any, Moments, Any, Any], Moments]
 
 
 def _mixed_means(p: Moments, p_weight: Any, q: Moments, q_weight: Any, weight: Any) -> Moments:
-    """From the lighter side a spike would leave its rounding behind. Half a gap cannot overflow."""
+    """The weighted mean of two, as a step from the heavier toward the lighter.
+
+    From the lighter side a spike would leave its rounding behind. Half a gap cannot overflow.
+    """
     start, pull = where_all(q_weight > p_weight, (q[0], -p_weight), (p[0], q_weight))
     step = (q[0] * 0.5 - p[0] * 0.5) * ((pull + pull) / weight)
     return (start + np.where(np.isnan(step), 0, step),)
 
 
 def _mixed_spreads(p: Moments, p_weight: Any, q: Moments, q_weight: Any, weight: Any) -> Moments:
-    """Every term is positive. The pairs' weight is 1 less the sum of the squared weights."""
+    """The mean, the variance and the pairs' weight of two weighted sets of values together.
+
+    Every term is positive. The pairs' weight is 1 less the sum of the squared weights.
+    """
     a, b, gap = p_weight * (unit := 1 / weight), q_weight * unit, q[0] - p[0]
     start, pull = where_all(b > a, (q[0], -a), (p[0], b))
     variance = a * p[1] + b * q[1] + (a * gap) * (b * gap)
@@ -43,9 +49,10 @@ def _mixed_spreads(p: Moments, p_weight: Any, q: Moments, q_weight: Any, weight:
 
 
 def _are_enough(pairs: Any) -> Any:
-    """Near underflow, the variance has lost its digits and the quotient's gradient overflows.
+    """Whether the weight of the pairs is large enough to divide a variance by.
 
-    The factor leaves room above the least float32, for the web's GPUs, where the bound is zero.
+    Near underflow, the variance has lost its digits and the quotient's gradient overflows. The
+    factor leaves room above the least float32, for the web's GPUs, where the bound is zero.
     """
     return pairs * 2.0**-66 > 2.0**-866
 
@@ -61,7 +68,10 @@ class _Weighing(NamedTuple):
 
 
 class _State(NamedTuple):
-    """All but the fades stand still during a gap, so they survive one of any length."""
+    """The state of a stretch of items.
+
+    All but the fades stand still during a gap, so they survive one of any length.
+    """
 
     fade: Any  # of what came before, up to one of its values; with no value, up to any one item
     fade_since: Any  # its last value
@@ -70,7 +80,10 @@ class _State(NamedTuple):
 
 
 def _adjusted(mix: Mix) -> _Weighing:
-    """`fade` is up to the last value, and the one weight is that of all the values."""
+    """The weighing for `adjust=True`.
+
+    `fade` is up to the last value, and the one weight is that of all the values.
+    """
 
     def lift(value: Any) -> Any:
         return (np.where(np.isnan(value), 0.0, 1.0),)
@@ -87,7 +100,9 @@ def _adjusted(mix: Mix) -> _Weighing:
 
 
 def _recursive(mix: Mix, lone: Function, alpha: Function) -> _Weighing:
-    """A value's weight depends on the gap before it, so the first waits until that is known.
+    """The weighing for `adjust=False`.
+
+    A value's weight depends on the gap before it, so the first waits until that is known.
 
     `fade` is up to that first value. The weights are the value, or NaN if there is none; the share
     that all up to it still has at the last; and the share of the others, whose moments are kept.
@@ -121,7 +136,10 @@ def _recursive(mix: Mix, lone: Function, alpha: Function) -> _Weighing:
 
 
 def _faded(earlier: Any, later: Any, dtype: DType) -> Any:
-    """Integers are subtracted first, as a float would round nanoseconds since 1970."""
+    """How much fades between two times.
+
+    Integers are subtracted first, as a float would round nanoseconds since 1970.
+    """
     if dtype.kind in "iu":
         return np.exp((later.astype(U64) - earlier.astype(U64)).astype(F64) * _RATE)
     return np.exp((later.astype(F64) - earlier.astype(F64)) * _RATE)
@@ -146,7 +164,10 @@ def _by_items(ignore_na: bool) -> _Fading:
 
 
 def _by_times_of_values(time: DType, adjust: bool) -> _Fading:
-    """The parts are the time of the first value, unless weights are adjusted, and of the last."""
+    """Fading by the time between values.
+
+    The parts are the time of the first value, unless weights are adjusted, and of the last.
+    """
 
     def fades(p: Any, q: Any) -> Any:
         return (1.0, _faded(p[-1], q[0], time)), (1.0, 1.0)
@@ -159,7 +180,7 @@ def _by_times_of_values(time: DType, adjust: bool) -> _Fading:
 
 
 def _by_times_of_items(time: DType) -> _Fading:
-    """Nothing fades on the way to a gap.
+    """Fading by the time between items, but not on the way to a gap.
 
     The parts are the fades, whether the first item is a value, its time, and that of the last item.
     """
@@ -206,7 +227,10 @@ class Smoothing:
 
     @functools.cache  # noqa: B019 - there are few of these
     def operator(self, time: DType | None = None) -> Builtin:
-        """A state is the weights, the moments, any count, and then what its fading keeps."""
+        """The operator for times of that dtype, or for none.
+
+        A state is the weights, the moments, any count, and then what its fading keeps.
+        """
         weighing = self._weighing(time is not None)
         if time is None:
             fading = _by_items(self.ignore_na)

@@ -67,7 +67,9 @@ def _shape(op: str, args: Exprs, detail: Any) -> Shape:
 
 
 class Expr:
-    """An operation on typed scalars. A constant's `detail` is its bytes, a variable's its name.
+    """A node: an operation on typed scalars.
+
+    A constant's `detail` is its bytes, and a variable's is its role and its number.
 
     An operation on scalars also takes arrays of one shape, with scalars beside them.
     """

@@ -20,7 +20,7 @@ _MOST_IN_TURN = 256
 
 
 def _in_pairs(ufunc: Callable[..., Any], x: Any) -> Any:
-    """Over the first axis, in as many steps as its length has bits. The order is kept."""
+    """The fold over the first axis, in order, in as many steps as its length has bits."""
     later = []
     while (count := len(x)) > 1:
         later += [x[-1]] * (count % 2)
@@ -40,7 +40,7 @@ def _folded(x: Any, name: str, axis: int) -> Any:
 
 
 def _log_sum_exp(x: Any, axes: Shape) -> Any:
-    """It takes one logarithm in all, where a fold would take one for each value."""
+    """`np.logaddexp.reduce` with one logarithm in all, where a fold would take one for each."""
     x = x * x.literal(1.0)  # integers become floats before they are subtracted
     peak = reduced(x, "peak", axes)
     peak = np.where(np.isfinite(peak), peak, x.literal(0))
@@ -55,7 +55,10 @@ def _first_extreme(x: Any, name: str, axes: Shape) -> Any:
 
 
 def reduced(x: Any, name: str, axes: Shape) -> Any:
-    """`name` is a ufunc's, or that of a method such as `mean` or `argmax`."""
+    """`x` reduced along those axes.
+
+    `name` is a ufunc's, or that of a method such as `mean` or `argmax`.
+    """
     count = math.prod(x.shape[axis] for axis in axes)
     if name in _IN_THE_IR:
         shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)

@@ -6,8 +6,8 @@ Each adds one part to the state, so no identity or NaN has to stand in for a gap
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from upsweep._core.expr import BOOL, Expr, Exprs, apply, const, select_all, var, variables
-from upsweep._core.program import Program
+from upsweep._core.expr import BOOL, Expr, apply, const, select_all, var, variables
+from upsweep._core.program import Program, unless_absent
 
 # What a missing item does to the outputs:
 #   stay      it is passed over, and its own output is missing
@@ -29,18 +29,13 @@ class Gaps(NamedTuple):
 
 def skipped(program: Program, missing: Expr) -> tuple[Program, Expr]:
     """The program with a flag, and the flag: the state holds a value, or else means nothing."""
-    count = len(program.state)
-    seen, right_seen = var("left", count, BOOL), var("right", count, BOOL)
-    left, right = variables("left", program.state), variables("right", program.state)
-
-    def joined(parts: Exprs, later: Exprs, later_seen: Expr) -> Exprs:
-        return *select_all(later_seen, select_all(seen, parts, later), left), seen | later_seen
-
+    seen, left = var("left", len(program.state), BOOL), variables("left", program.state)
+    present, stepped = ~missing, select_all(seen, program.step, program.lift)
     extended = replace(
         program,
-        lift=(*program.lift, ~missing),
-        step=joined(program.step, program.lift, ~missing),
-        combine=program.combine and joined(program.combine, right, right_seen),
+        lift=(*program.lift, present),
+        step=(*select_all(present, stepped, left), seen | present),
+        combine=program.combine and unless_absent(program),
         opening=program.opening and (*program.opening, const(program.seeded, BOOL)),
     )
     return extended, seen

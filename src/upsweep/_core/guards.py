@@ -32,12 +32,14 @@ def _is_nan(parts: Exprs) -> Expr:
 
 
 def _ceiling(parts: Exprs) -> Expr:
-    """A complex product can overflow straight to NaN, which a running maximum would pass over."""
+    """The size of a number, or inf for a complex NaN, which a running maximum would pass over."""
     return _size(parts) if len(parts) == 1 else select(_is_nan(parts), math.inf, _size(parts))
 
 
 def product(prefix: Exprs, total: Exprs) -> Guard:
-    """Safe while the stretch's own products, and those times the prefix, are all normal.
+    """The guard of a product.
+
+    Safe while the stretch's own products, and those times the prefix, are all normal.
 
     A prefix of zero needs only finite products, and one of NaN or inf stays as it is.
     """
@@ -48,10 +50,10 @@ def product(prefix: Exprs, total: Exprs) -> Guard:
 
 
 def affine(gain: Exprs, offset: Exprs, total: Exprs) -> Guard:
-    """For states (A, B) that map h to A * h + B.
+    """The guard for states (A, B) that map h to A * h + B.
 
-    Where A grows, A * h and B cancel and lose what the loop keeps. Where A underflows, the term
-    A * h is lost, which matters only if B is as small.
+    Where A grows, A * h and B cancel and lose what the loop keeps. Where A underflows, the term A *
+    h is lost, which matters only if B is as small.
     """
     level = _size(offset)
     keeps_prefix = level.eq(0) | (select(level > 1, level, 1) * _NEGLIGIBLE <= _LOW)
@@ -64,7 +66,7 @@ def _dot(a: Exprs, b: Exprs) -> Expr:
 
 
 def recurrence(prefix: Exprs, total: Exprs) -> Guard:
-    """As `affine`, for one real or complex number, whose growth may also be slow.
+    """The guard of `affine` for one real or complex number, whose growth may also be slow.
 
     Slow growth magnifies a rounding from run to run, unless the state itself grows as fast.
     """

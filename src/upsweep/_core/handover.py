@@ -38,6 +38,7 @@ def _split(x: Expr) -> Exprs:
 
 
 def sent(parts: Exprs, has_64_bits: bool) -> Exprs:
+    """The scalars to store for the parts of a state, in the dtypes of their `carriers`."""
     stored: list[Expr] = []
     for part in parts:
         first, *others = carriers(part.dtype, has_64_bits)
@@ -46,6 +47,7 @@ def sent(parts: Exprs, has_64_bits: bool) -> Exprs:
 
 
 def received(dtype: DType, has_64_bits: bool, stored: Iterator[Expr]) -> Expr:
+    """One part of a state, from the next of the scalars that were `sent`."""
     if len(carriers(dtype, has_64_bits)) == 1:
         return next(stored).cast(dtype)
     if dtype != F64:

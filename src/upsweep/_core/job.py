@@ -24,7 +24,10 @@ Role = Literal["label", "time", "reset", "position"]
 
 
 class Slot(NamedTuple):
-    """An array: leading axes, as many as the job's other arrays have, and then the `item`'s."""
+    """A job's place for an array.
+
+    The array has leading axes, as many as the job's other arrays have, and then the `item`'s.
+    """
 
     dtype: DType
     item: Shape = ()
@@ -41,19 +44,21 @@ class Slot(NamedTuple):
         return tuple(shape[: len(shape) - len(self.item)])
 
     def shape(self, leading: Shape) -> Shape:
-        """That of a result, given the job's leading axes."""
+        """The shape of a result, given the job's leading axes."""
         for axis in self.summed:
             leading = with_length(leading, axis, 1)
         return leading + self.item
 
 
 class Number(NamedTuple):
-    """One value, which is the same at every position and has no gradient."""
+    """A job's place for one value, which is the same at every position and has no gradient."""
 
     dtype: DType
 
 
 class Position(NamedTuple):
+    """A source that gives each item's position along the axis, and needs no operand."""
+
     from_end: bool = False
 
 
@@ -61,6 +66,7 @@ Source = Slot | Number | Position
 
 
 def stored_parts(source: Source) -> tuple[DType, ...]:
+    """The types of the program's inputs or outputs that stand for the source."""
     if isinstance(source, Position):
         return (I64,)
     if isinstance(source, Slot) and source.role:
@@ -126,7 +132,7 @@ class Job:
         return hash((self.program, self.sources, self.results, self.axis, self.reverse))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A hash means nothing in another process."""
+        """Pickle only the fields, as a hash means nothing in another process."""
         return Job, tuple(getattr(self, each.name) for each in fields(self))
 
     @_locks.CachedProperty
@@ -210,8 +216,8 @@ class Job:
         return job, [n for n, i in enumerate(operands) if i in kept]
 
 
-class Framework(Protocol):
-    """The few operations of a runner that jobs are put together with."""
+class JobRunner(Protocol):
+    """What the core asks of a runner: the few operations that jobs are put together with."""
 
     @property
     def has_64_bits(self) -> bool: ...
@@ -227,11 +233,11 @@ class Framework(Protocol):
     def sum_to(self, x: Any, shape: Shape, dtype: DType) -> Any: ...
 
 
-def shifted(framework: Framework, x: Any, axis: int, offset: int, length: int) -> Any:
+def shifted(runner: JobRunner, x: Any, axis: int, offset: int, length: int) -> Any:
     """`y[i] = x[i - offset]` along `axis`, for `length` positions, and zero where there is none."""
     kept = on_axis(axis % x.ndim, slice(max(-offset, 0), max(length - offset, 0)))
     # PyTorch's older vmap cannot take a whole slice.
     piece = x if offset >= 0 and length - offset >= x.shape[axis] else x[kept]
     before = min(max(offset, 0), length)
     after = length - before - piece.shape[axis]
-    return framework.pad(piece, axis % x.ndim, before, after) if before or after else piece
+    return runner.pad(piece, axis % x.ndim, before, after) if before or after else piece

@@ -1,7 +1,7 @@
-"""The operators of even means. That of equal items is that item, and none overflows too soon.
+"""The operators of plain means, which give equal items back exactly and do not overflow early.
 
-A sum divided by a count fails both: twenty copies of 101.37 give another number. An even mean keeps
-that quotient, which is exact wherever the sum is, and looks out for flat stretches beside it.
+A sum divided by a count fails both: twenty copies of 101.37 give another number. These keep that
+quotient, which is exact wherever the sum is, and look out for flat stretches beside it.
 """
 
 from dataclasses import replace

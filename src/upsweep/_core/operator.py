@@ -116,7 +116,7 @@ class Operator:
         return f"Operator({self._name!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        """The constructor's arguments: tapes are no stable format."""
+        """The constructor's arguments, as tapes are no stable format."""
         return {key: getattr(self, f"_{key}") for key in _ARGUMENTS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -137,7 +137,7 @@ def name_of(function: Function) -> str:
 
 
 def sees_only_its_arguments(function: FunctionType) -> bool:
-    """Then its code decides its tape, and tracing it again would tell nothing new."""
+    """Whether the function's code alone decides its tape, so that it need be traced only once."""
     code = function.__code__
     outside = code.co_names or code.co_freevars or function.__defaults__ or function.__kwdefaults__
     return not outside and CodeType not in map(type, code.co_consts)
@@ -151,6 +151,7 @@ def define(
     project: Function | None = None,
     traits: Traits | None = None,
 ) -> Definition:
+    """The definition that comes of tracing an associative operator's functions."""
     lifted = (
         (item, SCALAR) if traits and (traits.positional or traits.time is not None) else (item,)
     )
@@ -163,7 +164,10 @@ def define(
 def define_step(
     step: Function, output: Function | None, given: tuple[Form, ...], captured: list[Any]
 ) -> Definition:
-    """`given` has the forms of the state, the item and each of the parameters."""
+    """The definition that comes of tracing a step, which need not be associative.
+
+    `given` has the forms of the state, the item and each of the parameters.
+    """
     state, item, *params = given
     tape = _record_update(step, given, captured, "step")
     project, result = _record(output, given, captured, "output") if output else (None, state)

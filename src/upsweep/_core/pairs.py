@@ -30,7 +30,7 @@ def _lift(pair: Any) -> _Comoments:
 
 
 def _merge_some(earlier: Any, later: Any) -> _Comoments:
-    """As the merge of moments."""
+    """The merge of two states that are not empty, as that of moments is."""
     p, q = _Comoments(*earlier), _Comoments(*later)
     size, dx, dy = p.size + q.size, q.x_mean - p.x_mean, q.y_mean - p.y_mean
     x_shift, y_shift = dx * (share := q.size / size), dy * share

@@ -64,7 +64,7 @@ def _jittered(member: np.ndarray, number: int) -> np.ndarray:
 
 
 def _shown(member: Any) -> Any:
-    """NumPy abridges a large array."""
+    """A member as a message shows it. NumPy abridges a large array."""
     return (
         member.tolist() if member.size <= _SAMPLED else np.array2string(member, threshold=_SAMPLED)
     )

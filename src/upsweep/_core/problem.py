@@ -49,7 +49,7 @@ class Field(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """`batch` rows of `length` items. Neither is empty."""
+    """What a back end runs: a program over `batch` rows of `length` items. Neither is empty."""
 
     program: Program
     length: int

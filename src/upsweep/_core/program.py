@@ -1,6 +1,7 @@
 """A scan as back ends see it: expressions over the scalars in memory, and nothing else."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,9 +12,11 @@ from upsweep._core.expr import (
     U8,
     DType,
     Expr,
+    ExprLike,
     Exprs,
     const,
     rewrite,
+    select,
     select_all,
     substitute,
     typed,
@@ -43,7 +46,10 @@ class Guard(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    """`item` variables are the inputs at one position; `left` and `right` are states."""
+    """A scan as expressions.
+
+    `item` variables are the inputs at one position, and `left` and `right` are states.
+    """
 
     inputs: tuple[DType, ...]
     lift: Exprs  # the state after an item that has nothing before it
@@ -70,7 +76,7 @@ class Program:
 
     @property
     def roots(self) -> Exprs:
-        """All that it computes."""
+        """All the expressions that it computes."""
         own = *self.lift, *self.step, *(self.combine or ()), *self.project, *(self.opening or ())
         return *own, *self.closing, *(self.primal.roots if self.primal else ())
 
@@ -95,7 +101,7 @@ class Program:
         return step if self.seeded else select_all(is_first, self.lift, step)
 
     def mapped(self, change: Callable[[Exprs], Exprs]) -> "Program":
-        """With each of the functions that may read items changed."""
+        """The program with `change` applied to each of its functions that may read items."""
         return replace(
             self,
             lift=change(self.lift),
@@ -121,10 +127,25 @@ def replacing(program: Program, condition: Expr, state: Exprs) -> Program:
     return replace(program, lift=lift, step=substitute(program.combine, {"right": lift}))
 
 
+def with_extremes(program: Program) -> Program:
+    """The program whose `lift` and `step` also keep the two extremes that its guard asks for."""
+    if program.guard is None:
+        return program
+    measures, count = (program.guard.low, program.guard.high), len(program.state)
+
+    def extended(state: Exprs, least: ExprLike, greatest: ExprLike) -> Exprs:
+        low, high = substitute(measures, {"left": state})
+        return *state, select(low < least, low, least), select(high > greatest, high, greatest)
+
+    earlier = (var("left", count + i, measure.dtype) for i, measure in enumerate(measures))
+    lift = extended(program.lift, math.inf, -math.inf)
+    return replace(program, lift=lift, step=extended(program.step, *earlier))
+
+
 def segmented(
     program: Program, reset: Expr, identity: Exprs | None, seed: Exprs | None = None
 ) -> Program:
-    """Start afresh wherever `reset` holds. The state gains a flag: it has seen a reset.
+    """The program that starts afresh wherever `reset` holds. Its state gains a flag for that.
 
     If `lift` is a step from `seed`, the choice is made before the step, which is then taken once.
     """
@@ -151,7 +172,10 @@ def segmented(
 
 
 def restarted(program: Program, is_first: Expr) -> Program:
-    """Start again, from the `opening`, wherever `is_first` holds, as it must at the first item."""
+    """The program that starts again from its `opening` wherever `is_first` holds.
+
+    That must hold at the first item.
+    """
     opening, lift, project = program.opening or (), program.lift, program.project
     if program.seeded:
         lift = select_all(is_first, substitute(program.step, {"left": opening}), lift)

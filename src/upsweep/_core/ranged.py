@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from upsweep._core import handover
 from upsweep._core.chunks import with_program
 from upsweep._core.expr import BOOL, I32, I64, U8, select_all, substitute, variables
-from upsweep._core.job import Framework, Job, Operands, Slot
+from upsweep._core.job import Job, JobRunner, Operands, Slot
 from upsweep._core.program import CACHE_SIZE, Program, mirrored, segmented, with_inputs
 
 
 class Cuts(NamedTuple):
-    """An array along the axis for each."""
+    """Where a ranged window's blocks and halves lie. Each is an array along the axis."""
 
     ends_block: Any
     starts_block: Any
@@ -28,6 +28,8 @@ class Cuts(NamedTuple):
 
 
 class Decomposition(NamedTuple):
+    """The jobs that a ranged window comes to."""
+
     cuts: Job  # takes the index, and one row of the batch of each other array
     scans: tuple[Job, Job]  # of suffixes and of prefixes; each takes `scanned` and its flags
     scanned: tuple[bool, ...]  # for each of the window's arrays
@@ -75,8 +77,8 @@ class Halves(NamedTuple):
     joined: Operands
 
 
-def halves(framework: Framework, job: Job, operands: Operands) -> Halves:
-    parts, arrays = decomposed(job, framework.has_64_bits), operands.arrays
+def halves(runner: JobRunner, job: Job, operands: Operands) -> Halves:
+    parts, arrays = decomposed(job, runner.has_64_bits), operands.arrays
     first_row = (
         (slice(1),) * (len(job.shape(arrays)) + job.axis)
         + (slice(None),)
@@ -84,18 +86,19 @@ def halves(framework: Framework, job: Job, operands: Operands) -> Halves:
     )
     pairs = zip(arrays, job.slots, strict=True)
     index = [x if slot.role or len(first_row) == 1 else x[first_row] for x, slot in pairs]
-    cuts = Cuts._make(framework.run(parts.cuts, Operands(tuple(index), (), operands.window)))
+    cuts = Cuts._make(runner.run(parts.cuts, Operands(tuple(index), (), operands.window)))
     operands, rows = operands._replace(window=None), (cuts.first, cuts.last)
     kept = [x for x, is_scanned in zip(arrays, parts.scanned, strict=True) if is_scanned]
     flags = cuts.ends_block, cuts.starts_block
     suffixes, prefixes = scanned = tuple(operands.with_arrays((*kept, x)) for x in flags)
     joined = [x for x, slot in zip(arrays, job.slots, strict=True) if not slot.role]
     for scan, given, row in zip(parts.scans, scanned, rows, strict=True):
-        joined += (framework.take(x, row, job.axis) for x in framework.run(scan, given))
+        joined += (runner.take(x, row, job.axis) for x in runner.run(scan, given))
     joined += cuts.has_suffix, cuts.has_prefix
     return Halves(rows, (suffixes, prefixes), operands.with_arrays(joined))
 
 
-def windows(framework: Framework, job: Job, operands: Operands) -> Sequence[Any]:
-    join = decomposed(job, framework.has_64_bits).join
-    return framework.run(join, halves(framework, job, operands).joined)
+def windows(runner: JobRunner, job: Job, operands: Operands) -> Sequence[Any]:
+    """The results of a ranged window, from jobs that have no window."""
+    join = decomposed(job, runner.has_64_bits).join
+    return runner.run(join, halves(runner, job, operands).joined)

@@ -27,7 +27,10 @@ from upsweep._core.values import Value
 
 
 class Numeral(NamedTuple):
-    """A literal, which may be an array; captured number `slot`; or an array of Python's numbers."""
+    """A number in a tape, which has no dtype of its own until it meets a value.
+
+    It is a literal, which may be an array; captured number `slot`; or an array of Python's numbers.
+    """
 
     dtype: DType | type
     literal: Any = None

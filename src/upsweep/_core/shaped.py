@@ -22,7 +22,7 @@ Walks = tuple[tuple[int, int, int], ...]
 
 
 class Walk(NamedTuple):
-    """In a view, the index along an axis of the operand is `start + step * index[axis]`."""
+    """How a view goes along one of its operand's axes: at `start + step * index[axis]`."""
 
     start: int = 0
     step: int = 0
@@ -44,7 +44,7 @@ def counting(length: int) -> Expr:
 
 
 def view(x: Expr, shape: Shape, walks: Iterable[Sequence[int]]) -> Expr:
-    """`walks` has one for each axis of `x`."""
+    """`x` at strides, as an array of `shape`. `walks` has one for each axis of `x`."""
     given = [Walk(*walk) for walk in walks]
     if x.op == "view":
         pairs = ((Walk(*own), given[own[2]] if own[1] else Walk()) for own in x.detail[1])
@@ -98,7 +98,10 @@ def picks(node: Expr) -> Array:
 
 
 def take(operands: Sequence[Expr], picked: Array) -> Expr:
-    """It picks straight from what lies beneath any operand that is a view."""
+    """The array whose scalars are those `picked` from the operands, by their `numbered` places.
+
+    It picks straight from what lies beneath any operand that is a view.
+    """
     sources = list(dict.fromkeys(x.args[0] if x.op == "view" else x for x in operands))
     numbers = dict(zip(sources, numbered(x.shape for x in sources), strict=True))
     own = (
@@ -119,7 +122,7 @@ def columns(matrix: Expr, start: int, stop: int) -> Expr:
 
 
 def reduce(how: How, x: Expr, axes: Iterable[int] | None = None) -> Expr:
-    """Over those axes, or else over all."""
+    """`x` reduced over those axes, or else over all."""
     every = range(len(x.shape))
     axes = tuple(sorted(every if axes is None else axes))
     if any(x.shape[axis] > 1 for axis in axes):

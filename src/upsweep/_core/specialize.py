@@ -62,6 +62,8 @@ class Features(NamedTuple):
 
 
 class Specialized(NamedTuple):
+    """A program, with all else that its job is made of."""
+
     program: Program
     sources: tuple[Source, ...]
     outputs: tuple[Slot, ...]
@@ -198,7 +200,7 @@ def _with_traits(program: Program, algebra: Algebra, cast: DTypes, outs: DTypes)
 
 
 def _with_arguments(program: Program, algebra: Algebra) -> Program:
-    """Captured numbers become the last inputs: ones that are the same at every position."""
+    """The program whose last inputs are its captured numbers, the same at every position."""
     params = [part for _, dtype in algebra.replay.arguments for part in dtypes.stored_as(dtype)]
     bound = tuple(var("item", i, dtype) for i, dtype in enumerate(params, len(algebra.inputs)))
     if params:

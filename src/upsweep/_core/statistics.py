@@ -32,7 +32,7 @@ last_value = Builtin("ffill", lambda p, q: np.where(np.isnan(q), p, q), Traits("
 
 
 def position(name: str, beats: np.ufunc) -> Builtin:
-    """The position of the item that `beats` all before it, as a later one does in a tie."""
+    """The operator for the position of the item that `beats` all others, the latest in a tie."""
     traits = Traits("biufmM", positional=True, identity=lambda t: (np.zeros((), t)[()], -1))
     without_nan = Builtin(
         name,
@@ -55,7 +55,7 @@ def _as_it_is(value: Any) -> Any:
 
 
 def spread(name: str, finish: Function = _as_it_is) -> Builtin:
-    """The running variance, which takes `ddof`."""
+    """The operator of the running variance, which takes `ddof`."""
 
     def project(state: Any) -> Any:
         return finish(variance(state, _FIRST))
@@ -83,7 +83,10 @@ def _count(x: Any) -> Any:
 def _counted(
     name: str, traits: Traits, combine: Function, lift: Callable[[Any, Any], Any], result: Function
 ) -> Callable[[np.dtype[Any]], Operator]:
-    """A state starts with the count of values. `lift` gives the rest, from an item and a dtype."""
+    """For each dtype, the operator of windows that counts their values.
+
+    A state starts with the count of values. `lift` gives the rest, from an item and a dtype.
+    """
 
     @functools.cache
     def counted(dtype: np.dtype[Any]) -> Operator:
@@ -122,7 +125,10 @@ def window_mean(name: str) -> Statistic:
 
 
 def window_extreme(name: str, exact: Operator, beats: np.ufunc) -> Statistic:
-    """A missing item becomes one that beats nothing, once, so that combining need not look."""
+    """The statistic of a maximum or a minimum.
+
+    A missing item becomes one that beats nothing, once, so that combining need not look.
+    """
 
     def lift(x: Any, dtype: Any) -> Any:
         return (np.where(np.isnan(x), dtypes.bounds(dtype)[beats is np.less], x),)
@@ -146,7 +152,10 @@ def window_spread(name: str, finish: Function = _as_it_is) -> Statistic:
 
 
 def window_position(name: str, beats: np.ufunc) -> Statistic:
-    """A state is the count of values, the one that beats the others, and its position."""
+    """The statistic of an extreme's position.
+
+    A state is the count of values, the one that beats the others, and its position.
+    """
 
     def combine(p: Any, q: Any) -> Any:
         keeps = (q[0] == 0) | ((p[0] > 0) & beats(p[1], q[1]))

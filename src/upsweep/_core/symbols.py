@@ -59,7 +59,7 @@ class Worksheet:
         return Symbol(self, self._add(Step("input", (self.inputs - 1,))), example)
 
     def finding(self, example: int) -> Symbol:
-        """A word that a kernel has written. It may be past `LIMIT`."""
+        """A new symbol for a word that a kernel has written. It may be past `LIMIT`."""
         return Symbol(self, self._add(Step("finding", (len(self.steps),))), example)
 
     def place(self, value: Any) -> int:
@@ -123,6 +123,7 @@ def _without_a_step(name: str, operands: tuple[Any, ...]) -> Any:
 
 
 def example_of(value: Any) -> Any:
+    """The value that a symbol has in the call that is recorded. Any other value is itself."""
     return value.example if isinstance(value, Symbol) else value
 
 

@@ -41,11 +41,14 @@ _FOREIGN = (
 
 
 class ShapesDisagree(ValueError):
-    """Arrays inside a function do not fit each other. Its caller knows where they came from."""
+    """Raised where arrays inside a function do not fit. Its caller knows their sources."""
 
 
 class Tape(NamedTuple):
-    """Each step is (name, detail, *operands). Values are numbered from the arguments on."""
+    """What a function did when it was traced.
+
+    Each step is (name, detail, *operands). Values are numbered from the arguments on.
+    """
 
     steps: tuple[Step, ...]
     results: tuple[int, ...]
@@ -194,7 +197,7 @@ class Traceable:
 
 
 def _whole_name(function: Any) -> str:
-    """A ufunc may not tell its module."""
+    """The function's name with its module's, which a ufunc may not tell."""
     name = function.__name__
     module = "numpy" if getattr(np, name, None) is function else getattr(function, "__module__", "")
     return f"{module.replace('numpy', 'np', 1)}.{name}" if module else str(name)
@@ -274,6 +277,7 @@ def rounded_like(value: Traced, model: Traced) -> Any:
 
 
 def run(function: Callable[..., Any], tracer: Tracer, arguments: Sequence[Any]) -> Any:
+    """The function's result on stand-ins, with errors that say what an operator may not do."""
     try:
         return function(*arguments)
     except (IndexError, ValueError) as error:

@@ -57,7 +57,7 @@ def _index(number: int, shape: Shape) -> list[int]:
 
 
 def _walks(picked: Array, shape: Shape) -> Walks | None:
-    """Those of a NumPy view of an array's numbers, if each of that array's axes has only one."""
+    """The walks of a NumPy view of an array's numbers, or None if an axis would need two."""
     first = picked.item(0)
     starts = _index(first, shape)
     walks = [Walk(start) for start in starts]

@@ -169,6 +169,7 @@ def job_of_scalars(job: Job) -> Job:
 
 
 def for_gpu(problem: Problem) -> Problem:
+    """The problem with its arrays taken apart into scalars, which is all that a GPU takes."""
     program = problem.program
     if not program.is_looped:
         return problem

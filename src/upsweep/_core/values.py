@@ -24,7 +24,10 @@ from upsweep._core.expr import (
 
 
 class Value(NamedTuple):
-    """A complex value has two parts. A half float is a float32 that has been rounded, as a rule."""
+    """A value of a user's dtype, as IR scalars.
+
+    A complex value has two parts. A half float is a float32 that has been rounded, as a rule.
+    """
 
     dtype: DType
     parts: Exprs
@@ -34,7 +37,7 @@ class Value(NamedTuple):
         return max((part.shape for part in self.parts), key=len)
 
     def arranged(self, change: Callable[[Expr], Expr]) -> "Value":
-        """With the same change to the places of each part's scalars."""
+        """The value with the same change to the places of each part's scalars."""
         return Value(self.dtype, tuple(change(filled(part, self.shape)) for part in self.parts))
 
     def spread(self, shape: Shape) -> "Value":

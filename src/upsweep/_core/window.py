@@ -6,7 +6,9 @@ from upsweep._core.counts import either, greatest, least
 
 
 class Window(NamedTuple):
-    """Output `i` covers the `size` items that end at `i + lead`, or those of them that exist.
+    """Windows of a fixed number of items.
+
+    Output `i` covers the `size` items that end at `i + lead`, or those of them that exist.
 
     A row gives `shrink` fewer outputs than it has items. The program's `project` reads items at
     `i`, and no output may overlap an input.
@@ -67,7 +69,10 @@ class Extent(NamedTuple):
 
     @property
     def ends_at_own_row(self) -> bool:
-        """Then a segmented program stops at resets by itself, though each column has its own."""
+        """Whether no window reaches past its own row.
+
+        Then a segmented program stops at resets by itself, though each column has its own.
+        """
         return (self.back if self.reverse else self.lead) is None
 
     def mirrored(self) -> "Extent":

@@ -49,7 +49,7 @@ Place = tuple[int, int]
 
 
 class Adjoint(NamedTuple):
-    """`job` takes those of [operands, cotangents] that are in `taken`."""
+    """The job of a backward pass. It takes those of [operands, cotangents] in `taken`."""
 
     job: Job
     taken: list[int]
@@ -65,6 +65,7 @@ def _varying_entries(matrix: dict[Place, Expr], size: int) -> list[Place]:
 
 
 def _in_order(update: Exprs, project: Exprs) -> Program:
+    """The backward pass as a plain loop, whose step is `update`."""
     zeros = tuple(const(0, part.type) for part in update)
     lift = substitute(update, {"left": zeros})
     return Program((), lift, update, None, project, opening=zeros, seeded=True, exclusive=True)
@@ -106,7 +107,7 @@ def _regrouped(program: Program, matrix: dict[Place, Expr]) -> Program:
 
 
 def _result(slot: Slot, summed: Shape) -> Slot:
-    """Half floats are added up wider."""
+    """The slot of a gradient that is summed along those axes. Half floats are added up wider."""
     return slot._replace(
         dtype=F32 if summed and dtypes.is_half(slot.dtype) else slot.dtype, summed=summed
     )
@@ -168,7 +169,7 @@ class _Derivation:
 
 @functools.lru_cache(CACHE_SIZE)
 def adjoint(job: Job, wanted: Mask, given: Mask, summed: tuple[Shape, ...]) -> Adjoint:
-    """For the gradients of the `wanted` operands, from the cotangents of the `given` results.
+    """The job that gives the `wanted` operands' gradients, from the `given` results' cotangents.
 
     `summed` has, for each operand, the leading axes along which it is broadcast.
     """

@@ -15,6 +15,7 @@ Product = Callable[[Expr, Expr], Expr]
 
 
 def varies(node: Expr) -> bool:
+    """Whether an operation on arrays has a derivative."""
     return bool(node.args) and not (node.op == "reduce" and node.detail[0] == "peak")
 
 
@@ -44,7 +45,7 @@ def _halves(augmented: Expr) -> Exprs:
 
 
 def tangent(node: Expr, tangents: Sequence[Expr], product: Product) -> Expr:
-    """From a tangent for each operand, of that operand's shape."""
+    """The node's tangent, from one for each operand, of that operand's shape."""
     first = tangents[0]
     if node.op == "view":
         return shaped.view(first, *node.detail)
@@ -95,7 +96,7 @@ def _unviewed(node: Expr, cotangent: Expr) -> Expr:
 
 
 def cotangents(node: Expr, cotangent: Expr, product: Product) -> Exprs:
-    """Those of each operand, from one of the node's shape."""
+    """Each operand's cotangent, from one of the node's shape."""
     if node.op == "view":
         return (_unviewed(node, cotangent),)
     if node.op == "take":

@@ -74,7 +74,7 @@ def projected(job: Job) -> list[Exprs]:
 
 
 def blank_at_nan(program: Program) -> Program:
-    """A window that NaN has spread through is blank too, so that no derivative passes it."""
+    """The program in which a window that NaN spreads through is blank, and has no derivative."""
     if program.blank is None:
         return program
     parts = (x for x in variables("left", program.state) if x.dtype.kind == "f")
@@ -111,6 +111,8 @@ def handed_on(parts: Exprs, has_64_bits: bool) -> tuple[tuple[Slot, ...], Exprs]
 
 
 class Draft:
+    """Collects the sources that a new job has beyond those of `job`."""
+
     def __init__(self, job: Job) -> None:
         self._job, self._sources, self._inputs = job, list(job.sources), list(job.program.inputs)
 
@@ -121,12 +123,15 @@ class Draft:
         return tuple(var("item", i, dtype) for i, dtype in enumerate(self._inputs[start:], start))
 
     def position(self, from_end: bool = False) -> Expr:
+        """A new input: the item's position."""
         return self._add(Position(from_end))[0]
 
     def integer(self) -> Expr:
+        """A new input: an int64 that is the same at every position."""
         return self._add(Number(I64))[0]
 
     def read(self, slot: Slot) -> Exprs:
+        """New inputs: the values of an array like that slot's."""
         stored = self._add(slot._replace(summed=()))
         return _for_each_value(slot, stored, lambda own: values.load(slot.dtype, iter(own)).parts)
 

@@ -52,7 +52,10 @@ def _as_earlier(part: Expr) -> Expr:
 
 @functools.lru_cache(CACHE_SIZE)
 def tangent_job(job: Job, active: Mask) -> Job:
-    """Takes the operands and then the tangents of the `active`; gives those of inexact results."""
+    """The job that gives the inexact results' tangents.
+
+    It takes the job's operands, and then the tangents of those that are `active`.
+    """
     original, program = job, blank_at_nan(chunks.unamended(job).program)
     job, draft = replace(job, program=program), Draft(job)
     tangents: Tangents = {}
@@ -93,6 +96,6 @@ def tangent_job(job: Job, active: Mask) -> Job:
 
 
 def of_each_result(job: Job, found: Sequence[Any]) -> list[Any]:
-    """What goes with each result of the job's `tangent_job`, in the place of the job's own."""
+    """One entry for each of the job's results: the next of `found` if it is inexact, else None."""
     remaining = list(found)
     return [remaining.pop() if slot.is_inexact else None for slot in reversed(job.results)][::-1]

@@ -6,13 +6,16 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from upsweep._core.expr import substitute, used, variables
-from upsweep._core.job import Framework, Job, Operands, Position
+from upsweep._core.job import Job, JobRunner, Operands, Position
 from upsweep._core.program import CACHE_SIZE
 from upsweep._gradients.drafts import Draft, handed_on
 
 
 class Apart(NamedTuple):
-    """`plain` takes those of [operands, the results of `states`] in `taken`, and sums nothing."""
+    """The two jobs that a fused one stands for.
+
+    `plain` takes those of [operands, the results of `states`] in `taken`, and sums nothing.
+    """
 
     states: Job | None
     plain: Job
@@ -62,16 +65,14 @@ def summing_only(job: Job, axes: tuple[int, ...]) -> Job:
     return replace(job, results=tuple(results), tangent_of=None)
 
 
-def summed(framework: Framework, job: Job, found: Sequence[Any]) -> list[Any]:
+def summed(runner: JobRunner, job: Job, found: Sequence[Any]) -> list[Any]:
     """The fused job's results, from those of one that has left some sums undone."""
     pairs = zip(found, job.results, strict=False)
-    return [framework.sum_to(x, s.shape(s.leading(x.shape)), s.dtype) for x, s in pairs]
+    return [runner.sum_to(x, s.shape(s.leading(x.shape)), s.dtype) for x, s in pairs]
 
 
-def run(framework: Framework, job: Job, operands: Operands) -> list[Any]:
+def run(runner: JobRunner, job: Job, operands: Operands) -> list[Any]:
     """The fused job's results, with all its states stored at once."""
-    states, plain, taken = apart(job, framework.has_64_bits)
-    available = [*operands.arrays, *(framework.run(states, operands) if states else ())]
-    return summed(
-        framework, job, framework.run(plain, operands.with_arrays(available[i] for i in taken))
-    )
+    states, plain, taken = apart(job, runner.has_64_bits)
+    available = [*operands.arrays, *(runner.run(states, operands) if states else ())]
+    return summed(runner, job, runner.run(plain, operands.with_arrays(available[i] for i in taken)))

@@ -18,7 +18,10 @@ from upsweep._gradients.drafts import Draft, blank_at_nan, handed_on
 
 
 class Decomposition(NamedTuple):
-    """`join` takes those of [operands, suffixes, prefixes] that are in `taken`."""
+    """The three jobs that a window comes to.
+
+    `join` takes those of [operands, suffixes, prefixes] that are in `taken`.
+    """
 
     suffixes: Job
     prefixes: Job
@@ -35,7 +38,7 @@ def sizes_of(window: Window) -> tuple[Any, ...]:
 
 @functools.lru_cache(CACHE_SIZE)
 def decomposed(job: Job, has_64_bits: bool) -> Decomposition:
-    """Each of its jobs takes the job's own numbers, and then `sizes_of` its window."""
+    """The window's three jobs. Each takes the window's own numbers, and then `sizes_of` it."""
     program, plain = blank_at_nan(job.program), replace(job, windowed=False)
     combine, state = unless_absent(program), (*program.state, BOOL)
     left, right = variables("left", state), variables("right", state)

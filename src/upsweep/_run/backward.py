@@ -8,7 +8,7 @@ import numpy as np
 
 from upsweep._core.expr import I64
 from upsweep._core.forms import Shape, on_axis
-from upsweep._core.job import Framework, Job, Operands, stored_parts
+from upsweep._core.job import Job, JobRunner, Operands, stored_parts
 from upsweep._gradients import unfused
 from upsweep._run import chunked
 
@@ -21,10 +21,10 @@ Piece = tuple[Any, Any]  # a subscript of a result, and its values
 
 
 def takes_one_kernel(job: Job, operands: Operands) -> bool:
-    """Whether one kernel on the host runs it. That goes along each row in order.
+    """Whether the fused job runs as one kernel on the host, which goes along each row in order.
 
-    The kernels of plain jobs do better on a few rows, which they cut into runs, and on items of
-    a few scalars, which they move together.
+    The kernels of plain jobs do better on a few rows, which they cut into runs, and on items of a
+    few scalars, which they move together.
     """
     shape = job.shape(operands.arrays)
     fewest = _FEWEST_ROWS if job.axis == -1 else _FEWEST_COLUMNS
@@ -55,7 +55,7 @@ def _spans(job: Job, operands: Operands, budget: int) -> list[slice]:
 
 
 def in_chunks(
-    runner: Framework, job: Job, operands: Operands, budget: int
+    runner: JobRunner, job: Job, operands: Operands, budget: int
 ) -> Iterator[list[Piece]]:
     """For each chunk, its piece of each result; or of one summed along the axis, its total."""
     states, plain, taken = unfused.apart(job, runner.has_64_bits)

@@ -53,7 +53,7 @@ def _located(job: Job, operands: Operands) -> tuple[Job, Operands]:
 
 
 def _stacked(axis: int, *parts: Rows | None) -> list[Array]:
-    """NumPy would otherwise change the byte order, which the job has fixed."""
+    """Each array's parts, joined along the axis in the byte order that the job has fixed."""
     columns = zip(*filter(None, parts), strict=True)
     return [
         np.concatenate(xs, axis, dtype=xs[0].dtype if xs[0].dtype.kind not in "SU" else None)
@@ -66,6 +66,7 @@ def _taken(arrays: Rows, rows: Array, axis: int) -> list[Array]:
 
 
 def own_rows(job: Job, operands: Operands) -> Rows:
+    """The job's arrays at every row of the chunk, and last, those rows' positions."""
     return _located(job, operands)[1].arrays
 
 
@@ -79,6 +80,7 @@ def reached(job: Job, extent: Extent, ahead: bool, *parts: Rows | None) -> Rows:
 
 
 def rolled(job: Job, operands: Operands, before: Rows | None, after: Rows | None) -> Rows:
+    """The windows of a chunk, given the rows that they reach before it and after it."""
     job, operands = _located(job, operands)
     axis = _axis(job, own := operands.arrays)
     first = before[0].shape[axis] if before else 0
@@ -126,7 +128,10 @@ def _continued(
 
 
 def outputs(job: Job, operands: Operands, lasts: Lasts | None, regrouped: bool = False) -> Rows:
-    """A scan's, in order, or else with each the prefix joined to its group's own state so far."""
+    """A scan's outputs for a chunk, going on from `lasts`.
+
+    If it is `regrouped`, each is the prefix joined to its group's own state so far.
+    """
     return HOST.run(
         *_continued(job, operands, lasts, chunks.after_prefix if regrouped else chunks.resumed)
     )
@@ -141,7 +146,7 @@ def _merged(job: Job, earlier: Lasts | None, later: Lasts) -> Lasts:
 
 
 def lasts_after(job: Job, operands: Operands, lasts: Lasts | None) -> Lasts:
-    """The plain loop's."""
+    """The last row of each group after a chunk, as the plain loop would leave them."""
     keys, (going_on, given) = _keys(job, operands), _continued(job, operands, lasts, chunks.resumed)
     states, axis = HOST.run(chunks.states(chunks.closed(going_on)), given), keys[0].ndim + job.axis
     codes = _index(job, keys).codes

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from upsweep._core import centred, chunks
 from upsweep._core.forms import Shape, on_axis
-from upsweep._core.job import Framework, Job, Operands, shifted
+from upsweep._core.job import Job, JobRunner, Operands, shifted
 from upsweep._core.window import Window
 
 State: TypeAlias = Sequence[Any]  # an array for each part, with one position along the axis
@@ -35,7 +35,7 @@ def row_groups(shape: Shape, axis: int, rows: int) -> Iterator[Selection]:
 
 
 def advance(
-    runner: Framework, job: Job, operands: Operands, state: State | None
+    runner: JobRunner, job: Job, operands: Operands, state: State | None
 ) -> tuple[Sequence[Any], State]:
     """The outputs and the last state of a chunk that is not empty. The first has no `state`."""
     if state is not None:
@@ -51,7 +51,7 @@ def block_of(job: Job, window: Window) -> int:
 
 
 def windows(
-    runner: Framework, job: Job, operands: Operands, first: int = 0, count: int | None = None
+    runner: JobRunner, job: Job, operands: Operands, first: int = 0, count: int | None = None
 ) -> Sequence[Any]:
     """The `count` outputs from `first` on, or else all, from only the items that they cover."""
     shape, window = job.shape(operands.arrays), operands.window

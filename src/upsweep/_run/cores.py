@@ -13,7 +13,7 @@ _QUOTA_FILES = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"
 
 
 def _quotas() -> Iterator[int]:
-    """In whole cores, for this process's group and each above it. A container sees only the top."""
+    """The CPU quotas, in whole cores, of this process's control group and each above it."""
     for line in (ROOT / "proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         group = PurePosixPath(path.lstrip("/"))

@@ -36,7 +36,10 @@ def scratch(prepared: Sequence[Any]) -> Layout:
 
 
 class DeviceRunner(Direct):
-    """A library's arrays on one GPU. Its allocator must reuse memory only in the stream's order."""
+    """Runs jobs on a library's arrays on one GPU.
+
+    The library's allocator must reuse memory only in the stream's order.
+    """
 
     has_values = False
 

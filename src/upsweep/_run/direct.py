@@ -16,7 +16,7 @@ from upsweep._run.runner import Runner
 
 @functools.cache
 def _backward_module() -> Any:
-    """A process that takes no gradient does not wait for the calculus to load."""
+    """The module `backward`, imported late so that only a gradient waits for the calculus."""
     return _locks.imported(f"{__package__}.backward")
 
 
@@ -31,6 +31,8 @@ def _overlaps_itself(x: Layout) -> bool:
 
 
 class Direct(Runner):
+    """A runner that finds where its arrays lie, makes the results, and launches the kernels."""
+
     has_values = True  # on the host, where a check can read them
 
     def layout(self, x: Any) -> Layout:
@@ -46,7 +48,7 @@ class Direct(Runner):
         return x.copy()
 
     def prepare(self, placement: Placement) -> Any:
-        """What `launch` takes. It raises any error that a back end has for the job."""
+        """The launches for `launch`. It raises any error that a back end has for the job."""
         raise NotImplementedError
 
     def launch(self, prepared: Any, operands: Sequence[Any]) -> None:
@@ -54,14 +56,14 @@ class Direct(Runner):
         raise NotImplementedError
 
     def launched(self, job: Job, operands: Operands, outs: Sequence[Any] = ()) -> Sequence[Any]:
-        """The results, of which the first are `outs`. Those must be safe to write."""
+        """The results of one launch. The first are `outs`, which must be safe to write."""
         arrays, given = tuple(map(self.layout, operands.arrays)), tuple(map(self.layout, outs))
         placement = problems.placement_of(
             job, arrays, operands.window, given, operands.start, operands.groups
         )
         prepared = self.prepare(placement)
         results = (*outs, *map(self.empty, placement.results[len(outs) :]))
-        self.launch(prepared, problems.in_order(operands, results))
+        self.launch(prepared, problems.launch_operands(operands, results))
         return results
 
     def run(self, job: Job, operands: Operands) -> Sequence[Any]:
@@ -76,6 +78,7 @@ class Direct(Runner):
         return problems.result_layouts(job, tuple(map(self.layout, operands.arrays)), None)
 
     def _backward(self, job: Job, operands: Operands) -> Sequence[Any]:
+        """The results of a fused backward pass: by one kernel, two plain jobs, or chunks."""
         backward = _backward_module()
         if self.has_values and backward.takes_one_kernel(job, operands):
             return self.launched(job, operands)
@@ -93,7 +96,7 @@ class Direct(Runner):
         return results
 
     def _laid_out(self, x: Any, layout: Layout) -> Any:
-        """Results lie as the input does, however they were put together."""
+        """`x` in that layout, copied if need be, so that results lie as the input does."""
         triples = zip(self.layout(x).strides, layout.strides, layout.shape, strict=True)
         if all(found == wanted or size <= 1 for found, wanted, size in triples):
             return x

@@ -31,7 +31,7 @@ def launches(placement: Placement, threads: int) -> tuple[Launch, ...]:
 
 
 class Flattened:
-    """An array in C order, where no view is flat. Its items are gathered only when they must be."""
+    """An array read in C order, of which no view is flat. Its items are gathered late."""
 
     ndim = 1
 
@@ -42,7 +42,13 @@ class Flattened:
         return self.array.flat[selection[0]]
 
 
+def _gathered_copy(x: Any) -> Any:
+    return x.array.flatten() if type(x) is Flattened else x
+
+
 class Host(Direct):
+    """Runs jobs on NumPy's arrays, by a shortcut where the CPU back end has one."""
+
     def owns(self, x: Any) -> bool:
         return type(x) is np.ndarray or type(x) is Flattened
 
@@ -101,7 +107,7 @@ class Host(Direct):
 
     def deliver(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
         if job.is_indexed:
-            flat = (x.array.flatten() if type(x) is Flattened else x for x in operands.arrays)
+            flat = map(_gathered_copy, operands.arrays)
             return super().deliver(job, operands.with_arrays(flat), outs)
         if Flattened in map(type, operands.arrays):
             return self._gathered(job, operands, outs)
@@ -116,11 +122,10 @@ class Host(Direct):
     def _gathered(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
         """Gather the items in the first result's memory if they fit, and scan them there."""
         x, *others = operands.arrays
-        others = [y.array.flatten() if type(y) is Flattened else y for y in others]
+        others = list(map(_gathered_copy, others))
         fits = x.dtype.itemsize <= job.results[0].dtype.itemsize and registry.is_cpu(job.backend)
         if type(x) is not Flattened or not fits:
-            x = x.array.flatten() if type(x) is Flattened else x
-            return self.deliver(job, operands.with_arrays((x, *others)), outs)
+            return self.deliver(job, operands.with_arrays((_gathered_copy(x), *others)), outs)
         others = list(self.protected(job, operands.with_arrays(others), outs, False).arrays)
         extra = int(job.prologue is not None)
         out = outs[0] if outs else np.empty(x.shape[0] + extra, job.results[0].dtype)
@@ -130,7 +135,7 @@ class Host(Direct):
         return self.launched(job, operands.with_arrays((items, *others)), (out,))
 
     def _in_chunks(self, job: Job, operands: Operands, outs: Sequence[Any]) -> Sequence[Any]:
-        """Windows with memory for only a chunk or two, whose outputs may be their inputs."""
+        """The results of windows, found a chunk at a time, so that they may overwrite the items."""
         shape, window = job.shape(operands.arrays), operands.window
         assert type(window) is Window
         layouts = problems.result_layouts(job, tuple(map(self.layout, operands.arrays)), window)

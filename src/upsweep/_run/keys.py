@@ -38,6 +38,7 @@ def unchanging(kind: T) -> T:
 
 
 def is_told_by_its_key(value: Any) -> bool:
+    """Whether a shortcut's key holds all that a call could learn from the value."""
     if type(value) is FunctionType:
         return sees_only_its_arguments(value)
     if type(value) is type:  # a dtype; any other class may be an operator that reads anything

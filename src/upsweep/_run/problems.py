@@ -45,7 +45,7 @@ def memory_order(job: Job, arrays: Layouts, shape: Shape) -> list[int]:
 
 
 def result_layouts(job: Job, arrays: Layouts, window: Windows | None) -> Layouts:
-    """Results lie as the input does, so that both are walked alike."""
+    """The layouts of a job's results. They lie as the input does, so both are walked alike."""
     shape = job.shape(arrays)
     # A compiled graph may be run on other shapes than those that were checked.
     pairs = zip(arrays, job.slots, strict=True)
@@ -69,7 +69,7 @@ def placement_of(
     return Placement(job, arrays, (*outs, *fresh), window, start, groups)
 
 
-def in_order(operands: Operands, results: Sequence[Any]) -> tuple[Any, ...]:
+def launch_operands(operands: Operands, results: Sequence[Any]) -> tuple[Any, ...]:
     """What a launch takes. Fields number their operands in this order."""
     return *operands.arrays, *operands.numbers, *results
 
@@ -113,6 +113,7 @@ def placed(
 
 
 def _repeating(x: Layout) -> Layout:
+    """The layout with a stride of 0 along each axis of size 1, so that it broadcasts."""
     pairs = zip(x.shape, x.strides, strict=True)
     return x._replace(strides=tuple(0 if size == 1 else stride for size, stride in pairs))
 

@@ -16,10 +16,11 @@ _MOST_GATHERED = 2**16  # items; more take the road, which gathers them in the o
 
 
 class NeedsValues(Unrecordable):
-    """This call must see its values, though a later one like it may not have to."""
+    """Raised for a call that must see its values, though a later one like it may not have to."""
 
 
 def refuse(*ignored: Any, **also: Any) -> NoReturn:
+    """Give up the recording, so that such calls take the road."""
     raise Unrecordable
 
 

@@ -28,7 +28,7 @@ class Reading(NamedTuple):
 
 
 class _Rehearsal(Workspace):
-    """Each vector is a stand-in, and has a real one with the values of this very call."""
+    """A recording's workspace. Each vector is a stand-in, with a real one behind it."""
 
     def __init__(self, recorder: Recorder, sheet: Worksheet, examples: dict[int, Array]) -> None:
         self._recorder, self._sheet, self._examples = recorder, sheet, examples
@@ -57,7 +57,7 @@ class _Rehearsal(Workspace):
         return self._examples[x.source]
 
     def read(self, findings: Any, pick: Callable[[list[int]], int] = max) -> Any:
-        """There is one piece, and so one word to pick."""
+        """The finding of the one piece, as a symbol, once the kernels so far have been run."""
         arrays, launches = self._recorder.arrays, self._recorder.launches
         done = self.readings[-1].launches if self.readings else 0
         for ((code, words),), operands in launches[done:]:
@@ -72,7 +72,10 @@ class _Rehearsal(Workspace):
 
 
 class HostRecorder(Recorder):
-    """`examples` has the real array behind each stand-in that is given, by its source."""
+    """The recorder whose launches are the CPU back end's.
+
+    `examples` has the real array behind each stand-in that is given, by its source.
+    """
 
     workspace: _Rehearsal
 

@@ -78,14 +78,15 @@ class Runner:
         return False
 
     def result_dtype(self, dtype: DType, widened_from: DType | None = None) -> DType:
-        """What the library gives where NumPy gives `dtype`."""
+        """The dtype that the library gives where NumPy gives `dtype`."""
         return dtype
 
     def storable(self, x: Array) -> Array:
-        """A NumPy array, in a dtype that `constant` keeps."""
+        """The NumPy array, in a dtype that `constant` keeps."""
         return x.astype(self.result_dtype(dtypes.native(x.dtype)), copy=False)
 
     def constant(self, x: Array) -> Any:
+        """A NumPy array as one of the runner's own."""
         return x
 
     def broadcast(self, x: Any, shape: Shape) -> Any:
@@ -95,6 +96,7 @@ class Runner:
         return x.reshape(-1)
 
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any:
+        """`x` with so many zeros before it and after it along the axis."""
         first, last = (np.zeros(with_length(x.shape, axis, n), x.dtype) for n in (before, after))
         return np.concatenate([first, x, last], axis)
 
@@ -111,7 +113,7 @@ class Runner:
         return total.astype(dtype, copy=False)
 
     def concatenated(self, xs: Sequence[Any], axis: int) -> Any:
-        """In their common dtype."""
+        """The arrays joined along the axis, in their common dtype."""
         return np.concatenate(xs, axis)
 
     def index_array(self, x: Array) -> Any:

@@ -20,6 +20,8 @@ from upsweep._run.threads import get_num_threads
 
 
 class _Recording:
+    """One call, as it is written down: first its arguments, and then what is done with them."""
+
     def __init__(self) -> None:
         self.sheet = Worksheet()
         self.examples: dict[int, Array] = {}
@@ -89,6 +91,7 @@ class _Recording:
         return self._script.address_of(x) if type(x) is Symbol else self._script.data(x)
 
     def _made(self, value: Any) -> Any:
+        """The script's value for a part of the call's result."""
         if type(value) is StandIn:
             return self._arrays[value.source]
         if type(value) is Symbol:
@@ -101,7 +104,10 @@ class _Recording:
 
 
 def script_for(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """A call that cannot be recorded gets a script that gives None, so it is tried only once."""
+    """The script of a call, or None if only this call's values stood in the way.
+
+    A call that cannot be recorded gets a script that gives None, so it is tried only once.
+    """
     recording = _Recording()
     args = list(map(recording.stand_in, args))
     kwargs = {name: recording.stand_in(value) for name, value in kwargs.items()}

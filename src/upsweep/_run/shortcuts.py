@@ -35,7 +35,7 @@ def recall(function: Function, args: Any, kwargs: Any, /) -> Any:
 
 @cache.once
 def started() -> Function:
-    """`recall`, compiled. It stays as it is where the structs that it would read are unfamiliar."""
+    """Put compiled code in the place of `recall`, if it can read this NumPy, and return it."""
     global recall
     registry.load("cpu")
     from upsweep._backends.cpu import structs

@@ -16,7 +16,7 @@ from upsweep._run.threads import get_num_threads
 
 @functools.cache
 def _kernels() -> Any:
-    """The CPU back end's, or None if there is none: a GPU's job must not need one."""
+    """The CPU back end's kernels for an index, or None: a GPU's job must not need that back end."""
     try:
         registry.load("cpu")
     except BackendUnavailable:
@@ -34,7 +34,7 @@ class Pieces(NamedTuple):
 
 
 class Workspace:
-    """That of NumPy's vectors. A recording has its own, in which they are stand-ins."""
+    """Holds an index's vectors as NumPy arrays. A recording has its own, of stand-ins."""
 
     def holds(self, x: Any) -> bool:
         return type(x) is np.ndarray

@@ -1,4 +1,4 @@
-"""Dask arrays. A call is checked at once, and its job becomes a graph of tasks."""
+"""The adapter for Dask. A call is checked at once, and its job becomes a graph of tasks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,7 @@ from upsweep._run.segments import along
 
 
 def _without_empty_chunks(x: Any) -> Any:
-    """Dask's own operations combine or reshape arrays, and some of them fail on such chunks."""
+    """The array with no empty chunk, as some of Dask's own operations fail on one."""
     if not isinstance(x, da.Array):
         return x
     if not x.size:
@@ -37,7 +37,7 @@ def _results(job: Job, operands: Operands) -> list[Any]:
 
 
 def _positions(job: Job, operands: Operands) -> Any:
-    """Windows put items from far apart side by side, so each must bring its own position."""
+    """Each item's position, as an array: windows put items from far apart side by side."""
     shape, start = job.shape(operands.arrays), operands.start
     axis, length = len(shape) + job.axis, shape[job.axis]
     sizes = (

@@ -42,7 +42,7 @@ class Blocks(NamedTuple):
     others: Operands  # with no arrays
 
     def __call__(self, *blocks: Any) -> Operands:
-        """In C order, so that their bits do not depend on whether they were moved or spilled."""
+        """The blocks as operands, in C order, so that their bits do not depend on spilling."""
         for block, shape in zip(blocks, self.shapes, strict=True):
             if np.shape(block) != shape:
                 raise ValueError(f"a chunk has shape {np.shape(block)}, but Dask was told {shape}")
@@ -69,7 +69,10 @@ def _cluster_threads() -> int:
 
 
 class Graph:
-    """`wave` is how many chunks of a row a cluster works on at once, and so holds in memory."""
+    """The tasks of one job.
+
+    `wave` is how many chunks of a row a cluster works on at once, and so holds in memory.
+    """
 
     def __init__(self, job: Job, given: Operands) -> None:
         self.job, self._parcel, operands = job, parcels.packed(job), given.arrays
@@ -94,7 +97,7 @@ class Graph:
         self._finished: dict[Index, Any] = {}
 
     def _chunks_of(self, shape: Shape) -> Chunks:
-        """An axis that is broadcast, or within the item, is one chunk."""
+        """The chunks of an operand. An axis that is broadcast, or within the item, is one."""
         triples = itertools.zip_longest(shape, self._shape, self._chunks)
         return tuple(chunks if size == full else (size,) for size, full, chunks in triples)
 
@@ -106,6 +109,7 @@ class Graph:
             yield [Chunk(with_length(place, self.axis, i), *self._edges[i : i + 2]) for i in along]
 
     def operands(self, chunk: Chunk) -> Any:
+        """A task that gives the job's operands for one chunk."""
         keys, shapes = [], []
         for x in self._arrays:
             pairs = itertools.zip_longest(chunk.place, x.numblocks, fillvalue=0)
@@ -136,6 +140,7 @@ class Graph:
         self._finished[chunk.place] = results
 
     def results(self) -> list[Any]:
+        """The job's results as Dask arrays, once every chunk has been given to `finish`."""
         edges = [min(edge, self.outputs) for edge in self._edges]
         sizes = tuple(stop - start for start, stop in itertools.pairwise(edges))
         chunks = (*self._chunks[: self.axis], sizes, *self._chunks[self.axis + 1 :])

@@ -1,4 +1,4 @@
-"""A row of chunks of an indexed job. Only a few rows of each group go from one to the next."""
+"""Tasks for a row of chunks of an indexed job. Only a few rows of a group go to the next."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,7 +23,7 @@ def _joined(job: Job, numbers: Any, earlier: Lasts, later: Lasts) -> Lasts:
 
 
 def _add_scans(graph: Graph, row: list[Chunk]) -> None:
-    """A chunk waits for the one before if it cannot be regrouped, or its groups have a seed."""
+    """Add a scan's tasks. A chunk waits for the one before if it has a guard or a seed."""
     program, lasts = graph.job.program, None
     regrouped = program.combine is not None and not (program.guard or program.seeded)
     for chunk in row:
@@ -39,7 +39,7 @@ def _add_scans(graph: Graph, row: list[Chunk]) -> None:
 
 
 def _own(job: Job, ahead: bool, operands: Operands) -> Rows:
-    """All that others may reach. Times may start again at a reset, which must then be seen."""
+    """The chunk's rows that others may reach: all, if times may start again at a reset."""
     rows, extent = carried.own_rows(job, operands), operands.window
     assert type(extent) is Extent
     has_resets = any(slot.role == "reset" for slot in job.slots)

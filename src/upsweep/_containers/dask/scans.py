@@ -1,4 +1,4 @@
-"""A row of chunks: sum each one up, chain those small values, and scan each after its prefix."""
+"""Tasks that scan a row of chunks: total each, chain the totals, scan each after its prefix."""
 
 import functools
 import itertools
@@ -40,7 +40,7 @@ def _chained(job: Job, numbers: Any, states: Sequence[chunked.State]) -> list[ch
 
 
 def _carries(graph: Graph, state: Any, row: list[Chunk]) -> Iterator[Any]:
-    """One task chains the totals of a wave of chunks. The bits do not depend on its size."""
+    """The prefixes. One task chains a wave's totals, and the bits do not depend on its size."""
     for first in range(0, len(row), graph.wave):
         wave = row[first : first + graph.wave]
         own = [graph.on_job("total", x.place, totals.total, graph.operands(x)) for x in wave]

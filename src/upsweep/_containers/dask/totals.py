@@ -1,4 +1,4 @@
-"""What a chunk comes to by itself, and how those small values are chained."""
+"""A chunk's total, which is its last state when it is scanned alone, and chains of totals."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

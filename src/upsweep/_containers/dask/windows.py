@@ -108,7 +108,7 @@ class _Totals:
         return graph.on_job(f"{name}-{self._name}", place, joined, graph.numbers, earlier, later)
 
     def of(self, run: range) -> list[Any]:
-        """At most two states, in order."""
+        """The tasks for at most two states that make up the run, in order."""
         if not run:
             return []
         if run.start in self._suffixes:

@@ -1,4 +1,4 @@
-"""JAX arrays: a job is a primitive, which XLA runs by calling the kernel directly."""
+"""The adapter for JAX. A job is a primitive, which XLA runs by calling the kernel directly."""
 
 import functools
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ def _jvp(given: Sequence[Any], tangents: Sequence[Any], *, job: Job, window: Win
 
 
 def _transpose(cotangents: Sequence[Any], *given: Any, job: Job, window: Windows | None) -> Any:
-    """A linear job's transpose is its gradient at any point. JAX's does not conjugate."""
+    """The transpose of a linear job: its gradient at any point, which JAX does not conjugate."""
     operands = split(given, job, window)
     linear = tuple(map(ad.is_undefined_primal, operands.arrays))
     cotangents = [None if type(x) is ad.Zero else jnp.conj(x) for x in cotangents]

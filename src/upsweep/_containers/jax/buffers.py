@@ -56,7 +56,7 @@ def _first(axes: Sequence[int], rank: int) -> list[int]:
 
 
 def spelt(buffers: Sequence[Buffer]) -> str:
-    """What their dimensions do not tell: a word for each buffer, with a letter for each axis."""
+    """The text for what their dimensions do not tell: a word for each, a letter for each axis."""
 
     def letter(x: Buffer, axis: int) -> str:
         return _REPEATED if axis in x.repeated else _ROW if axis in x.rows else _OTHER

@@ -52,7 +52,7 @@ def _in_chunks(*given: Any, job: Job, window: None) -> Any:
 
 
 def _summing_rows_after(*given: Any, job: Job, window: None) -> Any:
-    """XLA may cut any of the rows among devices, and then only it can add them up."""
+    """A fused backward pass that leaves sums over rows to XLA, which may cut them among devices."""
     found = RUNNER.run(unfused.summing_only(job, (job.axis,)), split(given, job, window))
     return unfused.summed(RUNNER, job, found)
 
@@ -64,6 +64,7 @@ def native_call() -> Any:
 
 
 def on_cpu(ctx: Any, *given: Any, job: Job, window: Windows | None) -> Any:
+    """The lowering of a job on a CPU: XLA's call of a kernel, or plainer jobs that stand for it."""
     native = native_call()
     if job.program.primal and not native.is_symbolic(ctx.avals_in):
         if not backward.takes_one_kernel(job, split(ctx.avals_in, job, window)):
@@ -77,7 +78,7 @@ def on_cpu(ctx: Any, *given: Any, job: Job, window: Windows | None) -> Any:
 
 
 def _as_stored(dtype: DType) -> DType:
-    """CUDA's array interface has no name for bfloat16."""
+    """The dtype that a buffer is passed as. CUDA's array interface has no name for bfloat16."""
     return U16 if dtypes.is_half(dtype) else dtype
 
 
@@ -88,7 +89,7 @@ def _on_stream(context: Any, buffers: Sequence[Any]) -> tuple[list[int], int, in
 
 
 def _through_the_host(*given: Any, job: Job, window: Windows | None) -> Any:
-    """An index is read on the host, so the arrays go there, and back to the GPU for each kernel."""
+    """The results of an indexed job on a GPU, by way of the host, where its index is read."""
     on_gpu = replace(job, backend=job.backend or "cuda")
 
     def on_host(*read: Any) -> Any:
@@ -101,6 +102,7 @@ def _through_the_host(*given: Any, job: Job, window: Windows | None) -> Any:
 
 
 def _queued(*given: Any, job: Job, window: Windows | None) -> Any:
+    """A job's results on a GPU, from a callback that launches its kernels on XLA's stream."""
     if job.program.primal:
         return _in_chunks(*given, job=job, window=None)
     if job.is_indexed:

@@ -48,7 +48,7 @@ def whole_axes(job: Job, arrays: Sequence[Any]) -> tuple[int, ...]:
 
 
 def _operand_specs(job: Job, types: Sequence[Any]) -> list[Any]:
-    """An array is whole along the axes that it is broadcast over, and a number is replicated."""
+    """Each operand's `PartitionSpec`. Broadcast axes are whole, and numbers are replicated."""
     types = types[: len(job.slots)]
     shape, spec = job.shape(types), _row_spec(job, types)
     arrays = [
@@ -64,7 +64,7 @@ def _varying(types: Sequence[Any]) -> frozenset[Any]:
 
 
 def result_types(*types: Any, job: Job, window: Windows | None) -> list[Any]:
-    """Results are sharded as the rows are, and vary as the arrays do, which are `alike`."""
+    """The types of a job's results: sharded as the rows are, and varying as the arrays do."""
     sharding = NamedSharding(mesh_of(types), PartitionSpec(*_row_spec(job, types)))
     shapes = job.result_shapes(job.shape(types[: len(job.slots)]), window)
     return [

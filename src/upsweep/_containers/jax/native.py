@@ -87,7 +87,7 @@ def _plan_ahead(whole: frames.Request, buffers: Sequence[Buffer], devices: int) 
 
 
 def _sharding_rule(buffers: Sequence[Buffer], operands: int) -> Any:
-    """Tells Shardy that the buffers share their rows, and that each other axis stands alone.
+    """The rule that tells Shardy that the buffers share their rows, and no other axis.
 
     Copies count as rows, since XLA would gather the others to suit an operand that is not cut.
     """

@@ -18,6 +18,7 @@ PRIMITIVE.multiple_results = True
 
 
 def split(given: Sequence[Any], job: Job, window: Windows | None) -> Operands:
+    """The job's operands, from the primitive's arguments."""
     return Operands(tuple(given[: len(job.slots)]), tuple(given[len(job.slots) :]), window)
 
 

@@ -49,7 +49,7 @@ class Jax(Runner):
         return list(PRIMITIVE.bind(*arrays, *numbers, job=job, window=operands.window))
 
     def _with_index_placed(self, job: Job, operands: Operands) -> tuple[Job, Operands]:
-        """What `index_array` left becomes JAX's, in words if it would otherwise be cut."""
+        """The job with its index as JAX's arrays, in 32-bit words if JAX would cut it."""
         arrays, is_narrow = operands.arrays, not self.has_64_bits
         split = tuple(is_narrow and type(x) is np.ndarray and x.itemsize == 8 for x in arrays)
         stored = (words.in_words(x) if long else x for x, long in zip(arrays, split, strict=True))
@@ -91,7 +91,7 @@ class Jax(Runner):
         return jnp.concatenate(xs, axis)
 
     def index_array(self, x: Array) -> Array:
-        """It stays NumPy's until it is run, as JAX might cut it to 32 bits."""
+        """The array itself. It stays NumPy's until it is run, as JAX might cut it to 32 bits."""
         return x
 
     def pad(self, x: Any, axis: int, before: int, after: int) -> Any:

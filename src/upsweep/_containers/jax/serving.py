@@ -3,11 +3,9 @@
 The call may have been saved by another process, so nothing about it is taken for granted.
 """
 
-import ctypes
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -21,17 +19,12 @@ from upsweep._core.expr import U8
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout, Layouts
 from upsweep._run import host, problems, threads
+from upsweep._run.foreign import array_at
 from upsweep._saved import fitting
 
 
-class _Memory(ctypes.Array):  # type: ignore[type-arg]
-    """One type for buffers of every size, as ctypes would otherwise keep a type for each."""
-
-    _type_, _length_ = ctypes.c_char, 2**60
-
-
 def is_native(job: Job) -> bool:
-    """Whether its launches need no Python. Those of an index depend on its values."""
+    """Whether the job's launches need no Python. Those of an index depend on its values."""
     return registry.is_cpu(job.backend) and not job.is_indexed
 
 
@@ -54,10 +47,7 @@ def _placed(request: frames.Request) -> tuple[problems.Placement, Layouts]:
 
 def _array(layout: Layout, address: int) -> Array:
     dtype, shape, strides = layout
-    if not all(shape):
-        return np.empty(shape, dtype)
-    memory: Any = _Memory.from_address(address)
-    return np.ndarray(shape, dtype, memory, 0, strides)
+    return array_at(address, dtype, shape, strides, None) if all(shape) else np.empty(shape, dtype)
 
 
 def _run(placement: problems.Placement, numbers: Layouts, addresses: Sequence[int]) -> None:
@@ -70,6 +60,7 @@ def _run(placement: problems.Placement, numbers: Layouts, addresses: Sequence[in
 
 
 def plan_for(request: frames.Request) -> int:
+    """The address of the handler's plan for such calls, once the call has been checked."""
     threads.get_num_threads()  # which settles the count
     (placement, numbers), count = _placed(request), threads.NATIVE_COUNT.value
     # No kernel runs on empty rows, and their sums must still be cleared.

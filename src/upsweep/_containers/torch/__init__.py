@@ -1,4 +1,4 @@
-"""PyTorch tensors: straight to the kernel if nothing is watching them, else through autograd."""
+"""The adapter for PyTorch. A tensor goes straight to a kernel unless PyTorch must see the call."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +20,10 @@ from upsweep._run import shortcuts
 
 
 def enter(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any) -> Any:
-    """A public function's result. Its compiler must see a call before any of it is looked into."""
+    """A public function's result, for a call that has a tensor among its arguments.
+
+    PyTorch's compiler must see the call before any of it is looked into.
+    """
     if is_dynamo_compiling():
         import upsweep._containers.torch.compiled as compiled
 
@@ -39,6 +42,7 @@ def enter(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any
 
 @never_compiled
 def run(call: Call) -> Outcome:
+    """The outcome of a call on tensors, by the runner that suits their device and watchers."""
     if isinstance(call.dtype, torch.dtype):
         call = call._replace(dtype=memory.numpy_dtype(call.dtype))
     if is_being_recorded() and torch.onnx.is_in_onnx_export():
@@ -79,6 +83,7 @@ def _on_device(call: Call, tensors: list[torch.Tensor], hidden: bool) -> Outcome
 
 
 def _on_host(call: Call, tensors: list[torch.Tensor]) -> Outcome:
+    """The outcome for tensors that nothing is watching, which are scanned as NumPy's arrays."""
     outcome = numpy.run(call.mapped(torch.Tensor, lambda _, x: memory.view(x)))
 
     def tensor(array: Array) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""All that a function could read, other than its arguments. It errs toward too much."""
+"""Finding all that a function could read, other than its arguments. It errs toward too much."""
 
 import gc
 import sys
@@ -25,7 +25,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def reachable(functions: Iterable[Any]) -> tuple[dict[int, Any], set[str]] | None:
-    """The objects by their ids, and the names that their code has; or None if they are too many.
+    """The objects that the functions reach, by id, and the names in their code; None if too many.
 
     A module yields only what has those names.
     """

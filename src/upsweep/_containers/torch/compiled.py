@@ -1,5 +1,6 @@
 """Calls under `torch.compile`. Each enters the graph whole, with its functions as names."""
 
+import inspect
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -15,7 +16,11 @@ from upsweep._core.operator import BY_KEY, Operator
 
 _PUBLIC = tuple(dispatch.FUNCTIONS)
 # The name of the first argument of each function that takes one of the user's.
-_TAKEN_AS = {"scan": "op", "rolling": "op", "reductions": "step"}
+_TAKEN_AS = {
+    name: first
+    for name, make_call in dispatch.FUNCTIONS.items()
+    if (first := next(iter(inspect.signature(make_call).parameters))) in ("op", "step")
+}
 # A graph turns NumPy's arrays and numbers into tensors, which does no harm in these options.
 _STEADY = "initial", "params"
 _while_compiling = private.while_compiling()
@@ -36,7 +41,10 @@ def _call(name: str, first: tuple[Any, ...], args: Any, kwargs: Any) -> Call:
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _in_graph(name: str, key: str | None, dual_level: int, args: Any, kwargs: Any) -> Any:
-    """`key` names the first argument: an `Operator`, or the `Pin` of plain functions."""
+    """A public function's result, as one node of the compiler's graph.
+
+    `key` names the first argument: an `Operator`, or the `Pin` of plain functions.
+    """
     if key in pins.PINS:
         call = pins.PINS[key].applied(_call(name, (None,), args, kwargs))
     else:
@@ -57,7 +65,7 @@ def _can_be_in_a_graph(value: Any) -> bool:
 
 
 def _is_plain_function(op: Any) -> bool:
-    """A ufunc is not one, as it may change the call's rules."""
+    """Whether `op` is a user's function. A ufunc is not, as it may change the call's rules."""
     return callable(op) and not isinstance(op, (Operator, np.ufunc))
 
 
@@ -96,7 +104,7 @@ def _beside(tensor: torch.Tensor, value: Any) -> Any:
 def _with_functions(name: str, op: Any, args: Any, kwargs: Any) -> tuple[str | None, Any]:
     """The key of a call's plain functions, if it can be in a graph, and its other keywords."""
     others = dict(kwargs)
-    output = others.pop("output", None) if name == "reductions" else None
+    output = others.pop("output", None) if _TAKEN_AS[name] == "step" else None
     options = (value for keyword, value in others.items() if keyword not in _STEADY)
     if not all(_can_be_in_a_graph(x) for x in (*args, *options)):
         return None, others
@@ -108,6 +116,7 @@ def _with_functions(name: str, op: Any, args: Any, kwargs: Any) -> tuple[str | N
 
 
 def enter(make_call: Callable[..., Call], args: Any, kwargs: Any) -> Any:
+    """A public function's result under the compiler: in its graph if that can hold the call."""
     name, level = make_call.__name__, private.dual_level()
     if not args and name in _TAKEN_AS and _TAKEN_AS[name] in kwargs:
         kwargs = dict(kwargs)

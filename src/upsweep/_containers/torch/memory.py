@@ -1,6 +1,5 @@
 """Tensors' memory: as NumPy arrays and back, with no copy, or where it lies on a GPU."""
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,10 +12,14 @@ from upsweep._containers.torch.private import has_no_memory, is_wrapped
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
+from upsweep._run.foreign import array_at
 
 DENSE_TYPES = frozenset({torch.Tensor, torch.nn.Parameter})  # a subclass may hold anything
 # Their results have the same dtypes in NumPy as in PyTorch.
-PLAIN_DTYPES = frozenset({torch.float16, torch.float32, torch.float64, torch.int32, torch.int64})
+PLAIN_DTYPES = frozenset(
+    {torch.float16, torch.float32, torch.float64}
+    | {torch.bool, torch.int8, torch.int16, torch.int32, torch.int64}
+)
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 _DTYPES = {
     getattr(torch, name): np.dtype(name) for name in (*_NAMES.split(), "complex64", "complex128")
@@ -52,23 +55,15 @@ def require_supported(x: torch.Tensor) -> None:
         raise BackendUnavailable(f"no back end serves tensors on {x.device}; move them with .cpu()")
 
 
-class _Bytes(ctypes.Array):  # type: ignore[type-arg]
-    """A tensor's memory from its first item on. `Tensor.numpy` would forbid resizing it later."""
-
-    _type_, _length_ = ctypes.c_char, 2**60
-    owner: torch.Tensor
-
-
 def view(x: torch.Tensor) -> Array:
+    """The tensor's values as a NumPy array, which shares its memory if it `is_literal`."""
     dtype = numpy_dtype(x.dtype)
     if x.is_neg() or (dtype.kind == "c" and x.is_conj()):
         x = x.resolve_neg().resolve_conj()
     if not (address := x.data_ptr()):  # it is empty, or zeros that have no memory
         return np.zeros(x.shape, dtype)
-    memory: Any = _Bytes.from_address(address)
-    memory.owner = x
     strides = None if x.is_contiguous() else [stride * dtype.itemsize for stride in x.stride()]
-    return np.ndarray(x.shape, dtype, memory, 0, strides)
+    return array_at(address, dtype, x.shape, strides, x)  # `x.numpy()` would forbid resizing x
 
 
 class _Exported(tuple[torch.Tensor]):
@@ -97,12 +92,12 @@ def tensor(array: Array) -> torch.Tensor:
 
 
 def tensor_if_array(x: Any) -> Any:
-    """It undoes `plain_view`."""
+    """A tensor for a NumPy array, which undoes `plain_view`. Any other value stays as it is."""
     return torch.from_numpy(x) if type(x) is np.ndarray else x
 
 
 def mark_written(outs: Sequence[torch.Tensor]) -> None:
-    """So that autograd notices if it had saved one."""
+    """Tell autograd that the tensors have changed, in case it has saved one."""
     torch.autograd.graph.increment_version([x for x in outs if not x.is_inference()])
 
 
@@ -112,4 +107,5 @@ def is_literal(x: torch.Tensor) -> bool:
 
 
 def literal(x: torch.Tensor) -> torch.Tensor:
+    """The tensor, or a copy of it, whose memory holds its values."""
     return x if is_literal(x) else x.clone().resolve_neg().resolve_conj()

@@ -60,7 +60,7 @@ class _Bare:
         return RUNNER.run(self.job, self.operands(arrays))
 
     def text(self) -> str:
-        """An operation takes only plain values, and its graph may leave the process."""
+        """The saved job. An operation takes only plain values, and its graph may be saved."""
         return _saved.text_of(self.job, self.others)
 
 
@@ -82,6 +82,7 @@ def _empty_results(job: Job, arrays: Arrays, window: Windows | None) -> Arrays:
 
 
 def _run(job: Job, operands: Operands) -> tuple[torch.Tensor, ...]:
+    """A job's results, on tensors that PyTorch need not see it read."""
     if (first := operands.arrays[0]).is_meta:
         return tuple(_empty_results(job, operands.arrays, operands.window))
     if memory.is_on_gpu(first):
@@ -115,7 +116,7 @@ def _shapes_only(text: str, arrays: Arrays) -> Arrays:
 
 @never_compiled
 def _transformed(text: str, arrays: Arrays) -> Arrays:
-    """A graph calls the operation itself, and may be transformed as any function is."""
+    """The operation under a transformation. A graph calls it, and may be transformed as a whole."""
     return list(RUNNER.run(*_saved.applied(text, arrays, _types(arrays))))
 
 
@@ -152,6 +153,7 @@ Outline = tuple[Job, Operands, tuple[Shape, ...]]  # a job, and all of its opera
 
 
 def keep_for_backward(ctx: Any, outline: Outline, arrays: Arrays, kept: Mask) -> None:
+    """Keep in `ctx` what `Differentiable.backward` reads, which includes the `kept` arrays."""
     ctx.outline, ctx.kept = outline, kept
     ctx.save_for_backward(*compress(arrays, kept))
     ctx.set_materialize_grads(False)
@@ -175,7 +177,10 @@ def _recordable_gradients(runner: Any, outline: Outline, *others: Any) -> tuple[
 
 
 class Differentiable(torch.autograd.Function):  # type: ignore[misc]
-    """`torch.library.custom_op` would do, but for the zeros that it gives in forward mode."""
+    """A job as an autograd function, with rules for `vmap` and for both modes.
+
+    `torch.library.custom_op` would do, but for the zeros that it gives in forward mode.
+    """
 
     @staticmethod
     def forward(bare: _Bare, *arrays: torch.Tensor) -> tuple[torch.Tensor, ...]:

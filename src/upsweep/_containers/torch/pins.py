@@ -58,7 +58,10 @@ class Pin:
 
 
 def require_settled(frame: Frame, functions: Sequence[Any]) -> None:
-    """A guard sees what functions capture as it is before the compiled one changes anything."""
+    """Raise if the compiled function has already changed what the functions capture.
+
+    A guard sees those objects only as they were when the call began.
+    """
     (changed, names), overwritten = frame.pending_changes(), frame.overwritten()
     if not (changed or names or overwritten):
         return

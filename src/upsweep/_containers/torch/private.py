@@ -45,7 +45,7 @@ def direct_apply(function: Any) -> Callable[..., Any]:
 
 
 def dual_level() -> int:
-    """That of forward mode, or -1 outside it."""
+    """The level of forward mode, or -1 outside it."""
     return forward_ad._current_level  # type: ignore[no-any-return]
 
 
@@ -60,7 +60,7 @@ def all_are_watched() -> bool:
 
 @contextmanager
 def at_dual_level(level: int) -> Iterator[None]:
-    """A graph enters `dual_level` only in C++, and the adapter reads the level from Python."""
+    """Set forward mode's level meanwhile, as a graph sets it only in C++."""
     before = dual_level()
     if level <= before:
         yield
@@ -74,9 +74,9 @@ def at_dual_level(level: int) -> Iterator[None]:
 
 @contextmanager
 def seen_by_outer_jvp(operands: Tensors) -> Iterator[Tensors]:
-    """PyTorch turns forward mode off inside a `jvp` rule, so an enclosing one would give zeros.
+    """Yield the operands without the innermost `jvp`'s tangents, with forward mode on.
 
-    This turns it on again, for operands that have lost only the innermost one's tangents.
+    PyTorch turns forward mode off inside a `jvp` rule, so an enclosing one would give zeros.
     """
     innermost = _functorch.peek_interpreter_stack()
     if innermost is None or innermost.key() != _functorch.TransformType.Jvp:
@@ -87,7 +87,7 @@ def seen_by_outer_jvp(operands: Tensors) -> Iterator[Tensors]:
 
 
 def past_functionalize(operation: Callable[[Tensors], Tensors], given: Tensors) -> Tensors | None:
-    """Its results if the innermost transformation is `functionalize`, which it passes by."""
+    """The operation's results if the innermost transformation is `functionalize`, else None."""
     innermost = pyfunctorch.retrieve_current_functorch_interpreter()
     if innermost.key() != _functorch.TransformType.Functionalize:
         return None
@@ -151,7 +151,7 @@ class Frame:
             yield
 
     def reader(self, name: str) -> Reader:
-        """What finds a local variable's value, from the scope that a call starts with."""
+        """A function that finds a local variable's value, in the scope that a call starts with."""
         return self._reader(self._locals[name])
 
     def _reader(self, variable: Any) -> Reader:
@@ -173,7 +173,7 @@ class Frame:
         )
 
     def _maker(self, function: Any) -> Reader:
-        """What makes a function again that the compiled one has made."""
+        """A reader for a function that the compiled one has made. It makes that function again."""
         if function.kwdefaults or function in self._output.side_effects.store_attr_mutations:
             raise Unpinnable("it was made in the compiled function, with attributes or keywords")
         code, names = function.get_code(), function.f_globals

@@ -1,4 +1,4 @@
-"""What is watching a tensor, and the runners' rules for tensors."""
+"""What the runners of tensors share, and the runner for a GPU that nothing is watching."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +23,7 @@ from upsweep._run.runner import Runner
 
 
 def has_memory(x: torch.Tensor) -> bool:
+    """Whether it is a real tensor, and not a fake one or a transformation's wrapper."""
     return type(x) in memory.DENSE_TYPES and not is_wrapped(x) and not is_vectorized(x)
 
 
@@ -32,7 +33,7 @@ def is_unwatched(x: torch.Tensor) -> bool:
 
 
 class Tensors(Runner):
-    """What the runners of tensors share. A call's NumPy arrays are sent to `device`."""
+    """The base of the runners of tensors. A call's NumPy arrays are sent to `device`."""
 
     def __init__(self, device: torch.device | None = None) -> None:
         self.device = device

@@ -22,7 +22,7 @@ class _Exporter(Tensors):
         return loop.results(self, job, operands)
 
     def segment_starts(self, labels: Any, reverse: bool, rank: int, axis: int) -> Any:
-        """The first label is compared with itself, as padding would be too long for no labels."""
+        """Where segments start. The first label is compared with itself, as there may be none."""
         if not self.owns(labels):
             return super().segment_starts(labels, reverse, rank, axis)
         longer = torch.cat((labels, labels[-1:]) if reverse else (labels[:1], labels))
@@ -44,6 +44,7 @@ def _require_exportable(call: Call) -> None:
 
 
 def exported(call: Call) -> Outcome:
+    """The outcome of a call, as nodes of the model that is being exported."""
     _require_exportable(call)
     if (summed := sums.exported(call)) is not None:
         return Outcome(summed)

@@ -150,6 +150,7 @@ class _Inputs:
 
 
 def results(runner: Runner, job: Job, operands: Operands) -> list[Tensor]:
+    """The job's results, as the outputs of a `Scan` node."""
     program, inputs = job.program, _Inputs(runner, job, operands)
     all_rows = tuple(1 if _is_one(size) else ROWS for size in inputs.rows)
     model = Node("Input", I64, all_rows)

@@ -58,7 +58,10 @@ def reshaped(x: Node, shape: Shape) -> Node:
 
 
 def expanded(x: Node, shape: Shape, rows: Node) -> Node:
-    """`rows` has the sizes of the rows' axes. `shape` has the rows of `x`, or else all."""
+    """`x` broadcast to `shape`.
+
+    `rows` has the sizes of the rows' axes. `shape` has the rows of `x`, or else all.
+    """
     if x.shape == shape:
         return x
     if x.shape.count(ROWS) == shape.count(ROWS):
@@ -82,7 +85,7 @@ def transposed(x: Node, order: Sequence[int]) -> Node:
 
 
 def joined(pieces: Sequence[Node]) -> Node:
-    """Along their last axis."""
+    """The pieces concatenated along their last axis."""
     first, length = pieces[0], sum(x.shape[-1] for x in pieces)
     if len(pieces) == 1:
         return first

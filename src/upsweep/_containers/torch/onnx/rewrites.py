@@ -34,7 +34,7 @@ def _copysign(size: Expr, sign: Expr) -> Expr:
 
 
 def _log1p(x: Expr) -> Expr:
-    """The quotient undoes the rounding of the sum."""
+    """log(1 + x), by a quotient that undoes the rounding of the sum."""
     rounded = x + 1
     corrected = apply("log", rounded) * (x / (rounded - 1))
     return select(rounded.eq(1) | x.eq(math.inf), x, corrected)
@@ -47,7 +47,7 @@ def _expm1(x: Expr) -> Expr:
 
 
 def _logarithm(x: Expr, base: int) -> Expr:
-    """It is exact at the powers of the base."""
+    """The logarithm to that base, which is exact at the base's powers."""
     rough = apply("log", x) / math.log(base)
     whole = apply("rint", rough)
     return select(apply("power", base, whole).eq(x), whole, rough)
@@ -60,7 +60,7 @@ def _cbrt(x: Expr) -> Expr:
 
 
 def _arctan2(y: Expr, x: Expr) -> Expr:
-    """A step of Newton's method triples the digits of a float32 angle."""
+    """The angle in float64: a step of Newton's method triples the digits of a float32's."""
     is_steep = abs(y) > abs(x)
     large, small = select_all(is_steep, (abs(y), abs(x)), (abs(x), abs(y)))
     ratio = select(small.eq(large), large.ne(0).cast(F64), small / large)
@@ -76,7 +76,7 @@ def _other_side(x: Expr) -> Expr:
 
 
 def _half_exp(x: Expr) -> Expr:
-    """It overflows no sooner than its result."""
+    """exp(x) / 2, which overflows no sooner than its result."""
     root = apply("exp", x / 2)
     return root / 2 * root
 
@@ -97,13 +97,13 @@ def _arccosh(x: Expr) -> Expr:
 
 
 def _shift_right(x: Expr, count: Expr) -> Expr:
-    """ONNX shifts only unsigned integers, so a negative one is inverted before and after."""
+    """x >> count. ONNX shifts only unsigned integers, so a negative one is inverted twice."""
     ones = select(x < 0, const(-1, x.dtype), 0) if x.dtype.kind == "i" else const(0, x.dtype)
     return ((x ^ ones).cast(U64) >> count.cast(U64)).cast(x.dtype) ^ ones
 
 
 def _remainder(a: Expr, b: Expr) -> Expr:
-    """ONNX Runtime's truncating `Mod` would go through floats."""
+    """The truncating remainder, without ONNX Runtime's `Mod`, which goes through floats."""
     return a - apply("quot", a, b) * b
 
 
@@ -177,4 +177,5 @@ def _rewritten(node: Expr) -> Expr:
 
 
 def spellable(roots: Exprs) -> Exprs:
+    """The expressions with only operations that ONNX Runtime has."""
     return rewrite(roots, _rewritten)

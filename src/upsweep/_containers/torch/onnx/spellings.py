@@ -69,13 +69,13 @@ def _of_scalars(node: Expr, args: list[Node]) -> Node:
 
 
 def _reduction(op: str, x: Node, axes: Shape) -> Node:
-    """The axes stay, with size 1."""
+    """A reduction's node. The axes stay, with size 1."""
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     return Node(op, x.dtype, shape, (x, nodes.integers(axes)))
 
 
 def _integer_sum(x: Node, axes: Shape) -> Node:
-    """`ReduceSum` may round or saturate integers, and `CumSum` wraps them."""
+    """A sum of integers by `CumSum`, which wraps them, as `ReduceSum` may round or saturate."""
     total = cast(x, I64)
     for axis in axes:
         sums = Node("CumSum", I64, total.shape, (total, nodes.integers(axis)))
@@ -84,7 +84,7 @@ def _integer_sum(x: Node, axes: Shape) -> Node:
 
 
 def _long_extreme(how: str, x: Node, axes: Shape) -> Node:
-    """By halves that may overlap, as ONNX Runtime's reductions misjudge 64-bit integers."""
+    """An extreme of 64-bit integers, by halves, as ONNX Runtime's reductions misjudge them."""
     for axis in axes:
         while (size := x.shape[axis]) > 1:
             half = np.arange((size + 1) // 2)
@@ -154,7 +154,7 @@ class Speller:
         return _of_scalars(node, [x if of.shape else self._with_shape(x, ones) for x, of in pairs])
 
     def _viewed(self, node: Expr, x: Node) -> Node:
-        """What the view repeats is left to be broadcast."""
+        """A view's node. What the view repeats is left to be broadcast."""
         walks, rank = node.detail[1], self._rank
         targets = [axis for _, step, axis in walks if step]
         if len(set(targets)) < len(targets):  # it is a diagonal

@@ -10,6 +10,7 @@ from upsweep._calls.checks import as_axis
 from upsweep._calls.lower import lower
 from upsweep._containers.torch import memory
 from upsweep._containers.torch.operation import RUNNER
+from upsweep._core import builtin
 from upsweep._run.host import HOST
 
 
@@ -46,7 +47,7 @@ def _tensor(value: Any) -> torch.Tensor:
 
 def exported(call: Call) -> torch.Tensor | None:
     """The call's result, or None if `CumSum` cannot give it."""
-    if call.rules.widens != "sum" or not call.rules.flattens or call.has_resets:
+    if call.op is not builtin.add or not call.rules.flattens or call.has_resets:
         return None
     if isinstance(call.x, torch.Tensor) and call.x.is_complex():
         return None

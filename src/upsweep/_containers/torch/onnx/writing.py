@@ -17,7 +17,7 @@ Values = dict[Node, Tensor]
 
 
 def _unshared(x: Tensor) -> Tensor:
-    """PyTorch's scan takes and gives no tensors that share memory."""
+    """A copy of the tensor, as PyTorch's scan takes and gives none that share memory."""
     return torch.onnx.ops.symbolic("Identity", (x,), dtype=x.dtype, shape=x.shape)
 
 
