@@ -12,6 +12,7 @@ from scipy import sparse, special
 from support import equal, same
 
 import upsweep as us
+from upsweep._core.probe import Probe
 
 X, GRID = np.arange(1.0, 7), np.ones((2, 3))
 AxisError = np.exceptions.AxisError
@@ -181,6 +182,19 @@ def test_the_probe_keeps_trying_until_it_has_seen_three_items():
     equal(us.scan(difference, np.zeros(4, "i2")), np.zeros(4))
     with pytest.raises(ValueError, match="not associative"):
         us.scan(difference, np.arange(4, dtype="i2"))
+
+
+def test_the_probe_tries_the_same_two_items_only_once(monkeypatch):
+    def distance(a, b):
+        return abs(a - b)
+
+    tried, complaint = [], Probe.complaint
+    monkeypatch.setattr(Probe, "complaint", lambda *a: tried.append(a) or complaint(*a))
+    for _ in range(3):
+        equal(us.scan(distance, np.int16([1, 0, 1, 1])), [1, 1, 0, 1])
+    assert len(tried) == 1
+    with pytest.raises(ValueError, match="not associative"):
+        us.scan(distance, np.int16([1, 3, 1, 1]))
 
 
 @pytest.mark.parametrize("convert", [np.asarray, torch.tensor])
