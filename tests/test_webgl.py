@@ -8,7 +8,7 @@ import pytest
 from support import equal, forget_plans, python
 
 import upsweep as us
-from upsweep._backends.webgl import context
+from upsweep._backends.webgl import context, draws
 
 pytestmark = pytest.mark.needs("webgl")
 ON = {"backend": "webgl"}
@@ -22,6 +22,18 @@ def test_a_long_row_takes_five_draws_and_few_more_fragments_than_items(monkeypat
     (plan,) = plans
     assert len(plan.draws) == 5
     assert sum(draw.texels for draw in plan.draws) < 1.3 * 2**20
+
+
+@pytest.mark.parametrize(("longest_log", "length"), [(5, 32), (8, 256)])
+def test_the_longest_rows_that_the_levels_reach(monkeypatch, rng, longest_log, length):
+    """Windows pad their rows past that. The second case adds a level."""
+    monkeypatch.setattr(draws, "_RADIX_LOGS", (1, 1, 1, 2))
+    monkeypatch.setattr(draws, "_LONGEST_LOG", longest_log)
+    forget_plans()
+    x = rng.integers(1, 99, length, np.int32)
+    equal(us.cumsum(x, **ON), np.cumsum(x))
+    equal(us.rolling_sum(x, 3, min_periods=1, **ON), np.convolve(x, [1, 1, 1])[:length])
+    forget_plans()
 
 
 def test_a_state_that_outgrows_the_draw_buffers_is_refused():

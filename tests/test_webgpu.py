@@ -107,9 +107,10 @@ def test_a_thread_stays_within_the_drivers_rounds(plans, rng):
     x = rng.integers(1, 9, 70_000, np.int32)
     same(us.reductions(np.subtract, x, **ON), np.subtract.accumulate(x, dtype="i4"))
     assert len(plans) > 1
-    x = rng.integers(0, 2**62, 3000)
+    x = rng.integers(0, 2**62, 250_000)
     expected = list(itertools.accumulate(map(int, x), lambda a, b: (a + b) % (2**62 - 57)))
     equal(us.scan(lambda a, b: (a + b) % (2**62 - 57), x, **ON), expected)
+    assert len(plans[-1].passes) > 3  # one thread may not chain all the stretches
 
 
 @pytest.mark.parametrize(

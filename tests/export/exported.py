@@ -15,6 +15,11 @@ spread = us.Operator(
 capped = us.Operator(lambda a, b: np.minimum(a + b, np.finfo(np.float32).max))
 least = us.Operator(lambda a, b: np.minimum(a, b), np.inf)
 fanned = us.Operator(lambda a, b: a + b, project=lambda s: tuple(s + i for i in range(17)))
+wide = us.Operator(
+    lambda p, q: tuple(a ^ b for a, b in zip(p, q, strict=True)),
+    lift=lambda x: tuple(x + i for i in range(17)),
+    project=sum,
+)
 
 
 def hashed(p, q):

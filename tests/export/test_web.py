@@ -20,9 +20,9 @@ ROOT = HERE.parent.parent
 BACKENDS = ["wasm", "webgl", "webgpu"]
 SAMPLE = ["cumsum_*32", "cumprod_*32", "linearRecurrence_f32", "rollingMean_f32"]
 SAMPLE += ["cumargmax_i32", "rollingMax_f64", "intervals_i32", "wobble_f32", "tally_i32"]
-SAMPLE += ["capped_f32", "cumvar_f64"]
+SAMPLE += ["capped_f32", "cumvar_f64", "fanned_i32"]
 SAMPLE += ["ewma_f64", "ewmstd_f32", "ffill_f32", "rollingCov_f32", "rollingArgmax_i32"]
-USERS = options("--operator", ["exported:intervals", "exported:capped"])
+USERS = options("--operator", ["exported:intervals", "exported:capped", "exported:fanned"])
 USERS += options("--step", [f"exported:{name}" for name in STEPS])
 
 
@@ -233,8 +233,9 @@ def test_the_package(tmp_path, rng, subtests):
     ("name", "kernels"),
     [
         ("hashed", ["wasm/hashed_i32", "webgl/hashed_i32", "webgpu/hashed_i32"]),
-        ("fanned", ["wasm/fanned_i32", "webgpu/fanned_i32"]),
-        ("constant", ["wasm/constant_i32"]),
+        ("fanned", ["wasm/fanned_i32", "webgl/fanned_i32", "webgpu/fanned_i32"]),
+        ("constant", ["wasm/constant_i32", "webgl/constant_i32", "webgpu/constant_i32"]),
+        ("wide", ["wasm/wide_i32", "webgpu/wide_i32"]),
         ("least", ["wasm/least_f32", "webgl/least_f32", "webgpu/least_f32"]),
     ],
 )

@@ -75,7 +75,7 @@ def partner(rng, x):
 
 def cases_of(kernel, rng):
     name, dtype = kernel[:-4], DTYPES[kernel[-3:]]
-    if name == "capped":  # one of the special cases
+    if name in ("capped", "fanned"):  # one of the special cases
         return
     flags = [{}, {"reverse": True}]
     if name in ("cumsum", "cumprod", "cummax", "cummin", "logcumsumexp"):
@@ -116,6 +116,7 @@ def special_cases():
     yield Case(["cumsum", np.array(2, floats)], [2])
     yield Case(["cumsum", floats([1, inf, 2]), {"exclusive": True}], [0, 1, inf])
     yield Case(["capped", floats([1, inf])], [1, np.finfo(floats).max])
+    yield Case(["fanned", np.int32([1, 2])], [[1 + i, 3 + i] for i in range(17)])
     yield Case(["cumsum", np.int32([2**24, 1, 1])], 2**24 + np.arange(3))
     yield Case(["cumprod", floats([0, *[1e30] * 999])], np.zeros(1000))
     yield Case(["rollingMean", floats([1e18, 1, 3, 5, 7]), 2], [nan, 5e17, 2, 4, 6])

@@ -1,6 +1,6 @@
 """The CUDA back end: kernels compiled by NVRTC and launched through the driver, with no toolkit."""
 
-from upsweep._backends.gpu import transfers, tuning, windows
+from upsweep._backends.gpu import compute, transfers, tuning
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._codegen import rewrites
@@ -19,7 +19,7 @@ def prepare(problem: Problem, threads: int) -> Launch:
 
 
 def source(problem: Problem, assembly: bool) -> str:
-    plan = windows.plan(Staged(rewrites.for_cuda(problem), word_bytes=1).problem, tuning.CUDA)
+    plan = compute.plan(Staged(rewrites.for_cuda(problem), word_bytes=1).problem, tuning.CUDA)
     text = render(plan.specs, CUDA)
     if not assembly:
         return text

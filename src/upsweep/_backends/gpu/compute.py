@@ -1,20 +1,27 @@
-"""A device that runs compute kernels, whose plans follow from its tuning."""
+"""What CUDA's and WebGPU's devices share: they run compute kernels, planned from a tuning."""
 
-from upsweep._backends.gpu import windows
-from upsweep._backends.gpu.plan import Plan
-from upsweep._backends.gpu.tuning import Tuning, longest_in_order
+from upsweep._backends.gpu.arrangement import longest_in_order
+from upsweep._backends.gpu.plan import Plan, plan_scan
+from upsweep._backends.gpu.tuning import UNLIMITED, Tuning
+from upsweep._backends.gpu.windows import plan_windows
 from upsweep._core.problem import Problem
-from upsweep._core.program import Program
+
+
+def plan(problem: Problem, tuning: Tuning) -> Plan:
+    """The passes of a scan or a window."""
+    if problem.window is None:
+        return plan_scan(problem, tuning)
+    return plan_windows(problem, problem.window, tuning)
 
 
 class Compute:
     def __init__(self, tuning: Tuning) -> None:
         self.tuning = tuning
 
-    def longest(self, program: Program) -> int:
-        """Stretches, and the chain of them, must each be short enough for one thread."""
-        in_order = longest_in_order(program, self.tuning)
-        return in_order if program.combine is None else max(in_order**2 // 16, in_order)
+    def longest(self, problem: Problem) -> int:
+        """The most items in a row. Only one that cannot be cut into stretches has a limit."""
+        program = problem.program
+        return longest_in_order(program, self.tuning) if program.combine is None else UNLIMITED
 
     def plan(self, problem: Problem) -> Plan:
-        return windows.plan(problem, self.tuning)
+        return plan(problem, self.tuning)

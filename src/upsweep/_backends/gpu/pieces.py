@@ -6,7 +6,7 @@ A row's pieces pass its state on through one more operand, the carry.
 import functools
 from collections.abc import Iterator
 
-from upsweep._backends.gpu.tuning import pitch
+from upsweep._backends.gpu.arrangement import pitch
 from upsweep._backends.staging import inputs_read
 from upsweep._core.expr import used
 from upsweep._core.problem import Field, Problem

@@ -2,18 +2,21 @@
 
 Rows that are too few to fill the device are cut into stretches. One pass finds the aggregates of
 the stretches, one chains those in order, and the last scans each stretch after its prefix.
+
+Sizes and strides may be an export's formulas, so nothing here branches on one.
 """
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from upsweep._backends.gpu.tuning import Arrangement, Tuning, arrange, longest_in_order, pitch
+from upsweep._backends.gpu.arrangement import Arrangement, arrange, longest_in_order, pitch
+from upsweep._backends.gpu.tuning import Tuning
 from upsweep._backends.staging import dense_strides, inputs_read
 from upsweep._codegen.gpu.spec import Access, Group, Space, Spec
-from upsweep._core.counts import ceil_div, round_up
+from upsweep._core.counts import ceil_div, least, round_up
 from upsweep._core.expr import DType, substitute, var, variables, walk
 from upsweep._core.forms import Shape
 from upsweep._core.problem import POSITIONS, Field, Problem
@@ -33,6 +36,11 @@ class Pass(NamedTuple):
     numbers: tuple[int, ...]
     fields: tuple[Field, ...]
     moved: int  # items and states that it reads and writes
+
+    @property
+    def parameters(self) -> tuple[int, ...]:
+        """The parameters for a kernel whose addresses count from the start of each operand."""
+        return *self.numbers, *(field.offset for field in self.fields)
 
 
 class Plan(NamedTuple):
@@ -106,7 +114,7 @@ def _pass(
         spaces: dict[int, Space] = {POSITIONS: "position", SCRATCH: "scratch"}
         operand = POSITIONS if field.operand <= IMMEDIATE else field.operand
         space = spaces.get(operand, "source" if i < inputs else "result")
-        accesses.append(Access(space, walk, not strides[0], masks.get(i, ())))
+        accesses.append(Access(space, walk, strides[0] == 0, masks.get(i, ())))
     sizes, stretches = (*problem.batch[:-1], padded), ceil_div(problem.length, length)
     tracks, rows = stretches * math.prod(sizes), math.prod(problem.batch)
     numbers = (0, problem.length, length, tracks, problem.batch[-1], depth.bit_length() - 1, *sizes)
@@ -128,6 +136,32 @@ def with_two_axes(problem: Problem) -> Problem:
     return problem.with_fields((1,) * missing + problem.batch, fields)
 
 
+def _each_turn(turns: Any, make: Callable[[Any], Pass]) -> Iterable[Pass]:
+    passes: Iterable[Pass] = (
+        turns.repeated(make) if hasattr(turns, "repeated") else map(make, range(turns))
+    )
+    return passes
+
+
+def _chain(
+    problem: Problem, states: tuple[Field, ...], count: int, items: int, tuning: Tuning
+) -> Iterable[Pass]:
+    """The passes that scan so many `states` of each row in place.
+
+    It takes several where one thread may not loop so long. Each starts at the last result so far.
+    """
+    program, in_order = chaining(problem.program), Group("inorder", tuning.threads, items)
+    reach = max(longest_in_order(problem.program, tuning) - 1, 1)
+
+    def make(turn: int) -> Pass:
+        length = least(count - turn * reach, reach + 1)
+        rest = tuple(field.advanced(turn * reach) for field in states)
+        chain = Problem(program, length, problem.batch, problem.inputs + rest, rest)
+        return _pass(chain, Arrangement(in_order, 1, length, problem.batch[-1]), {}, False)
+
+    return _each_turn(ceil_div(count - 1, reach), make)
+
+
 def plan_scan(
     problem: Problem, tuning: Tuning, masks: Masks | None = None, scratch_from: int = 0
 ) -> Plan:
@@ -135,21 +169,18 @@ def plan_scan(
     program, arrangement = problem.program, arrange(problem, tuning)
     nested, masks = masks is None and is_a_float_sum(program), masks or {}
     whole = ceil_div(problem.length, arrangement.length) - 1
-    if not whole or not program.state:
+    if not (program.state and (tuning.always_has_prefix or whole)):
         return Plan((_pass(problem, arrangement, masks, nested),), scratch_from)
 
-    assert whole <= longest_in_order(program, tuning)
     like = Field(SCRATCH, 0, 2, (1,) * len(problem.batch))
     states, end = planes(program.state, like, (whole, *problem.batch), scratch_from)
     aggregates = Problem(
         _aggregating(program), whole * arrangement.length, problem.batch, problem.inputs, (), states
     )
-    chain = Problem(chaining(program), whole, problem.batch, problem.inputs + states, states)
-    in_order = Group("inorder", tuning.threads, arrangement.group.items)
     input_masks = {field: mask for field, mask in masks.items() if field < len(problem.inputs)}
     passes = (
         _pass(aggregates, arrangement, input_masks, nested),
-        _pass(chain, Arrangement(in_order, 1, whole, problem.batch[-1]), {}, False),
+        *_chain(problem, states, whole, arrangement.group.items, tuning),
         _pass(problem, arrangement, masks, nested, tuple(field.advanced(-1) for field in states)),
     )
     return Plan(passes, end)

@@ -9,7 +9,6 @@ from upsweep._backends.gpu.pieces import CARRY, Pieces, carry_bytes, items_withi
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._core.problem import Problem
-from upsweep._core.program import Program
 
 
 class Device(Protocol):
@@ -20,7 +19,7 @@ class Device(Protocol):
     def word_bytes(self) -> int:
         """The least that a kernel can store."""
 
-    def longest(self, program: Program) -> int:
+    def longest(self, problem: Problem) -> int:
         """The most items in a row."""
 
     def plan(self, problem: Problem) -> Any: ...
@@ -29,7 +28,7 @@ class Device(Protocol):
 
 
 def _pieces(problem: Problem, device: Device) -> Pieces:
-    items, longest = items_within(problem, device.buffer_bytes), device.longest(problem.program)
+    items, longest = items_within(problem, device.buffer_bytes), device.longest(problem)
     most = min(items, longest)
     if problem.window and problem.window.size > most // 2 and problem.length > most:
         limit = f"{device.buffer_bytes} bytes a buffer" if most == items else "rounds in a loop"

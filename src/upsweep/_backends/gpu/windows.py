@@ -78,10 +78,3 @@ def plan_windows(problem: Problem, window: Window, tuning: Tuning) -> Plan:
         first = first.with_fields(batch, [field.reversed(size) for field in first.fields])
         plans.insert(0, plan_scan(merged(first), tuning, exists, end))
     return in_turn(plans)
-
-
-def plan(problem: Problem, tuning: Tuning) -> Plan:
-    """For a scan or a window."""
-    if problem.window is None:
-        return plan_scan(problem, tuning)
-    return plan_windows(problem, problem.window, tuning)

@@ -12,7 +12,7 @@ import numpy as np
 from upsweep import _system
 from upsweep._backends.protocol import BackendUnavailable
 from upsweep._backends.webgl import draws
-from upsweep._backends.webgl.draws import LAYER_WORDS, Draw, Plan, Texture
+from upsweep._backends.webgl.draws import Draw, Plan, Texture
 from upsweep._codegen.glsl.shader import TEXEL_WORDS, VERTEX, WIDTH_LOG, Shader, render
 from upsweep._core.counts import ceil_div
 from upsweep._core.program import CACHE_SIZE
@@ -120,9 +120,7 @@ class Context:
             def texels(texture: Texture) -> np.ndarray:
                 return np.frombuffer(textures[texture].read(), np.uint32).reshape(-1, TEXEL_WORDS)
 
-            for operand, offset in plan.results:
-                layer, word = divmod(operand, LAYER_WORDS)
-                target, component = divmod(word, TEXEL_WORDS)
+            for (layer, target), component, offset in plan.results:
                 plane = result[offset // self.word_bytes :][: plan.draws[layer - 1].texels]
                 plane[:] = texels((layer, target))[: plane.size, component]
             self._check()  # a driver may allocate a texture only when it is drawn to

@@ -1,6 +1,7 @@
 """A scan as draws: the aggregates of blocks, a scan of those at each level, and then the outputs.
 
 Each draw fills a layer: a word of its fragments' outputs in each component of up to four textures.
+Sizes and strides may be an export's formulas, so only the number of levels branches on one.
 """
 
 import functools
@@ -9,12 +10,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from upsweep._backends.gpu.arrangement import rounds_per_item
 from upsweep._backends.gpu.plan import chaining, is_a_float_sum, with_two_axes
-from upsweep._backends.gpu.tuning import WEBGPU, rounds_per_call
+from upsweep._backends.gpu.tuning import WEBGPU
 from upsweep._backends.gpu.windows import block_scans
 from upsweep._backends.staging import SOURCE, dense_strides, inputs_read, steady_inputs
 from upsweep._codegen.glsl.shader import DRAW_BUFFERS, SAMPLERS, TEXEL_WORDS, Read, Shader
-from upsweep._core.counts import ceil_div, round_up
+from upsweep._core.counts import ceil_div, either, greatest, round_up
 from upsweep._core.expr import I32, U32, apply, used, var, variables
 from upsweep._core.forms import Shape
 from upsweep._core.problem import POSITIONS, Field, Problem
@@ -23,7 +25,8 @@ from upsweep._core.window import Window
 
 LAYER_WORDS = TEXEL_WORDS * DRAW_BUFFERS
 _WORD = 4
-_RADIX_LOGS = (3, 4, 7, 8)  # short where there are many fragments
+_RADIX_LOGS = (3, 4, 7, 14)  # short where there are many fragments
+_LONGEST_LOG = 28  # no texture holds so long a row, even once it is padded to whole windows
 _IN_ORDER_RADIX_LOGS = (4, 4)
 
 # A field's operand is `LAYER_WORDS * layer + word`. Layer 0 is the source, with a word in a texel.
@@ -42,20 +45,56 @@ class Draw(NamedTuple):
     textures: tuple[Texture, ...]
 
 
+class Result(NamedTuple):
+    """Where the draws leave an output or a final, and its plane's place in the result buffer."""
+
+    texture: Texture
+    component: int
+    offset: int
+
+
 class Plan(NamedTuple):
     draws: tuple[Draw, ...]
-    results: tuple[tuple[int, int], ...]  # a word's operand, and where in the result its plane is
+    results: tuple[Result, ...]
+
+
+def _place(field: Field) -> tuple[Texture, int]:
+    """The texture that holds a field, and the component of its texels."""
+    layer, word = divmod(field.operand, LAYER_WORDS)
+    return (layer, word // TEXEL_WORDS), word % TEXEL_WORDS
 
 
 def _radix_logs(program: Program) -> list[int]:
-    most = max(WEBGPU.most_rounds // (rounds_per_call(program) + 1), 4).bit_length() - 1
+    """How many items a block has at each level that a row may need, as powers of two.
+
+    A program that has loops of its own gets shorter blocks, and so more levels.
+    """
+    most = max(WEBGPU.most_rounds // (rounds_per_item(program) + 1), 4).bit_length() - 1
     if program.combine is None:
         return [min(log, most // 2) for log in _IN_ORDER_RADIX_LOGS]
-    return [min(log, most) for log in _RADIX_LOGS]
+    logs = [min(log, most) for log in _RADIX_LOGS]
+    # The last draw reads the source, each level, and a window's suffixes.
+    textures = ceil_div(len(program.state), TEXEL_WORDS)
+    while sum(logs) < _LONGEST_LOG and (len(logs) + 1) * textures < SAMPLERS:
+        logs.append(most)
+    return logs
 
 
-def longest(program: Program) -> int:
-    return 1 << sum(_radix_logs(program))
+def _radix_logs_for(program: Program, length: int) -> list[int]:
+    logs = _radix_logs(program)
+    for count in range(len(_RADIX_LOGS), len(logs)):
+        if length <= 1 << sum(logs[:count]):
+            return logs[:count]
+    if length > (most := 1 << sum(logs)):
+        raise ValueError(f"WebGL scans at most {most} items along an axis; use another back end")
+    return logs
+
+
+def longest(problem: Problem) -> int:
+    """The most items in a row. Windows pad a row to twice its length and an item, at the most."""
+    if problem.window is None:
+        return 1 << sum(_radix_logs(problem.program))
+    return min(1 << sum(_radix_logs(scan)) for scan in _window_scans(problem.program)) // 4
 
 
 @functools.lru_cache(CACHE_SIZE)
@@ -93,18 +132,18 @@ class _Planner:
             if i < len(program.inputs) and i not in inputs_read(program):
                 reads.append(None)
                 continue
-            layer, word = divmod(field.operand, LAYER_WORDS)
-            texture, is_position = (layer, word // TEXEL_WORDS), field.operand == POSITIONS
+            texture, component = _place(field)
+            layer, is_position = texture[0], field.operand == POSITIONS
             sampler = None if is_position else textures.setdefault(texture, len(textures))
             new = len(walks), (field.step, *field.strides)
             walk, _ = walks.setdefault(layer if layer > 0 else -i, new)
-            reads.append(Read(sampler, word % TEXEL_WORDS, walk, i in steady))
+            reads.append(Read(sampler, component, walk, i in steady))
         if len(textures) > SAMPLERS:
             raise ValueError(
                 f"this call needs more than WebGL's {SAMPLERS} textures; use another back end"
             )
         shape = (outputs.fragments, *self._batch)
-        pitches = dense_strides(self._like, (max(outputs.fragments, 1), *self._batch))
+        pitches = dense_strides(self._like, (greatest(outputs.fragments, 1), *self._batch))
         parameters = (
             *(0, outputs.first, outputs.scale, *logs),
             *(number for axis in zip(pitches, shape, strict=True) for number in axis),
@@ -120,9 +159,10 @@ class _Planner:
         return tuple(Field(operand, 0, step, tuple(strides)) for operand in operands)
 
     def _levels(
-        self, program: Program, inputs: tuple[Field, ...], length: int
+        self, program: Program, inputs: tuple[Field, ...], length: int, radix_logs: list[int]
     ) -> list[tuple[Field, ...]]:
-        first, *logs = _radix_logs(program)
+        """The fields of each level's prefixes, the innermost first."""
+        first, *logs = radix_logs
         count, blocks = ceil_div(length, 1 << first) - 1, (-1 + (1 << first), 1 << first)
         if not program.state:
             return []
@@ -147,9 +187,10 @@ class _Planner:
                 f"the state takes {len(program.state)} words, and WebGL's draw buffers hold "
                 f"{LAYER_WORDS}; use another back end"
             )
-        levels = self._levels(program, inputs, length)
-        fields, logs = sum(levels, inputs), _radix_logs(program)[: len(levels) + 1]
-        along = _Outputs(length, length - 1, -1) if flipped else _Outputs(length)
+        logs = _radix_logs_for(program, length)
+        levels = self._levels(program, inputs, length, logs)
+        fields, logs = sum(levels, inputs), logs[: len(levels) + 1]
+        along = _Outputs(length, either(flipped, length - 1, 0), either(flipped, -1, 1))
         written: list[Field] = []
         for shown, outputs, exclusive in (
             (program.project, along, program.exclusive),
@@ -174,6 +215,10 @@ def _restarting(program: Program) -> Program:
     return segmented(whole, apply("rem", position, size).eq(0), program.opening)
 
 
+def _window_scans(program: Program) -> list[Program]:
+    return [_restarting(scan) for scan in block_scans(program, I32)]
+
+
 def _windows(planner: _Planner, problem: Problem, window: Window, flipped: bool) -> list[Field]:
     """A layer is dense, so the blocks are segments of the row here, and not rows of their own."""
     size, nowhere = window.size, (0,) * len(problem.batch)
@@ -185,7 +230,7 @@ def _windows(planner: _Planner, problem: Problem, window: Window, flipped: bool)
     def inputs(first: int) -> tuple[Field, ...]:
         return tuple(x.advanced(0 if i in own else first) for i, x in enumerate(fields))
 
-    backward, forward = map(_restarting, block_scans(problem.program, I32))
+    backward, forward = _window_scans(problem.program)
     start, padded = -window.back, round_up(problem.outputs_in_a_row, size)
     behind = (*(field.reversed(padded) for field in inputs(start)), *blocks)
     suffixes = planner.scan(backward, behind, padded, flipped=True, nested=False)
@@ -205,9 +250,12 @@ def plan(problem: Problem) -> Plan:
         )
     else:
         written = _windows(planner, problem, problem.window, flipped)
-    count = problem.outputs_in_a_row
-    planes = (x.reversed(count) if flipped else x for x in problem.outputs + problem.finals)
-    results = tuple(
-        (word.operand, plane.offset) for word, plane in zip(written, planes, strict=True)
+    last, planes = (
+        either(flipped, problem.outputs_in_a_row - 1, 0),
+        problem.outputs + problem.finals,
     )
-    return Plan(tuple(planner.draws), results)
+    results = (
+        Result(*_place(word), plane.advanced(last).offset)
+        for word, plane in zip(written, planes, strict=True)
+    )
+    return Plan(tuple(planner.draws), tuple(results))

@@ -1,6 +1,6 @@
 """The WebGPU back end: WGSL kernels, run by wgpu within the default limits."""
 
-from upsweep._backends.gpu import transfers, tuning, windows
+from upsweep._backends.gpu import compute, transfers, tuning
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._codegen import rewrites
@@ -18,7 +18,7 @@ def prepare(problem: Problem, threads: int) -> Launch:
 def source(problem: Problem, assembly: bool) -> str:
     if assembly:
         raise ValueError("WebGPU's drivers do not show their machine code; leave out --assembly")
-    plan = windows.plan(Staged(rewrites.for_shaders(problem), word_bytes=4).problem, tuning.WEBGPU)
+    plan = compute.plan(Staged(rewrites.for_shaders(problem), word_bytes=4).problem, tuning.WEBGPU)
     return render(plan.specs, WGSL)
 
 

@@ -75,7 +75,7 @@ class Device(Compute):
 
     def _dispatch(self, step: Pass, buffers: list[Any]) -> _Dispatch:
         # Addresses that are masked may lie past 32 bits; those that are used come out right.
-        numbers = np.array([*step.numbers, *(field.offset for field in step.fields), 0, 0, 0])
+        numbers = np.array([*step.parameters, 0, 0, 0])
         parameters = self._device.create_buffer_with_data(
             data=numbers.astype(np.int32), usage=_USAGE.UNIFORM
         )

@@ -118,8 +118,8 @@ def for_shaders(problem: Problem) -> Problem:
     program, positions = problem.program, tuple(f.operand == POSITIONS for f in problem.inputs)
     if any(positions) and problem.length >= 2**31:
         raise ValueError(
-            f"the axis has {problem.length} items, and the web's GPUs count positions only to "
-            "2**31; use another back end"
+            "the web's GPUs count positions only to 2**31, and the axis has more items than that; "
+            "use another back end"
         )
     return problem._replace(
         program=_for_shaders(program, positions, problem.window is not None),

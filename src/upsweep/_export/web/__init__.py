@@ -14,6 +14,7 @@ from upsweep._export.choices import Choices
 from upsweep._export.directory import Directory
 from upsweep._export.web import functions, wasm, webgl, webgpu
 from upsweep._export.web.declarations import declarations
+from upsweep._export.web.formulas import spelt
 from upsweep._export.web.functions import Variant, WebFunction
 from upsweep._version import __version__
 
@@ -77,7 +78,7 @@ def export(root: Path, choices: Choices) -> None:
     files = _sources()
     directory, exported = Directory(root, "web", list(files)), functions.exported(choices)
     kernels = {name: x for each in exported.items() for name, x in _kernels(*each)}
-    generated = {f"{name}.js": f"export default {json.dumps(x)};\n" for name, x in kernels.items()}
+    generated = {f"{name}.js": f"export default {spelt(x)};\n" for name, x in kernels.items()}
     generated["catalog.js"] = _catalog(exported, kernels)
     generated["functions.d.ts"] = declarations(exported)
     files |= {f"kernels/{name}": (_NOTICE + text).encode() for name, text in generated.items()}

@@ -5,6 +5,9 @@
 
 export const ARRAYS = { float32: Float32Array, float64: Float64Array, int32: Int32Array };
 
+/** The bytes in a scalar on a GPU. */
+export const WORD = 4;
+
 /** @param {readonly number[]} sizes */
 export const product = (sizes) => sizes.reduce((total, size) => total * size, 1);
 

@@ -48,6 +48,35 @@ export interface Launch<K extends Kernel = Kernel> {
   results: DType[];
 }
 
+/** A kernel's shaders, and its planner, which the export writes by running Python's on formulas. */
+export interface GpuKernel<Plan> extends Kernel {
+  /** `starts` are the bytes of the source at which the arrays and then the numbers begin. */
+  plan(launch: Launch, starts: number[], isSoftware?: boolean): Plan;
+  shaders: string[];
+}
+
+/** WebGPU's passes. One of no workgroups is left out. */
+export interface ComputePlan {
+  passes: { shader: number; groups: number; parameters: number[] }[];
+  scratchBytes: number;
+}
+
+/** A layer, and which of its textures. Layer 0 is the source, and draw `n` fills layer `n + 1`. */
+export type Texture = [number, number];
+
+/** WebGL's draws, whose fragments write so many `words` each. One of no texels is left out. */
+export interface DrawPlan {
+  draws: {
+    shader: number;
+    texels: number;
+    words: number;
+    parameters: number[];
+    textures: Texture[];
+  }[];
+  /** For each result, its texture and the component of its texels. */
+  results: [Texture, number][];
+}
+
 /** A back end. A module in `engines` exports `start(): Promise<Engine>`. */
 export interface Engine {
   widestFloat: DType;

@@ -1,14 +1,12 @@
 /** Kernels as fragment shaders. All data is 32-bit words, in integer textures of one width. */
 
-import { ARRAYS, outputCount } from "../arrays.js";
-import { WORD } from "./fields.js";
-import { Plan, TEXEL_WORDS } from "./webgl-plan.js";
+import { ARRAYS, outputCount, WORD } from "../arrays.js";
 
 /** @import { Data } from "../index.js" */
-/** @import { Engine, Launch } from "../types.js" */
-/** @import { Shaders } from "./webgl-kernel.js" */
+/** @import { DrawPlan, Engine, GpuKernel, Launch, Texture } from "../types.js" */
 
 export const WIDTH = 2048;
+const TEXEL_WORDS = 4;
 const VERTEX = `#version 300 es
 void main() { gl_Position = vec4((gl_VertexID & 1) * 4 - 1, (gl_VertexID & 2) * 2 - 1, 0, 1); }`;
 
@@ -143,27 +141,26 @@ export class Runner {
   }
 
   /**
-   * Returns the textures of the results, which are the components of their texels.
+   * Returns the texture of each result, and the component of its texels.
    * @param {Launch} launch
    * @param {ReturnType<Runner["source"]>} source
    */
   run(launch, { texture, rows }) {
-    const { shaders } = /** @type {Shaders} */ (launch.kernel);
-    const textures = [texture];
-    /** @type {WebGLTexture[]} */
-    let targets = [];
-    const offsets = rows.map((row) => row * WIDTH * WORD);
-    for (const draw of new Plan(launch, offsets).draws) {
-      const { texels, words } = draw;
-      targets = Array.from({ length: Math.ceil(words / TEXEL_WORDS) }, () =>
-        this.#texture(texels, words),
-      );
+    const { plan, shaders } = /** @type {GpuKernel<DrawPlan>} */ (launch.kernel);
+    const starts = rows.map((row) => row * WIDTH * WORD);
+    const { draws, results } = plan(launch, starts);
+    const layers = [[texture]];
+    // A shader never uses what it reads from a layer that was left out.
+    const found = (/** @type {Texture} */ [layer, i]) => layers[layer][i] ?? texture;
+    for (const { shader, texels, words, parameters, textures } of draws) {
+      const length = texels ? Math.ceil(words / TEXEL_WORDS) : 0;
+      const targets = Array.from({ length }, () => this.#texture(texels, words));
+      layers.push(targets);
+      if (!texels) continue;
       this.target(targets);
-      const read = draw.textures.map((number) => textures[number]);
-      this.paint(shaders[draw.shader], draw.parameters, read, [0, 0, ...extent(texels)]);
-      textures.push(...targets);
+      this.paint(shaders[shader], parameters, textures.map(found), [0, 0, ...extent(texels)]);
     }
-    return targets;
+    return results.map(([place, component]) => ({ texture: found(place), component }));
   }
 }
 
@@ -237,10 +234,9 @@ export async function start() {
       const parts = [...inputs, ...launch.numbers];
       const source = runner.source(parts.map((part) => part.byteLength / WORD));
       for (const [i, part] of parts.entries()) upload(gl, part, source.rows[i]);
-      const textures = runner.run(launch, source);
-      const results = launch.results.map((dtype, i) => {
-        runner.target([textures[Math.floor(i / TEXEL_WORDS)]]);
-        return new ARRAYS[dtype](download(gl, outputCount(launch), i % TEXEL_WORDS));
+      const results = runner.run(launch, source).map(({ texture, component }, i) => {
+        runner.target([texture]);
+        return new ARRAYS[launch.results[i]](download(gl, outputCount(launch), component));
       });
       const faults = takenErrors(gl);
       runner.requireContext();

@@ -1,12 +1,9 @@
 /** Kernels as WGSL. Each reads one source buffer, and writes one result and one scratch buffer. */
 
-import { ARRAYS, outputCount } from "../arrays.js";
-import { WORD } from "./fields.js";
-import { Plan } from "./webgpu-plan.js";
+import { ARRAYS, outputCount, WORD } from "../arrays.js";
 
 /** @import { Data } from "../index.js" */
-/** @import { Engine, Launch } from "../types.js" */
-/** @import { Shaders } from "./webgpu-kernel.js" */
+/** @import { ComputePlan, Engine, GpuKernel, Launch } from "../types.js" */
 
 const ADDRESSABLE = 2 ** 31;
 /** @type {GPUBufferBindingType[]} */
@@ -100,10 +97,12 @@ export class Runner {
   record(commands, launch, inputs, result) {
     const device = this.#device;
     const { source, offsets } = this.#gathered(commands, [...inputs, ...launch.numbers]);
-    const { passes, scratchBytes } = new Plan(launch, offsets, this.#isSoftware);
+    const { plan, shaders } = /** @type {GpuKernel<ComputePlan>} */ (launch.kernel);
+    const { passes, scratchBytes } = plan(launch, offsets, this.#isSoftware);
     const scratch = this.temporary(scratchBytes);
     const encoder = commands.beginComputePass();
     for (const { shader, groups, parameters } of passes) {
+      if (!groups) continue;
       const uniforms = this.temporary(
         16 * Math.ceil(parameters.length / 4),
         GPUBufferUsage.UNIFORM,
@@ -114,7 +113,7 @@ export class Runner {
         resource: { buffer },
       }));
       const rows = Math.ceil(groups / device.limits.maxComputeWorkgroupsPerDimension);
-      encoder.setPipeline(this.#pipeline(/** @type {Shaders} */ (launch.kernel).shaders[shader]));
+      encoder.setPipeline(this.#pipeline(shaders[shader]));
       encoder.setBindGroup(0, device.createBindGroup({ layout: this.#bindings, entries }));
       encoder.dispatchWorkgroups(Math.ceil(groups / rows), rows);
     }

@@ -60,7 +60,7 @@ export function attach(backend) {
         const parameters = [isInteger, Number(Boolean(isPacked)), rows, columns, offset];
         runner.paint(TO_WORDS, parameters, [texture.texture], [0, source.rows[i], ...extent(size)]);
       }
-      const words = runner.run(launch, source);
+      const words = runner.run(launch, source).map((result) => result.texture);
       const output = backend.makeTensorInfo(shape, dtype);
       const { texture, texShape } = onGpu(output);
       runner.target([texture.texture]);
