@@ -60,7 +60,7 @@ def test_the_schedules_of_real_gpus(change, plans, rng, schedule, shuffles, shap
     axis = int(schedule == "rows")
     for shape in shapes:
         check_intervals(shape, axis)
-        assert plans[-1].specs[-1].group[::4] == (schedule, shuffles)
+        assert plans[-1].specs[-1].workgroup[::4] == (schedule, shuffles)
     x = np.float32(10.0 ** rng.uniform(-9, 2, max(shapes, key=lambda shape: shape[axis])))
     sums = us.cumsum(x, axis, **ON)
     close(sums, np.cumsum(x, axis, dtype=float), 2e-6)
@@ -70,7 +70,7 @@ def test_the_schedules_of_real_gpus(change, plans, rng, schedule, shuffles, shap
 def test_subgroups_that_are_smaller_than_expected(change, plans):
     change(tuning=tuning.WEBGPU._replace(lanes=64, chain=64))  # Mesa's have 16 lanes at most
     check_intervals((3, 5000), 1)
-    assert plans[-1].specs[-1].group.shuffles
+    assert plans[-1].specs[-1].workgroup.shuffles
 
 
 def test_states_of_several_kinds_pass_between_threads(change, rng):
@@ -100,7 +100,7 @@ def test_passes_and_items_moved(change, suited, shape, axis, passes):
 
 def test_more_workgroups_than_a_dimension_holds(plans):
     check_intervals((8_400_000 * device.default().tuning.threads // 128, 2), 1)
-    assert max(step.groups for plan in plans for step in plan.passes) > 65_535
+    assert max(step.workgroups for plan in plans for step in plan.passes) > 65_535
 
 
 def test_a_thread_stays_within_the_drivers_rounds(plans, rng):

@@ -69,7 +69,7 @@ def bounding_rows(row: DType, words: Words, edges: Array, bounds: Array) -> None
 
 
 def bounding_times(precedes: Expr, time: DType, row: DType, words: Words, *vectors: Array) -> None:
-    """Every row bisects its segment at once."""
+    """Find one end of each window in time. All rows bisect their segments at once."""
     edges, times, span, bounds, farthest = vectors
     (low, high), compare = _segments(edges, len(times)), Evaluator((precedes,))
     while (is_open := low < high).any():

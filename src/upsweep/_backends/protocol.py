@@ -13,9 +13,11 @@ class BackendUnavailable(RuntimeError):
 
 
 class Backend(Protocol):
-    def prepare(self, problem: Problem, threads: int) -> Launch: ...
+    def prepare(self, problem: Problem, threads: int) -> Launch:
+        """The launch that solves the problem, on up to so many of the host's threads."""
 
-    def source(self, problem: Problem, assembly: bool) -> str: ...
+    def source(self, problem: Problem, assembly: bool) -> str:
+        """The text of the problem's kernels, or of their machine code."""
 
     def describe(self) -> str:
         """What it runs on. Raises `BackendUnavailable`, with the remedy, if there is nothing."""

@@ -47,7 +47,7 @@ def _scan(problem: Problem, *operands: np.ndarray) -> None:
 
 
 def _windows(problem: Problem, window: Window, *operands: np.ndarray) -> None:
-    """A queue of two stacks: `suffixes` of the older items, and one `prefix` of the newer."""
+    """Write each window, from `suffixes` of its older items and one `prefix` of the newer."""
     program = problem.program
     view = functools.partial(_view, problem, operands)
     inputs = list(map(view, problem.inputs, program.inputs))

@@ -37,7 +37,7 @@ _awaiting_cpu: list[Callable[[Any], None]] = []
 
 
 def imported(name: str) -> Backend:
-    """A back end that may have no device: it can still show its kernels."""
+    """A back end's module. It may have no device, and can still show its kernels."""
     if not isinstance(name, str) or name not in _NEEDS:
         raise ValueError(f"backend must be one of {', '.join(_NEEDS)}, not {name!r}")
     return _locks.imported(f"{__package__}.{name}")
@@ -91,7 +91,7 @@ def looks_up(job: Job) -> bool:
 
 
 def when_cpu_is_loaded(action: Callable[[Any], None]) -> None:
-    """Give it that back end now, or else as it is loaded, which a program may never need."""
+    """Call `action` with the CPU back end now, or else when that is loaded, if it ever is."""
     with _locks.COMPILING:
         if "cpu" in _loaded:
             action(_loaded["cpu"])
@@ -100,6 +100,7 @@ def when_cpu_is_loaded(action: Callable[[Any], None]) -> None:
 
 
 def load(name: str | None) -> Backend:
+    """A back end that is ready to run. Raises `BackendUnavailable` if it cannot."""
     name = DEFAULT if name is None else name
     if not isinstance(name, str) or name not in _loaded:
         with _locks.COMPILING:

@@ -1,4 +1,4 @@
-"""For a kernel that cannot see the host's arrays: each field as a dense plane of one buffer."""
+"""Fields as dense planes of one buffer, for kernels that cannot see the host's arrays."""
 
 import functools
 import math
@@ -18,7 +18,7 @@ SOURCE, RESULT = 0, 1  # the operands of a staged problem
 
 
 def dense_strides(like: Field, shape: Shape) -> Shape:
-    """In scalars, for (positions, *batch), with the axes in the order that `like` has them."""
+    """The strides, in scalars, of dense (positions, *batch) whose axes lie as `like`'s do."""
     order, strides, count = (like.step, *like.strides), [0] * len(shape), 1
     for axis in sorted(range(len(shape)), key=lambda axis: (abs(order[axis]), -axis)):
         strides[axis], count = count, count * shape[axis]
@@ -26,7 +26,7 @@ def dense_strides(like: Field, shape: Shape) -> Shape:
 
 
 def steady_inputs(program: Program) -> list[int]:
-    """Those that are the same all along a row, as a seed is."""
+    """The inputs that are the same all along a row, as a seed is."""
     return used((*(program.opening or ()), *(program.combine or ())), "item")
 
 
@@ -52,7 +52,10 @@ class _Copy(NamedTuple):
 
 
 class _Buffer:
-    """Planes have their axes in the order of the first output, so that all are walked alike."""
+    """The planes of one buffer.
+
+    Their axes are in the order of the first output's, so that all are walked alike.
+    """
 
     def __init__(self, operand: int, problem: Problem, word_bytes: int) -> None:
         self._operand, self._problem, self._word_bytes = operand, problem, word_bytes
@@ -60,6 +63,7 @@ class _Buffer:
         self.size = 0
 
     def add(self, field: Field, dtype: DType, length: int) -> Field:
+        """Add a plane for a field of the host's, and return the plane's field."""
         if field.operand == POSITIONS:
             return field
         sizes = zip((length, *self._problem.batch), (field.step, *field.strides), strict=True)

@@ -18,7 +18,7 @@ class _Memory:
 
 
 def view(owner: np.ndarray, field: Field, dtype: DType, shape: Shape) -> np.ndarray:
-    """`shape` is (positions, *batch, *item)."""
+    """A field of `owner` as an array, whose `shape` is (positions, *batch, *item)."""
     address, read_only = owner.__array_interface__["data"]
     interface = {"version": 3, "typestr": dtype.str, "data": (address + field.offset, read_only)}
     strides = (field.step, *field.strides, *field.within)

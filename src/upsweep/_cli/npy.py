@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
-from upsweep._export import drafts
+from upsweep._export import temporary
 
 _DAMAGED, _SHORT = (
     "has a damaged header",
@@ -63,7 +63,7 @@ def _replacing(path: Path, heed_interrupt: Callable[[], None]) -> Iterator[Binar
         raise ValueError(f"the output is in NumPy's .npy format, not {path.suffix}; rename {path}")
     target = path.resolve()
     try:
-        with drafts.hidden_folder(target.parent) as folder:
+        with temporary.hidden_folder(target.parent) as folder:
             draft = Path(folder, target.name)
             with draft.open("wb") as file:
                 yield file

@@ -25,6 +25,8 @@ _MISFITS = (TypeError, ValueError, IndexError)
 
 
 class Custom(NamedTuple):
+    """An operator or a step of the user's."""
+
     name: str
     call: Call  # of a `Bound`, with no items yet
     dtypes: list[DType]  # of those that were asked for, the ones that it is defined on
@@ -80,12 +82,15 @@ def _custom(reference: str, is_step: bool, dtypes: Sequence[DType], check: bool)
 
 
 class Choices(NamedTuple):
+    """The options that all exports share."""
+
     operators: Sequence[str] = ()
     steps: Sequence[str] = ()
     check: bool = True
     only: Sequence[str] = ()  # patterns of names
 
     def chosen(self, names: Sequence[str]) -> set[str]:
+        """The names that match a pattern of `only`, or all if it has none."""
         found = set()
         for pattern in self.only or ["*"]:
             if not (matches := [name for name in names if fnmatch.fnmatchcase(name, pattern)]):
@@ -94,6 +99,7 @@ class Choices(NamedTuple):
         return found
 
     def customs(self, dtypes: Sequence[DType], reserved: Iterable[str]) -> list[Custom]:
+        """The user's operators and steps, imported and traced. None may take a reserved name."""
         # Names become those of files, whose case many file systems ignore.
         found, taken = [], {name.lower(): name for name in reserved}
         for is_step, references in ((False, self.operators), (True, self.steps)):

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from upsweep._export import drafts
+from upsweep._export import temporary
 
 Files = Mapping[str, bytes]
 
@@ -39,13 +39,17 @@ def _is_free(root: Path, name: str) -> bool:
 
 
 class Directory:
-    """`expected` are files that the export is sure to have, so that a refusal comes at once."""
+    """The directory that an export is written to.
+
+    `expected` are files that the export is sure to have, so that a refusal comes at once.
+    """
 
     def __init__(self, root: Path, kind: str, expected: list[str]) -> None:
         self._root, self._receipt = root.resolve(), f".upsweep-{kind}.json"
         self._replaceable(expected)
 
     def _replaceable(self, names: list[str]) -> set[str]:
+        """The files of an earlier export. Raises if another is in the way of these names."""
         if self._root.exists() and not self._root.is_dir():
             raise ValueError(f"{self._root} is not a directory")
         ours = _unchanged(self._root, self._root / self._receipt)
@@ -62,11 +66,11 @@ class Directory:
         files = {**files, self._receipt: json.dumps({"sha256": digests}, indent=2).encode()}
         root.mkdir(parents=True, exist_ok=True)
         # All is on the disk before anything is replaced.
-        with drafts.hidden_folder(root) as staging:
-            staged = {name: Path(staging, str(i)) for i, name in enumerate(files)}
-            for name, path in staged.items():
+        with temporary.hidden_folder(root) as folder:
+            written = {name: folder / str(i) for i, name in enumerate(files)}
+            for name, path in written.items():
                 path.write_bytes(files[name])
-            for name, path in staged.items():
+            for name, path in written.items():
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 path.replace(root / name)
         for name in stale:

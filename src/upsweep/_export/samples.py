@@ -31,7 +31,7 @@ def sample(form: Form, dtype: DType) -> Any:
 
 
 def lowered(call: Call, runner: Runner = HOST) -> Lowered:
-    """Its job runs along the middle axis of (outer, length, inner)."""
+    """The call, lowered to a job that runs along the middle axis of (outer, length, inner)."""
     made = lower(runner, call)
     if any(made.definition.result.shapes):
         raise TypeError(

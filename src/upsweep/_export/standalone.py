@@ -71,7 +71,7 @@ class Standalone:
     def __init__(self, triple: str, pointer_bits: int = 64) -> None:
         self.module, self.size_type = Module(), Type(f"i{pointer_bits}")
         self._machine, self._most_bytes = Machine(triple, alone=True), 2 ** (pointer_bits - 1) - 1
-        self._names: dict[Spec | tuple[Job, bool], str] = {}
+        self._names: dict[Spec | Job, str] = {}
 
     def __str__(self) -> str:
         for part in self.module.parts.values():
@@ -80,17 +80,16 @@ class Standalone:
                 part.section = f".text.{part.name}"
         return str(self.module)
 
-    def scan(self, job: Job, arrays: Sequence[Val], shape: Sequence[Val]) -> Val:
+    def run(self, job: Job, arrays: Sequence[Val], sizes: Sequence[Val]) -> Val:
         """Call the function that runs `job` along the middle axis, and return its `ExitCode`.
 
-        `arrays` point to each of its arrays, each of its numbers, and then each result, which may
-        be one of the arrays. `shape` is three 64-bit integers.
+        `arrays` point to each of its arrays, each of its numbers, and then each result, which for a
+        scan may be one of the arrays. `sizes` are 64-bit integers: the shape, and for windows then
+        their size, their lead and how many a row has.
         """
-        return self._call(job, arrays, shape, windowed=False)
-
-    def roll(self, job: Job, arrays: Sequence[Val], sizes: Sequence[Val]) -> Val:
-        """The same over windows. `sizes` are the shape, the size, the lead and the outputs."""
-        return self._call(job, arrays, sizes, windowed=True)
+        if job not in self._names:
+            self._define(job, len(arrays), len(sizes))
+        return arrays[0].fn.call(INT, self._names[job], *arrays, *sizes)
 
     @contextmanager
     def allocated(self, size: Val) -> Iterator[Val]:
@@ -103,24 +102,22 @@ class Standalone:
         yield memory + (-memory.convert("ptrtoint", WORD) & (_ALIGNMENT - 1))
         fn.call(VOID, "free", memory)
 
-    def _call(self, job: Job, arrays: Sequence[Val], sizes: Sequence[Val], windowed: bool) -> Val:
-        if (job, windowed) not in self._names:
-            name = self._names[job, windowed] = f"upsweep.choose{len(self._names)}"
-            pointers = {f"array{i}": POINTER for i in range(len(arrays))}
-            words = {f"size{i}": WORD for i in range(len(sizes))}
-            fn = self.module.function(name, INT, **pointers, **words)
-            fn.internal, given = True, fn.parameters[len(arrays) :]
-            outer, length, inner = given[:3]
-            with fn.when((outer * (given[-1] if windowed else length) * inner).eq(0)):
-                succeed(fn)
-            (self._choose_windows if windowed else self._choose_scan)(fn, job, *given)
-        return arrays[0].fn.call(INT, self._names[job, windowed], *arrays, *sizes)
+    def _define(self, job: Job, arrays: int, sizes: int) -> None:
+        name = self._names[job] = f"upsweep.choose{len(self._names)}"
+        pointers = {f"array{i}": POINTER for i in range(arrays)}
+        words = {f"size{i}": WORD for i in range(sizes)}
+        fn = self.module.function(name, INT, **pointers, **words)
+        fn.internal, given = True, fn.parameters[arrays:]
+        outer, length, inner = given[:3]
+        with fn.when((outer * (given[-1] if job.windowed else length) * inner).eq(0)):
+            succeed(fn)
+        (self._choose_windows if job.windowed else self._choose_scan)(fn, job, *given)
 
     def _choose_scan(self, fn: Function, job: Job, outer: Val, length: Val, inner: Val) -> None:
         """What `scans.choose` comes to for contiguous arrays and one thread."""
 
         def run(schedule: Schedule, problem: Problem) -> None:
-            self._run(fn, scans.scheduled(problem, schedule, 1, self._machine))
+            self._launch(fn, scans.scheduled(problem, schedule, 1, self._machine))
 
         folds, long = job.program.combine is not None, length >= scans.FOLDED_FROM
         with fn.when(inner.eq(1)):
@@ -139,7 +136,7 @@ class Standalone:
         self, fn: Function, job: Job, outer: Val, length: Val, inner: Val, *sizes: Val
     ) -> None:
         def run(schedule: Schedule, problem: Problem) -> None:
-            self._run(fn, windows.scheduled(problem, schedule, 1, self._machine))
+            self._launch(fn, windows.scheduled(problem, schedule, 1, self._machine))
 
         size, lead, outputs = sizes
         window = Window(size, lead, length - outputs)
@@ -150,7 +147,7 @@ class Standalone:
             run("sliding", rows)
         run("strips", contiguous(job, outer, length, inner, window))
 
-    def _run(self, fn: Function, work: Work) -> None:
+    def _launch(self, fn: Function, work: Work) -> None:
         """Write the plan and the operands' addresses, call the kernel, and return."""
         if work.spec not in self._names:
             name = self._names[work.spec] = f"upsweep.{work.spec.schedule}{len(self._names)}"

@@ -1,6 +1,6 @@
 """The CUDA back end: kernels compiled by NVRTC and launched through the driver, with no toolkit."""
 
-from upsweep._backends.gpu import compute, transfers, tuning
+from upsweep._backends.gpu import compute, from_host, tuning
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._codegen import rewrites
@@ -12,10 +12,10 @@ _SHOWN_ARCHITECTURE = 90
 
 
 def prepare(problem: Problem, threads: int) -> Launch:
-    """For arrays on the host, which are copied to the first device and back."""
+    """The launch for arrays on the host, which are copied to the first device and back."""
     from upsweep._backends.cuda import device
 
-    return transfers.prepare(rewrites.for_cuda(problem), device.numbered(0))
+    return from_host.prepare(rewrites.for_cuda(problem), device.numbered(0))
 
 
 def source(problem: Problem, assembly: bool) -> str:

@@ -54,7 +54,7 @@ def _compiled(
 
 
 def cubin(text: str, architecture: int) -> bytes:
-    """Not PTX, which a driver older than NVRTC would refuse."""
+    """The text's machine code. A driver that is older than NVRTC would refuse PTX."""
     require(architecture)
     return cache.fetch(
         ("cuda", version(), architecture, text),

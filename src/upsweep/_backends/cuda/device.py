@@ -23,7 +23,7 @@ from upsweep._codegen.gpu.kernel import kernel_name, render
 from upsweep._codegen.gpu.spec import Spec
 from upsweep._core.problem import POSITIONS
 
-_GROUPS_PER_MULTIPROCESSOR = 4
+_WORKGROUPS_PER_MULTIPROCESSOR = 4
 _OLDEST_DRIVER = 12_000  # as the driver counts CUDA 12.0
 # What frameworks mean by stream 0. To cuda-bindings, 0 can mean the thread's own stream.
 _LEGACY_STREAM = 1
@@ -39,7 +39,7 @@ def _checked(returned: tuple[Any, ...]) -> Any:
 
 
 def _start_driver() -> int:
-    """Returns its version."""
+    """Start the driver, and return its version."""
     try:
         (status,) = driver.cuInit(0)
     except RuntimeError:
@@ -73,21 +73,19 @@ class Device(Compute):
             key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
             return int(_checked(driver.cuDeviceGetAttribute(key, handle)))
 
-        self._architecture = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute(
-            "COMPUTE_CAPABILITY_MINOR"
-        )
+        major, minor = (attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        self._architecture = 10 * major + minor
         compiler.require(self._architecture)
         name = _checked(driver.cuDeviceGetName(256, handle)).partition(b"\0")[0].decode()
         self.description = (
             f"{name}, sm_{self._architecture}, with a driver for CUDA {version // 1000}."
             f"{version % 1000 // 10} and NVRTC {'.'.join(map(str, compiler.version()))}"
         )
-        groups = _GROUPS_PER_MULTIPROCESSOR * attribute("MULTIPROCESSOR_COUNT")
-        super().__init__(tuning.CUDA._replace(groups=groups))
+        workgroups = _WORKGROUPS_PER_MULTIPROCESSOR * attribute("MULTIPROCESSOR_COUNT")
+        super().__init__(tuning.CUDA._replace(workgroups=workgroups))
         self._handle = handle
-        self.kernel = cache.once(
-            self._load, None
-        )  # never unloaded: a stream or a graph may hold one
+        # A kernel is never unloaded, as a stream or a graph may hold it.
+        self.kernel = cache.once(self._load, None)
 
     @_locks.CachedProperty
     def _context(self) -> Any:
@@ -127,19 +125,19 @@ class Launches:
     def __init__(self, device: Device, plan: Plan) -> None:
         self._device, self.scratch_bytes = device, plan.scratch_bytes
         self._passes = [
-            (device.kernel(step.spec), step, struct.Struct(f"{len(step.spec.parameters)}q"))
-            for step in plan.passes
+            (device.kernel(pass_.spec), pass_, struct.Struct(f"{len(pass_.spec.parameters)}q"))
+            for pass_ in plan.passes
         ]
 
     def __call__(self, addresses: Mapping[int, int], stream: int) -> None:
-        """`addresses` are those of the operands, and of `SCRATCH`."""
+        """Queue the passes. `addresses` are those of the operands, and of `SCRATCH`."""
         addresses, stream = {**addresses, POSITIONS: 0}, stream or _LEGACY_STREAM
         with self._device.current():
-            for kernel, step, layout in self._passes:
-                fields = [addresses[field.operand] + field.offset for field in step.fields]
-                packed = layout.pack(*step.numbers, *fields)
+            for kernel, pass_, layout in self._passes:
+                fields = [addresses[field.operand] + field.offset for field in pass_.fields]
+                packed = layout.pack(*pass_.numbers, *fields)
                 arguments = ctypes.c_char_p(packed)  # an array of one pointer
-                sizes = (step.groups, 1, 1, step.spec.group.threads, 1, 1)
+                sizes = (pass_.workgroups, 1, 1, pass_.spec.workgroup.threads, 1, 1)
                 _checked(
                     driver.cuLaunchKernel(kernel, *sizes, 0, stream, ctypes.addressof(arguments), 0)
                 )

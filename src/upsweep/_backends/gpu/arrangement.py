@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple
 
 from upsweep._backends.gpu.tuning import Tuning
-from upsweep._codegen.gpu.spec import Group, Schedule, staging_word
-from upsweep._codegen.rewrites.loops import most_rounds
+from upsweep._codegen.gpu.spec import Schedule, Workgroup, staging_word
+from upsweep._codegen.rewrites.iteration import most_rounds
 from upsweep._core.counts import ceil_div, either, greatest, least
 from upsweep._core.expr import DType
 from upsweep._core.problem import POSITIONS, Problem
@@ -22,7 +22,7 @@ _FEWEST_THREADS = 32
 class Arrangement(NamedTuple):
     """A workgroup, and the tracks that it takes."""
 
-    group: Group
+    workgroup: Workgroup
     depth: int  # the threads that share a track
     length: int  # of a stretch
     padded: int  # the last batch axis, with any empty tracks that follow it
@@ -47,10 +47,10 @@ def rounds_per_item(program: Program) -> int:
     return 1 + sum(map(most_rounds, functions))
 
 
-def _most_tiles(program: Program, group: Group, tuning: Tuning) -> int:
+def _most_tiles(program: Program, workgroup: Workgroup, tuning: Tuning) -> int:
     """How many tiles a thread can go through within the device's limit on rounds."""
-    per_item, items = rounds_per_item(program), group.items
-    if group.schedule == "inorder":
+    per_item, items = rounds_per_item(program), workgroup.items
+    if workgroup.schedule == "inorder":
         return tuning.most_rounds // (4 + (items + 1) * (2 + per_item))
     fields = len(program.inputs) + len(program.project)
     return tuning.most_rounds // ((items + 1) * (2 * fields + 2) + (2 * items + 40) * per_item)
@@ -58,7 +58,7 @@ def _most_tiles(program: Program, group: Group, tuning: Tuning) -> int:
 
 def longest_in_order(program: Program, tuning: Tuning) -> int:
     """How many items one thread can scan within the device's limit on rounds."""
-    return max(_most_tiles(program, Group("inorder", tuning.threads, 1), tuning), 1)
+    return max(_most_tiles(program, Workgroup("inorder", tuning.threads, 1), tuning), 1)
 
 
 def _run_length(problem: Problem, tuning: Tuning) -> int:
@@ -72,62 +72,70 @@ def _run_length(problem: Problem, tuning: Tuning) -> int:
     return _power_below(max(most, 1))
 
 
-def _cooperating(program: Program, tuning: Tuning, schedule: Schedule, items: int) -> Group | None:
+def _cooperating(
+    program: Program, tuning: Tuning, schedule: Schedule, items: int
+) -> Workgroup | None:
     """The largest workgroup that fits the device's shared memory and rounds, if any does."""
     shuffles = schedule == "rows" and tuning.lanes > 0
     chain = min(tuning.chain, tuning.lanes) if shuffles else tuning.chain
-    group = Group(schedule, tuning.threads, items, chain, shuffles, tuning.lanes_vary)
+    workgroup = Workgroup(schedule, tuning.threads, items, chain, shuffles, tuning.lanes_vary)
     needed = sum(map(pitch, program.state))
-    needed += group.is_staged * (items + 1) * staging_word(program).itemsize
+    needed += workgroup.is_staged * (items + 1) * staging_word(program).itemsize
     threads = min(tuning.threads, _power_below(tuning.shared_bytes // needed))
-    if threads < _FEWEST_THREADS or not _most_tiles(program, group, tuning):
+    if threads < _FEWEST_THREADS or not _most_tiles(program, workgroup, tuning):
         return None
-    return group._replace(threads=threads)
+    return workgroup._replace(threads=threads)
 
 
-def _workgroup(problem: Problem, tuning: Tuning) -> Group:
+def _workgroup(problem: Problem, tuning: Tuning) -> Workgroup:
     program, lead, items = problem.program, problem.outputs[0], _run_length(problem, tuning)
-    alone = Group("inorder", tuning.threads, items)
+    alone = Workgroup("inorder", tuning.threads, items)
     if not (tuning.cooperates and program.combine):
         return alone
     rows, last = math.prod(problem.batch), problem.batch[-1]
     is_across = (last > 1) & (abs(lead.strides[-1]) < abs(lead.step))
-    fills_device = is_across & (last >= _COALESCED) & (rows >= tuning.groups * tuning.threads // 2)
+    fills_device = (
+        is_across & (last >= _COALESCED) & (rows >= tuning.workgroups * tuning.threads // 2)
+    )
     if fills_device | (problem.length <= max(items, tuning.longest_alone)):
         return alone
     schedule: Schedule = "rows" if not is_across else "narrow" if last < _COALESCED else "columns"
     return _cooperating(program, tuning, schedule, items) or alone
 
 
-def _depth(problem: Problem, group: Group, tuning: Tuning) -> int:
+def _depth(problem: Problem, workgroup: Workgroup, tuning: Tuning) -> int:
     """How many of a workgroup's threads share one track."""
-    if group.schedule == "inorder":
+    if workgroup.schedule == "inorder":
         return 1
     width = 1
-    if group.schedule != "rows":  # as many columns side by side as still leave the device full
+    if workgroup.schedule != "rows":  # as many columns side by side as still leave the device full
         rows, width = math.prod(problem.batch), _COALESCED
         for wider in (2 * _COALESCED, _FEWEST_THREADS):
-            width = either(rows >= wider * tuning.groups // 2, wider, width)
+            width = either(rows >= wider * tuning.workgroups // 2, wider, width)
         width = least(width, _power_above(problem.batch[-1]))
-    useful = least(group.threads // width, _power_above(ceil_div(problem.length, group.items)))
-    depth: int = greatest(useful, group.items if group.is_staged else 1)
+    useful = least(
+        workgroup.threads // width, _power_above(ceil_div(problem.length, workgroup.items))
+    )
+    depth: int = greatest(useful, workgroup.items if workgroup.is_staged else 1)
     return depth
 
 
 def arrange(problem: Problem, tuning: Tuning) -> Arrangement:
     program, length, last = problem.program, problem.length, problem.batch[-1]
-    group = _workgroup(problem, tuning)
-    depth = _depth(problem, group, tuning)
-    width, tile = group.threads // depth, depth * group.items
+    workgroup = _workgroup(problem, tuning)
+    depth = _depth(problem, workgroup, tuning)
+    width, tile = workgroup.threads // depth, depth * workgroup.items
     padded = last
-    if group.schedule != "rows":  # then no workgroup shares its memory transactions with another
+    if (
+        workgroup.schedule != "rows"
+    ):  # then no workgroup shares its memory transactions with another
         padded = either((last <= width) & (width < 2 * last), width, last)
     tiles = ceil_div(length, tile)
     if program.combine:
-        tracks, wanted = math.prod(problem.batch[:-1]) * padded, tuning.groups * width
+        tracks, wanted = math.prod(problem.batch[:-1]) * padded, tuning.workgroups * width
         stretches = least(greatest(wanted // tracks, 1), longest_in_order(program, tuning))
         fewer = greatest(ceil_div(tiles, stretches), ceil_div(tuning.shortest_stretch, tile))
         tiles = either(tracks * 4 < wanted, fewer, tiles)
     if program.combine is not None:
-        tiles = least(tiles, max(_most_tiles(program, group, tuning), 1))
-    return Arrangement(group, depth, least(tiles * tile, length), padded)
+        tiles = least(tiles, max(_most_tiles(program, workgroup, tuning), 1))
+    return Arrangement(workgroup, depth, least(tiles * tile, length), padded)

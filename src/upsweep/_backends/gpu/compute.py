@@ -1,7 +1,8 @@
 """What CUDA's and WebGPU's devices share: they run compute kernels, planned from a tuning."""
 
 from upsweep._backends.gpu.arrangement import longest_in_order
-from upsweep._backends.gpu.plan import Plan, plan_scan
+from upsweep._backends.gpu.plan import Plan
+from upsweep._backends.gpu.scans import plan_scan
 from upsweep._backends.gpu.tuning import UNLIMITED, Tuning
 from upsweep._backends.gpu.windows import plan_windows
 from upsweep._core.problem import Problem
@@ -15,6 +16,8 @@ def plan(problem: Problem, tuning: Tuning) -> Plan:
 
 
 class Compute:
+    """The planning half of a `from_host.Device`."""
+
     def __init__(self, tuning: Tuning) -> None:
         self.tuning = tuning
 

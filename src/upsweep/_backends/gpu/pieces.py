@@ -54,7 +54,7 @@ def _cut_windows(problem: Problem, window: Window, most: int) -> Iterator[Proble
 
 
 def _rows(problem: Problem, start: int, count: int) -> Problem:
-    """Along the outermost axis, which goes if one is left."""
+    """So many rows along the outermost batch axis, which is dropped if `count` is 1."""
     gone = int(count == 1)
     fields = [
         field._replace(offset=field.offset + start * field.strides[0], strides=field.strides[gone:])
@@ -64,7 +64,7 @@ def _rows(problem: Problem, start: int, count: int) -> Problem:
 
 
 def items_within(problem: Problem, limit: int) -> int:
-    """How many may be in a piece, if none of its buffers is to have more than `limit` bytes."""
+    """How many items a piece may have, if no buffer is to have more than `limit` bytes."""
     program = problem.program
     state = sum(map(pitch, program.state))
     widest = max(
@@ -76,7 +76,7 @@ def items_within(problem: Problem, limit: int) -> int:
 
 
 class Pieces:
-    """Each has at most so many `items`, in rows of at most `length`."""
+    """A problem's pieces, each with at most so many `items`, in rows of at most `length`."""
 
     def __init__(self, problem: Problem, items: int, length: int) -> None:
         self._problem, self._items, self._length = problem, items, min(length, items)

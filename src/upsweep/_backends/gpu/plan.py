@@ -1,38 +1,26 @@
-"""A scan as passes of the kernel. None waits for another workgroup, so none needs it to progress.
+"""A plan: the passes of compute kernels that solve a problem, and their scratch memory."""
 
-Rows that are too few to fill the device are cut into stretches. One pass finds the aggregates of
-the stretches, one chains those in order, and the last scans each stretch after its prefix.
-
-Sizes and strides may be an export's formulas, so nothing here branches on one.
-"""
-
-import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from upsweep._backends.gpu.arrangement import Arrangement, arrange, longest_in_order, pitch
-from upsweep._backends.gpu.tuning import Tuning
-from upsweep._backends.staging import dense_strides, inputs_read
-from upsweep._codegen.gpu.spec import Access, Group, Space, Spec
-from upsweep._core.counts import ceil_div, least, round_up
-from upsweep._core.expr import DType, substitute, var, variables, walk
+from upsweep._backends.gpu.arrangement import pitch
+from upsweep._backends.staging import dense_strides
+from upsweep._codegen.gpu.spec import Spec
+from upsweep._core.counts import round_up
+from upsweep._core.expr import DType
 from upsweep._core.forms import Shape
-from upsweep._core.problem import POSITIONS, Field, Problem
-from upsweep._core.program import CACHE_SIZE, Program
+from upsweep._core.problem import Field
 
 SCRATCH = -2  # an operand that the back end provides
 IMMEDIATE = -4  # from this operand down, each is a number whose "address" is its own bits
 
-Masks = Mapping[int, tuple[int, ...]]  # for a field's number, as in `Access`
-
 
 class Pass(NamedTuple):
-    """A kernel's parameters are `numbers`, and then the address of each of its `fields`."""
+    """One launch of a kernel, whose parameters are `numbers` and then each field's address."""
 
     spec: Spec
-    groups: int
+    workgroups: int
     numbers: tuple[int, ...]
     fields: tuple[Field, ...]
     moved: int  # items and states that it reads and writes
@@ -49,11 +37,12 @@ class Plan(NamedTuple):
 
     @property
     def specs(self) -> list[Spec]:
-        return [step.spec for step in self.passes]
+        return [each.spec for each in self.passes]
 
 
 def in_turn(plans: Sequence[Plan]) -> Plan:
-    passes = tuple(step for plan in plans for step in plan.passes)
+    """The plan that runs each of these, one after the other, in the same scratch memory."""
+    passes = tuple(each for plan in plans for each in plan.passes)
     return Plan(passes, max(plan.scratch_bytes for plan in plans))
 
 
@@ -68,119 +57,3 @@ def planes(
         fields.append(Field(SCRATCH, start, step, tuple(others)))
         start += round_up(count * pitch(dtype), 8)
     return tuple(fields), start
-
-
-@functools.lru_cache(CACHE_SIZE)
-def is_a_float_sum(program: Program) -> bool:
-    """Whether it must stay monotone. Then `combine` does nothing to floats but add and select."""
-    done = {node.op for node in walk(program.combine or ()) if node.dtype.kind == "f"}
-    return "add" in done and done <= {"add", "sub", "select", "var", "const", "opaque", "bitcast"}
-
-
-@functools.lru_cache(CACHE_SIZE)
-def _aggregating(program: Program) -> Program:
-    return replace(program, project=(), closing=variables("left", program.state), exclusive=False)
-
-
-@functools.lru_cache(CACHE_SIZE)
-def chaining(program: Program) -> Program:
-    """The scan of `program`'s states, which it takes after `program`'s inputs."""
-    assert program.combine is not None
-    lift = tuple(var("item", i, t) for i, t in enumerate(program.state, len(program.inputs)))
-    step, left = substitute(program.combine, {"right": lift}), variables("left", program.state)
-    return Program((*program.inputs, *program.state), lift, step, None, left)
-
-
-def _pass(
-    problem: Problem,
-    arrangement: Arrangement,
-    masks: Masks,
-    nested: bool,
-    prefixes: tuple[Field, ...] = (),
-) -> Pass:
-    """A step of the finals and of the `prefixes` goes from one stretch to the next."""
-    group, depth, length, padded = arrangement
-    inputs, varying = len(problem.inputs), len(problem.inputs) + len(problem.outputs)
-    reached = {*inputs_read(problem.program), *range(inputs, len(problem.fields) + len(prefixes))}
-    reached |= {position for field in reached for position in masks.get(field, ())}
-    walks: dict[tuple[int, ...], int] = {}
-    accesses: list[Access | None] = []
-    for i, field in enumerate((*problem.fields, *prefixes)):
-        if i not in reached:
-            accesses.append(None)
-            continue
-        strides = (field.step, field.step * length) if i < varying else (0, field.step)
-        walk = walks.setdefault((*strides, *field.strides), len(walks))
-        spaces: dict[int, Space] = {POSITIONS: "position", SCRATCH: "scratch"}
-        operand = POSITIONS if field.operand <= IMMEDIATE else field.operand
-        space = spaces.get(operand, "source" if i < inputs else "result")
-        accesses.append(Access(space, walk, strides[0] == 0, masks.get(i, ())))
-    sizes, stretches = (*problem.batch[:-1], padded), ceil_div(problem.length, length)
-    tracks, rows = stretches * math.prod(sizes), math.prod(problem.batch)
-    numbers = (0, problem.length, length, tracks, problem.batch[-1], depth.bit_length() - 1, *sizes)
-    streams = bool(problem.program.project) + 1
-    states = (stretches - 1 if prefixes else 0) + (0 if problem.program.project else stretches)
-    return Pass(
-        Spec(problem.program, group, 1 + len(sizes), tuple(accesses), nested),
-        ceil_div(tracks, group.threads // depth),
-        (*numbers, *(number for walk in walks for number in walk)),
-        tuple(field for i, field in enumerate((*problem.fields, *prefixes)) if i in reached),
-        rows * (streams * problem.length + states),
-    )
-
-
-def with_two_axes(problem: Problem) -> Problem:
-    """Fewer would make other kernels, which would be no faster."""
-    missing = max(2 - len(problem.batch), 0)
-    fields = [field._replace(strides=(0,) * missing + field.strides) for field in problem.fields]
-    return problem.with_fields((1,) * missing + problem.batch, fields)
-
-
-def _each_turn(turns: Any, make: Callable[[Any], Pass]) -> Iterable[Pass]:
-    passes: Iterable[Pass] = (
-        turns.repeated(make) if hasattr(turns, "repeated") else map(make, range(turns))
-    )
-    return passes
-
-
-def _chain(
-    problem: Problem, states: tuple[Field, ...], count: int, items: int, tuning: Tuning
-) -> Iterable[Pass]:
-    """The passes that scan so many `states` of each row in place.
-
-    It takes several where one thread may not loop so long. Each starts at the last result so far.
-    """
-    program, in_order = chaining(problem.program), Group("inorder", tuning.threads, items)
-    reach = max(longest_in_order(problem.program, tuning) - 1, 1)
-
-    def make(turn: int) -> Pass:
-        length = least(count - turn * reach, reach + 1)
-        rest = tuple(field.advanced(turn * reach) for field in states)
-        chain = Problem(program, length, problem.batch, problem.inputs + rest, rest)
-        return _pass(chain, Arrangement(in_order, 1, length, problem.batch[-1]), {}, False)
-
-    return _each_turn(ceil_div(count - 1, reach), make)
-
-
-def plan_scan(
-    problem: Problem, tuning: Tuning, masks: Masks | None = None, scratch_from: int = 0
-) -> Plan:
-    problem = with_two_axes(problem)
-    program, arrangement = problem.program, arrange(problem, tuning)
-    nested, masks = masks is None and is_a_float_sum(program), masks or {}
-    whole = ceil_div(problem.length, arrangement.length) - 1
-    if not (program.state and (tuning.always_has_prefix or whole)):
-        return Plan((_pass(problem, arrangement, masks, nested),), scratch_from)
-
-    like = Field(SCRATCH, 0, 2, (1,) * len(problem.batch))
-    states, end = planes(program.state, like, (whole, *problem.batch), scratch_from)
-    aggregates = Problem(
-        _aggregating(program), whole * arrangement.length, problem.batch, problem.inputs, (), states
-    )
-    input_masks = {field: mask for field, mask in masks.items() if field < len(problem.inputs)}
-    passes = (
-        _pass(aggregates, arrangement, input_masks, nested),
-        *_chain(problem, states, whole, arrangement.group.items, tuning),
-        _pass(problem, arrangement, masks, nested, tuple(field.advanced(-1) for field in states)),
-    )
-    return Plan(passes, end)

@@ -11,7 +11,9 @@ class Tuning(NamedTuple):
     counter: DType  # of positions and addresses
     threads: int  # in a workgroup
     shared_bytes: int
-    groups: int  # enough workgroups to fill the device; a quarter of that is worth a single pass
+    workgroups: (
+        int  # enough workgroups to fill the device; a quarter of that is worth a single pass
+    )
     cooperates: bool = True  # otherwise each track is left to one thread
     longest_alone: int = 0  # a row of at most so many items is left to one thread too
     lanes: int = 0  # threads that can shuffle among themselves, if any can
@@ -25,9 +27,9 @@ class Tuning(NamedTuple):
     always_has_prefix: bool = False  # a whole row then takes the kernel that a stretch does
 
 
-CUDA = Tuning(I64, threads=256, shared_bytes=48 * 1024, groups=512, lanes=32)
+CUDA = Tuning(I64, threads=256, shared_bytes=48 * 1024, workgroups=512, lanes=32)
 # Mesa's software driver ends a thread's loops, in silence, after 65,535 rounds in all.
 WEBGPU = Tuning(
-    I32, threads=128, shared_bytes=16 * 1024, groups=512, lanes_vary=True, most_rounds=60_000
+    I32, threads=128, shared_bytes=16 * 1024, workgroups=512, lanes_vary=True, most_rounds=60_000
 )
-SOFTWARE = WEBGPU._replace(threads=32, groups=32, cooperates=False, run_bytes=4)
+SOFTWARE = WEBGPU._replace(threads=32, workgroups=32, cooperates=False, run_bytes=4)

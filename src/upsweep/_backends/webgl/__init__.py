@@ -1,6 +1,6 @@
 """The WebGL back end: the fragment shaders that a browser would get, run by moderngl."""
 
-from upsweep._backends.gpu import transfers
+from upsweep._backends.gpu import from_host
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._backends.webgl.draws import plan
@@ -12,7 +12,7 @@ from upsweep._core.problem import Problem
 def prepare(problem: Problem, threads: int) -> Launch:
     from upsweep._backends.webgl import context
 
-    return transfers.prepare(rewrites.for_shaders(problem), context.default())
+    return from_host.prepare(rewrites.for_shaders(problem), context.default())
 
 
 def source(problem: Problem, assembly: bool) -> str:

@@ -26,6 +26,8 @@ def _size(texels: int) -> tuple[int, int]:
 
 
 class Context:
+    """OpenGL as a `from_host.Device`."""
+
     word_bytes, plan, longest = 4, staticmethod(draws.plan), staticmethod(draws.longest)
 
     def __init__(self) -> None:
@@ -50,7 +52,7 @@ class Context:
         self.buffer_bytes: int = self.word_bytes * _WIDTH * rows
 
     def _check(self) -> None:
-        """A driver may keep several errors, and any that were left would fail the next call."""
+        """Raise if the driver has errors. All are taken, or the rest would fail the next call."""
         errors = set(iter(lambda: self._gl.error, "GL_NO_ERROR"))
         if "GL_OUT_OF_MEMORY" in errors:
             raise MemoryError(f"{self.name} is out of memory; scan less at once")
@@ -65,7 +67,7 @@ class Context:
         return self._gl.vertex_array(program, [])
 
     def _triangle(self, shader: Shader) -> Any:
-        """One that covers the target, and is painted by `shader`."""
+        """A triangle that covers the target, and is painted by `shader`."""
         if shader not in self._triangles:
             if len(self._triangles) >= CACHE_SIZE:
                 oldest = self._triangles.pop(next(iter(self._triangles)))

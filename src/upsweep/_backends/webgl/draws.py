@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from upsweep._backends.gpu.arrangement import rounds_per_item
-from upsweep._backends.gpu.plan import chaining, is_a_float_sum, with_two_axes
+from upsweep._backends.gpu.programs import block_scans, chaining, is_a_float_sum
+from upsweep._backends.gpu.scans import with_two_axes
 from upsweep._backends.gpu.tuning import WEBGPU
-from upsweep._backends.gpu.windows import block_scans
 from upsweep._backends.staging import SOURCE, dense_strides, inputs_read, steady_inputs
 from upsweep._codegen.glsl.shader import DRAW_BUFFERS, SAMPLERS, TEXEL_WORDS, Read, Shader
 from upsweep._core.counts import ceil_div, either, greatest, round_up
@@ -34,9 +34,9 @@ Texture = tuple[int, int]  # a layer, and which of its textures
 
 
 class Draw(NamedTuple):
-    """The `n`-th of a plan fills layer `n + 1`. One of no texels is left out, and never used.
+    """One run of a shader. The `n`-th of a plan fills layer `n + 1`.
 
-    So the same shaders serve every length.
+    One of no texels stays in the plan but is not run, so that the same shaders serve every length.
     """
 
     shader: Shader
@@ -81,6 +81,7 @@ def _radix_logs(program: Program) -> list[int]:
 
 
 def _radix_logs_for(program: Program, length: int) -> list[int]:
+    """Those of the `_radix_logs` that a row of this length needs."""
     logs = _radix_logs(program)
     for count in range(len(_RADIX_LOGS), len(logs)):
         if length <= 1 << sum(logs[:count]):
@@ -103,7 +104,7 @@ def _showing_states(program: Program) -> Program:
 
 
 class _Outputs(NamedTuple):
-    """A row's `j`-th fragment ends at item `first + j * scale`."""
+    """The fragments of each row in a draw. The `j`-th ends at item `first + j * scale`."""
 
     fragments: int
     first: int = 0
@@ -123,7 +124,7 @@ class _Planner:
         logs: Sequence[int],
         nested: bool = False,
     ) -> tuple[Field, ...]:
-        """`fields` are the inputs and the prefixes. Returns the fields that it writes."""
+        """Add a draw that reads these inputs and prefixes, and return the fields that it writes."""
         walks: dict[int, tuple[int, Shape]] = {}
         steady = steady_inputs(program)
         textures: dict[Texture, int] = {}
@@ -181,7 +182,7 @@ class _Planner:
     def scan(
         self, program: Program, inputs: tuple[Field, ...], length: int, flipped: bool, nested: bool
     ) -> list[Field]:
-        """The outputs and the finals. If they are `flipped`, the last position comes first."""
+        """Add a scan's draws, and return its outputs and finals, last first if `flipped`."""
         if len(program.state) > LAYER_WORDS:
             raise ValueError(
                 f"the state takes {len(program.state)} words, and WebGL's draw buffers hold "
@@ -209,7 +210,7 @@ class _Planner:
 
 @functools.lru_cache(CACHE_SIZE)
 def _restarting(program: Program) -> Program:
-    """Afresh in every block. It takes two more inputs: a position, and the size of a block."""
+    """The scan that starts afresh in every block, given a position and the blocks' size."""
     position, size = (var("item", len(program.inputs) + i, I32).cast(U32) for i in range(2))
     whole = replace(program, inputs=(*program.inputs, I32, I32))
     return segmented(whole, apply("rem", position, size).eq(0), program.opening)
@@ -220,7 +221,10 @@ def _window_scans(program: Program) -> list[Program]:
 
 
 def _windows(planner: _Planner, problem: Problem, window: Window, flipped: bool) -> list[Field]:
-    """A layer is dense, so the blocks are segments of the row here, and not rows of their own."""
+    """Add the draws of windows, and return their outputs.
+
+    A layer is dense, so the blocks are segments of the row here, and not rows of their own.
+    """
     size, nowhere = window.size, (0,) * len(problem.batch)
     own = used(problem.program.project, "item")
     counter = Field(POSITIONS, 0, 1, nowhere)
@@ -239,7 +243,7 @@ def _windows(planner: _Planner, problem: Problem, window: Window, flipped: bool)
 
 
 def plan(problem: Problem) -> Plan:
-    """For a problem whose inputs are planes of `SOURCE`, and whose outputs are planes too."""
+    """The draws of a staged problem."""
     assert all(field.operand in (SOURCE, POSITIONS) for field in problem.inputs)
     problem = with_two_axes(problem) if problem.batch else problem
     program, lead = problem.program, problem.outputs[0]

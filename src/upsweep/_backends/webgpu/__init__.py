@@ -1,6 +1,6 @@
 """The WebGPU back end: WGSL kernels, run by wgpu within the default limits."""
 
-from upsweep._backends.gpu import compute, transfers, tuning
+from upsweep._backends.gpu import compute, from_host, tuning
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._codegen import rewrites
@@ -12,7 +12,7 @@ from upsweep._core.problem import Problem
 def prepare(problem: Problem, threads: int) -> Launch:
     from upsweep._backends.webgpu import device
 
-    return transfers.prepare(rewrites.for_shaders(problem), device.default())
+    return from_host.prepare(rewrites.for_shaders(problem), device.default())
 
 
 def source(problem: Problem, assembly: bool) -> str:

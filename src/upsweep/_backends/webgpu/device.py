@@ -73,26 +73,26 @@ class Device(Compute):
         module = self._device.create_shader_module(code=render([spec], WGSL))
         return self._device.create_compute_pipeline(layout=self._layout, compute={"module": module})
 
-    def _dispatch(self, step: Pass, buffers: list[Any]) -> _Dispatch:
+    def _dispatch(self, pass_: Pass, buffers: list[Any]) -> _Dispatch:
         # Addresses that are masked may lie past 32 bits; those that are used come out right.
-        numbers = np.array([*step.parameters, 0, 0, 0])
+        numbers = np.array([*pass_.parameters, 0, 0, 0])
         parameters = self._device.create_buffer_with_data(
             data=numbers.astype(np.int32), usage=_USAGE.UNIFORM
         )
         whole = ({"buffer": x, "offset": 0, "size": x.size} for x in (parameters, *buffers))
         entries = [{"binding": i, "resource": x} for i, x in enumerate(whole)]
         bindings = self._device.create_bind_group(layout=self._bindings, entries=entries)
-        return self._pipeline(step.spec), bindings, step.groups
+        return self._pipeline(pass_.spec), bindings, pass_.workgroups
 
     def _result_of(self, dispatches: list[_Dispatch], result: Any) -> np.ndarray:
         commands = self._device.create_command_encoder()
-        for pipeline, bindings, groups in dispatches:
+        for pipeline, bindings, workgroups in dispatches:
             # In a shared pass, wgpu 0.27 checks each binding against the pipeline before.
             encoder = commands.begin_compute_pass()
             encoder.set_pipeline(pipeline)
             encoder.set_bind_group(0, bindings)
-            rows = ceil_div(groups, _LIMITS["max-compute-workgroups-per-dimension"])
-            encoder.dispatch_workgroups(ceil_div(groups, rows), rows)
+            rows = ceil_div(workgroups, _LIMITS["max-compute-workgroups-per-dimension"])
+            encoder.dispatch_workgroups(ceil_div(workgroups, rows), rows)
             encoder.end()
         self._device.queue.submit([commands.finish()])
         return np.frombuffer(self._device.queue.read_buffer(result), np.uint8)
@@ -108,7 +108,7 @@ class Device(Compute):
                     buffers.append(self._device.create_buffer(size=max(size, 4), usage=usage))
                 if source.size:
                     self._device.queue.write_buffer(buffers[0], 0, source)
-                dispatches = [self._dispatch(step, buffers) for step in plan.passes]
+                dispatches = [self._dispatch(pass_, buffers) for pass_ in plan.passes]
                 return self._result_of(dispatches, buffers[1])
             except wgpu.GPUError as error:
                 if "memory" not in str(error).lower():

@@ -34,7 +34,10 @@ class Read(NamedTuple):
 
 
 class Shader(NamedTuple):
-    """`reads` are those of the inputs, and then of the parts of each level's prefix."""
+    """What one shader's text depends on.
+
+    `reads` are those of the inputs, and then of the parts of each level's prefix.
+    """
 
     program: Program
     axes: int  # of the batch
@@ -56,7 +59,7 @@ class Shader(NamedTuple):
 
     @property
     def parameters(self) -> list[str]:
-        """Axis 0 is the scan's. Fragment `j` along it ends at item `first + j * scale`."""
+        """The names of `p`'s items. Fragment `j` of axis 0 ends at item `first + j * scale`."""
         axes = range(self.axes + 1)
         return [
             *("zero", "first", "scale"),
@@ -92,7 +95,7 @@ class _Fragment:
         return functools.reduce(operator.add, terms, const(0, I32))
 
     def _value(self, field: int, read: Read, dtype: DType, position: Expr | None) -> Expr:
-        """A fetch from outside a texture is harmless, and what it gives is never used."""
+        """A field's value. A fetch from outside a texture is harmless, and is never used."""
         address = _parameter(f"field{field}") + self._origins[read.walk]
         if position is not None:
             address += position * _parameter(f"walk{read.walk}_stride0")
@@ -101,7 +104,7 @@ class _Fragment:
         return recast(Expr("fetch", U32, (address >> 2,), (read.sampler, read.component)), dtype)
 
     def _fields(self, name: str, first: int, others: Exprs, position: Expr | None) -> Exprs:
-        """Those that vary, at `position`; or with none, those that are steady."""
+        """`others`, with the fields that vary read at `position`, or with none the steady ones."""
         values = list(others)
         for i, read in enumerate(self._shader.reads[first : first + len(others)]):
             if read and read.steady == (position is None):
@@ -110,7 +113,7 @@ class _Fragment:
         return tuple(values)
 
     def _prefixes(self) -> list[State]:
-        """The innermost first. A level holds, for each of its blocks, the running state in that."""
+        """Each level's prefix, innermost first. A level holds the running states of its blocks."""
         prefixes, entry, blanks = [], self._end, self._states.absent.parts
         for level in range(self._shader.levels):
             entry = self.body.let("entry", entry >> _parameter(f"radix_log{level}"))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from upsweep._codegen.rewrites.loops import Loop
+from upsweep._codegen.rewrites.iteration import Loop
 from upsweep._core.dtypes import unsigned_like
 from upsweep._core.expr import I32, DType, Expr, Exprs, const, substitute, walk
 
@@ -14,6 +14,8 @@ _LONGEST_PHRASE = 40  # characters; a longer one is given a name
 
 
 class Language(Protocol):
+    """The spelling of expressions and declarations."""
+
     def spelt(self, node: Expr, args: list[str]) -> str:
         """An expression that needs no further brackets, and holds each of `args` once."""
 
@@ -26,6 +28,7 @@ class Language(Protocol):
 
 
 def named(text: str, dtype: DType) -> Expr:
+    """The node for something that the kernel has in scope."""
     return Expr("name", dtype, detail=text)
 
 
@@ -47,6 +50,8 @@ class Array:
 
 
 class Body:
+    """The `lines` of a function, as they are being written."""
+
     def __init__(self, language: Language) -> None:
         self._language, self._depth = language, 1
         self._uses = collections.Counter[str]()
@@ -114,7 +119,7 @@ class Body:
         return Array(name, dtype)
 
     def assign(self, targets: Exprs, values: Exprs) -> None:
-        """All at once: the values may depend on the targets."""
+        """Assign all at once, so that the values may depend on the targets."""
         values = self.lets("next", values) if len(values) > 1 else values
         for target, value in zip(targets, values, strict=True):
             self.line("{} = {};".format(*self._texts((target,)), *self._texts((value,))))
@@ -150,7 +155,7 @@ class Body:
 
 
 def digits(constant: Expr) -> str:
-    """A float32's shortest form may lie past the largest float, which shader compilers refuse."""
+    """A constant's exact digits. A float32's shortest may be out of range, and be refused."""
     return str(constant.value.item()).lower()
 
 

@@ -94,7 +94,7 @@ class Cuda:
     def kernel(
         self, name: str, spec: Spec, shared: list[tuple[Array, int]], lines: list[str]
     ) -> str:
-        bounds = f"__launch_bounds__({spec.group.threads})"
+        bounds = f"__launch_bounds__({spec.workgroup.threads})"
         text = [
             f"struct {name}_parameters {{",
             *(f"    long long {member};" for member in spec.parameters),
@@ -102,7 +102,7 @@ class Cuda:
             f'extern "C" __global__ void {bounds} {name}(const {name}_parameters p) {{',
             *(f"    __shared__ {_type(x.dtype)} {x.name}[{size}];" for x, size in shared),
             "    const int thread = threadIdx.x;",
-            "    const long long group = blockIdx.x;",
+            "    const long long group_index = blockIdx.x;",
             *lines,
             "}\n",
         ]

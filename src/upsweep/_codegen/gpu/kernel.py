@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from upsweep._codegen.gpu.spec import Dialect, Spec
 from upsweep._codegen.gpu.states import State, States
 from upsweep._codegen.gpu.tile import Tile
+from upsweep._codegen.gpu.totals import Totals
 from upsweep._codegen.gpu.track import Track
-from upsweep._codegen.gpu.workgroup import Workgroup
 from upsweep._core.expr import I32, Expr, Exprs, const, substitute
 
 
 class _Kernel:
     def __init__(self, spec: Spec, dialect: Dialect, name: str) -> None:
-        self._spec, self._program, self._run = spec, spec.program, spec.group.items
+        self._spec, self._program, self._run = spec, spec.program, spec.workgroup.items
         self.track = Track(spec, dialect, name)
         self._body = self.track.body
         self._finals = len(spec.program.inputs) + len(spec.program.project)
@@ -78,13 +78,11 @@ class _Kernel:
                     self._close(after)
         tile.store(outputs)
 
-    def _scan_together(
-        self, tile: Tile, group: Workgroup, carry: State, outer: list[State]
-    ) -> None:
+    def _scan_together(self, tile: Tile, totals: Totals, carry: State, outer: list[State]) -> None:
         states = self._states
         total = states.variable("total", states.lifted(tile.item(const(0, I32))))
         self._advance(total, tile, first=1)
-        near, far = group.scan(total, carry)
+        near, far = totals.scan(total, carry)
         if self._program.project and self._spec.nested:
             self._write(tile, states.variable("state", states.absent), [near, far, *outer])
         elif self._program.project:
@@ -93,15 +91,15 @@ class _Kernel:
     def build(self) -> None:
         track, body, index = self.track, self._body, self.track.dialect.index
         carry, outer = self._start()
-        group = None if self._spec.group.schedule == "inorder" else Workgroup(track, self._states)
+        totals = None if self._spec.workgroup.schedule == "inorder" else Totals(track, self._states)
         # Threads that meet at barriers must all go round as often.
-        stop = track.parameter("length") if group else track.count
+        stop = track.parameter("length") if totals else track.count
         with body.counting(
             "start", const(0, index), stop, (track.depth * self._run).cast(index)
         ) as start:
             tile = Tile(track, start, self._steady)
-            if group:
-                self._scan_together(tile, group, carry, outer)
+            if totals:
+                self._scan_together(tile, totals, carry, outer)
             elif self._program.project:
                 self._write(tile, carry, outer)
             else:
@@ -116,7 +114,7 @@ def kernel_name(number: int) -> str:
 
 
 def render(specs: Sequence[Spec], dialect: Dialect) -> str:
-    """A module with an entry point for each."""
+    """The text of a module with an entry point for each spec."""
     texts = [dialect.preamble]
     for number, spec in enumerate(specs):
         kernel = _Kernel(spec, dialect, kernel_name(number))

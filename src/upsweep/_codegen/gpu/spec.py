@@ -24,7 +24,7 @@ class Access(NamedTuple):
     mask: tuple[int, ...] = ()  # positions among the inputs; where one is negative, it is not there
 
 
-class Group(NamedTuple):
+class Workgroup(NamedTuple):
     """A workgroup of `threads`, each with so many `items`, whose totals form chains of `chain`."""
 
     schedule: Schedule
@@ -40,13 +40,14 @@ class Group(NamedTuple):
 
 
 class Spec(NamedTuple):
-    """A program that projects nothing stores each track's last state as its `closing`.
+    """What one kernel's text depends on.
 
-    `accesses` are those of the inputs, the outputs, the finals and the parts of a prefix.
+    `accesses` are those of the inputs, the outputs, the finals and the parts of a prefix. A program
+    that projects nothing stores each track's last state as its `closing`.
     """
 
     program: Program
-    group: Group
+    workgroup: Workgroup
     axes: int  # of the tracks; the first counts stretches
     accesses: tuple[Access | None, ...]
     nested: bool  # each level's prefix is joined to every output by itself, innermost first
@@ -71,6 +72,7 @@ class Spec(NamedTuple):
 
 
 def staging_word(program: Program) -> DType:
+    """The dtype of the shared memory through which threads trade items."""
     dtypes = (
         *(program.inputs[i] for i in program.read_throughout),
         *(x.dtype for x in program.project),
@@ -79,9 +81,10 @@ def staging_word(program: Program) -> DType:
 
 
 class Dialect(Language, Protocol):
-    """`thread` and `group` are in scope, and so is each parameter, as a member of `p`.
+    """The spelling of a whole kernel, in CUDA or in WGSL.
 
-    So is `can_shuffle`, the same for a whole workgroup, if that shuffles and its lanes vary.
+    It puts `thread` and `group_index` in scope, and each parameter as a member of `p`. Where a
+    workgroup shuffles and its lanes vary, it adds `can_shuffle`, which all its threads agree on.
     """
 
     @property

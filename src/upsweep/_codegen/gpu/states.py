@@ -53,11 +53,11 @@ class States:
         )
 
     def after(self, prefixes: Sequence[State], local: State) -> State:
-        """Each is joined by itself, the innermost first, which keeps a sum monotone."""
+        """`local` after each prefix in turn, the innermost first, which keeps a sum monotone."""
         return functools.reduce(lambda later, prefix: self.joined(prefix, later), prefixes, local)
 
     def variable(self, name: str, state: State) -> State:
-        """One that starts out present stays so."""
+        """A variable that starts as `state`. If that is surely present, it stays so."""
         parts = self._body.variables(name, state.parts)
         if state.present is TRUE:
             return State(parts)

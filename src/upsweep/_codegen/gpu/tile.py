@@ -19,11 +19,11 @@ class Tile:
     def __init__(self, track: Track, start: Expr, steady: Exprs) -> None:
         self._track, self._start, self._steady = track, start, steady
         spec, body = track.spec, track.body
-        self._run, self._is_staged = spec.group.items, spec.group.is_staged
+        self._run, self._is_staged = spec.workgroup.items, spec.workgroup.is_staged
         size = (track.depth * self._run).cast(start.dtype)
         self._filled = body.let("filled", least(track.count - start, size).cast(I32))
         if self._is_staged:  # an odd pitch keeps the threads in different banks
-            size_in_words = spec.group.threads * (self._run + 1)
+            size_in_words = spec.workgroup.threads * (self._run + 1)
             self._staging = track.share("staging", staging_word(spec.program), size_in_words)
         accesses = enumerate(spec.accesses[: len(steady)])
         varying = {i: access for i, access in accesses if access and not access.steady}
@@ -43,7 +43,10 @@ class Tile:
         return self._start + offset.cast(self._start.dtype)
 
     def _slot(self, k: Expr, striped: bool) -> Expr:
-        """A stripe holds whole runs, as a track has at least as many threads as a run has items."""
+        """The word of shared memory for this thread's `k`-th item.
+
+        A stripe holds whole runs, as a track has at least as many threads as a run has items.
+        """
         track, run_log = self._track, self._run.bit_length() - 1
         if not striped:
             return self._staging[track.thread * (self._run + 1) + k]
@@ -91,7 +94,7 @@ class Tile:
         return self._position(self._offset(k, striped=False))
 
     def item(self, k: Expr) -> Exprs:
-        """The `k`-th of this thread's run. Past the track's end it is junk, too late to count."""
+        """The `k`-th item of this thread's run. Past the track's end it is harmless junk."""
         item = list(self._steady)
         for field, values in self._inputs.items():
             item[field] = values[k]

@@ -13,7 +13,7 @@ def least(a: Expr, b: Expr) -> Expr:
 
 
 class Track:
-    """`depth` threads share it. This one is the `rank`-th, and they are `pitch` apart."""
+    """A thread's track. It is the `rank`-th of `depth` that share it, `pitch` apart."""
 
     def __init__(self, spec: Spec, dialect: Dialect, name: str) -> None:
         self._name = name
@@ -27,21 +27,28 @@ class Track:
 
     def _share_out(self) -> Expr:
         """The number of this thread's track."""
-        body, thread, group, index = self.body, self.thread, self.spec.group, self.dialect.index
+        body, thread, workgroup, index = (
+            self.body,
+            self.thread,
+            self.spec.workgroup,
+            self.dialect.index,
+        )
         self.rank, self.depth, self.pitch = const(0, I32), const(1, I32), const(1, I32)
-        if group.schedule == "inorder":
-            return body.let("track", named("group", index) * group.threads + thread.cast(index))
+        if workgroup.schedule == "inorder":
+            return body.let(
+                "track", named("group_index", index) * workgroup.threads + thread.cast(index)
+            )
         depth_log = self.parameter("depth_log").cast(I32)
-        width_log = body.let("width_log", group.threads.bit_length() - 1 - depth_log)
+        width_log = body.let("width_log", workgroup.threads.bit_length() - 1 - depth_log)
         self.depth = body.let("depth", const(1, I32) << depth_log)
-        if group.schedule == "rows":
+        if workgroup.schedule == "rows":
             rank, column = thread & (self.depth - 1), thread >> depth_log
         else:
             self.pitch = body.let("pitch", const(1, I32) << width_log)
             rank, column = thread >> width_log, thread & (self.pitch - 1)
         self.rank = body.let("rank", rank)
         return body.let(
-            "track", (named("group", index) << width_log.cast(index)) + column.cast(index)
+            "track", (named("group_index", index) << width_log.cast(index)) + column.cast(index)
         )
 
     def _locate(self, track: Expr) -> None:
@@ -76,7 +83,7 @@ class Track:
         return self.parameter(f"walk{self.access(field).walk}_step")
 
     def address(self, field: int, position: Expr | None = None) -> Expr:
-        """Of a position, this is its value."""
+        """Where a field lies at that position. For a field of positions, this is its value."""
         origin = self.parameter(f"field{field}") + self._origins[self.access(field).walk]
         return origin if position is None else origin + position * self.step(field)
 

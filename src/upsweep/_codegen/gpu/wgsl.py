@@ -1,7 +1,7 @@
 """The WGSL dialect, for programs in 32-bit scalars. A shorter integer in memory fills a word."""
 
 from upsweep._codegen.gpu.body import INFIX, Array, digits
-from upsweep._codegen.gpu.spec import Group, Space, Spec
+from upsweep._codegen.gpu.spec import Space, Spec, Workgroup
 from upsweep._core.expr import BOOL, I32, U32, DType, Expr
 
 BUFFERS: dict[Space, str] = {"source": "read", "result": "read_write", "scratch": "read_write"}
@@ -36,13 +36,13 @@ def _between_bools(op: str, a: str, b: str) -> str:
     return f"({a} {'!=' if op == 'xor' else INFIX[op]} {b})"
 
 
-def _numbering(group: Group) -> list[str]:
-    """A driver picks the size of subgroups for each kernel, and need not fill them."""
-    if not group.shuffles:
+def _numbering(workgroup: Workgroup) -> list[str]:
+    """The lines that number the threads. A driver sizes subgroups, and need not fill them."""
+    if not workgroup.shuffles:
         return ["let thread = i32(local);"]
-    are_full = f"subgroups == ({group.threads}u + lanes - 1u) / lanes"
+    are_full = f"subgroups == ({workgroup.threads}u + lanes - 1u) / lanes"
     return [
-        f"let can_shuffle = (lanes >= {group.chain}u) & ({are_full});",
+        f"let can_shuffle = (lanes >= {workgroup.chain}u) & ({are_full});",
         "let thread = i32(select(local, subgroup * lanes + lane, can_shuffle));",
     ]
 
@@ -96,20 +96,20 @@ class Wgsl:
     def kernel(
         self, name: str, spec: Spec, shared: list[tuple[Array, int]], lines: list[str]
     ) -> str:
-        builtins = _BUILTINS | (_SUBGROUP_BUILTINS if spec.group.shuffles else {})
+        builtins = _BUILTINS | (_SUBGROUP_BUILTINS if spec.workgroup.shuffles else {})
         text = [
             f"struct {name}_parameters {{",
             *(f"    {member}: i32," for member in spec.parameters),
             "}\n",
             f"@group(0) @binding(0) var<uniform> {name}_p: {name}_parameters;",
             *(f"var<workgroup> {x.name}: array<{_type(x.dtype)}, {size}>;" for x, size in shared),
-            f"\n@compute @workgroup_size({spec.group.threads})",
+            f"\n@compute @workgroup_size({spec.workgroup.threads})",
             f"fn {name}(",
             *(f"    @builtin({builtin}) {typed}," for builtin, typed in builtins.items()),
             ") {",
             f"    let p = {name}_p;",
-            *(f"    {line}" for line in _numbering(spec.group)),
-            "    let group = i32(place.y * grid.x + place.x);",
+            *(f"    {line}" for line in _numbering(spec.workgroup)),
+            "    let group_index = i32(place.y * grid.x + place.x);",
             *lines,
             "}\n",
         ]

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from upsweep._codegen.rewrites import rules
-from upsweep._codegen.rewrites.floats import Compensated, Paired, Ranged
+from upsweep._codegen.rewrites.floats import Compensated, Paired, Scaled
 from upsweep._codegen.rewrites.integers import Words
-from upsweep._codegen.rewrites.parts import lowered
+from upsweep._codegen.rewrites.representation import represented
 from upsweep._core import unrolled
 from upsweep._core.expr import (
     F32,
@@ -39,7 +39,7 @@ def _is_product(program: Program) -> bool:
 @functools.lru_cache(CACHE_SIZE)
 def _for_cuda(program: Program) -> Program:
     program = _rewritten(program, rules.portable)
-    program = lowered(program, Ranged(F64)) if _is_product(program) else program
+    program = represented(program, Scaled(F64)) if _is_product(program) else program
     return pruned(_rewritten(replace(program, guard=None), rules.for_cuda))
 
 
@@ -50,7 +50,7 @@ def _blanking(program: Program) -> Program:
 
 
 def _without_blank(problem: Problem) -> Problem:
-    """Two more inputs are how far each end of an output's window is from that end of the row."""
+    """The problem that blanks by itself, given how far each window is from the row's ends."""
     if problem.program.blank is None or (window := problem.window) is None:
         return problem
     nowhere = (0,) * len(problem.batch)
@@ -61,6 +61,7 @@ def _without_blank(problem: Problem) -> Problem:
 
 
 def for_cuda(problem: Problem) -> Problem:
+    """The problem in scalars, with no guard, no blank and no operation that CUDA lacks."""
     problem = _without_blank(unrolled.for_gpu(problem))
     return problem._replace(program=_for_cuda(problem.program))
 
@@ -76,7 +77,7 @@ def _stored_in_words(roots: Exprs) -> Exprs:
 
 
 def _in_words(program: Program, positions: tuple[bool, ...]) -> Program:
-    """Each 8-byte scalar in memory becomes two, and a position has 32 bits."""
+    """The program that has two words in memory for 8 bytes, and one for a position."""
     inputs: list[DType] = []
 
     def new_input(dtype: DType) -> Expr:
@@ -97,9 +98,9 @@ def _in_words(program: Program, positions: tuple[bool, ...]) -> Program:
 @functools.lru_cache(CACHE_SIZE)
 def _for_shaders(program: Program, positions: tuple[bool, ...], in_windows: bool) -> Program:
     sums = Paired() if in_windows or program.is_mirrored else Compensated()
-    doubles = Ranged(F32) if _is_product(program) else sums
-    program = lowered(_in_words(_rewritten(program, rules.portable), positions), doubles)
-    program = lowered(_rewritten(program, rules.for_shaders), Words())
+    doubles = Scaled(F32) if _is_product(program) else sums
+    program = represented(_in_words(_rewritten(program, rules.portable), positions), doubles)
+    program = represented(_rewritten(program, rules.for_shaders), Words())
     return pruned(_rewritten(program, rules.hardened))
 
 
@@ -112,7 +113,7 @@ def _word_fields(fields: Iterable[Field], dtypes: Iterable[DType]) -> tuple[Fiel
 
 
 def for_shaders(problem: Problem) -> Problem:
-    """States hold bool, int32, uint32 and float32. Inputs and outputs may be shorter integers."""
+    """The problem in bool and 32-bit scalars. Inputs and outputs may be shorter integers."""
     assert problem.program.blank is None  # it takes positions, of which a shader counts too few
     problem = unrolled.for_gpu(problem)
     program, positions = problem.program, tuple(f.operand == POSITIONS for f in problem.inputs)

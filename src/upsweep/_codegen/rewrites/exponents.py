@@ -1,31 +1,29 @@
 """The exponents of floats, by their bits."""
 
-import numpy as np
-
-from upsweep._core.dtypes import unsigned_like
+from upsweep._codegen.elementary.formats import FORMATS
 from upsweep._core.expr import I32, DType, Expr, select
 
 
-class Format:
+class Exponents:
+    """Reading and changing the exponents of one dtype's floats."""
+
     def __init__(self, dtype: DType) -> None:
-        info = np.finfo(dtype)
-        self.dtype, self.unsigned = dtype, unsigned_like(dtype)
-        self.fraction_bits, self.bias = int(info.nmant), int(info.maxexp) - 1
+        self._format = FORMATS[dtype]
+        self.bias = self._format.bias
         self.top = 2 * self.bias + 1  # the exponent field of inf and NaN
 
     def field(self, x: Expr) -> Expr:
-        return (x.bitcast(self.unsigned) >> self.fraction_bits).cast(I32) & self.top
+        form = self._format
+        return (x.bitcast(form.unsigned) >> form.fraction_bits).cast(I32) & self.top
 
     def mantissa(self, x: Expr) -> Expr:
         """`x` with an exponent of 0."""
-        others = ~self.unsigned.type(self.top << self.fraction_bits)
-        bits = (x.bitcast(self.unsigned) & int(others)) | (self.bias << self.fraction_bits)
-        return bits.bitcast(self.dtype)
+        form = self._format
+        others = ~form.unsigned.type(self.top << form.fraction_bits)
+        return ((x.bitcast(form.unsigned) & int(others)) | form.bits(1)).bitcast(form.dtype)
 
     def power_of_two(self, exponent: Expr) -> Expr:
-        return ((exponent + self.bias).cast(self.unsigned) << self.fraction_bits).bitcast(
-            self.dtype
-        )
+        return self._format.power_of_two((exponent + self.bias).cast(self._format.unsigned))
 
     def scaled(self, x: Expr, exponent: Expr) -> Expr:
         """`x * 2**exponent`, in two steps, as the factor may be out of range where that is not."""

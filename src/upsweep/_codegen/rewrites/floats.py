@@ -4,17 +4,17 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from upsweep._codegen.rewrites.exponents import Format, clamped, opaque
+from upsweep._codegen.rewrites.exponents import Exponents, clamped, opaque
 from upsweep._core.algebra import DTypes
 from upsweep._core.expr import F32, F64, I32, I64, U32, U64, DType, Expr, Exprs, const, select
 
-SINGLE = Format(F32)
+EXPONENTS = Exponents(F32)
 _NO_ERROR = const(-0.0, F32)  # adding it changes nothing, not even the sign of a zero
 _FAR = 2**20  # an exponent from which no product that matters comes back
 
 
 class Doubles(ABC):
-    """Operations that a subclass has no rule for are done on the nearest `base` floats."""
+    """A `Representation` of float64. What it has no rule for is done on the nearest `base`."""
 
     base: DType
     held_as: DTypes
@@ -35,7 +35,7 @@ class Doubles(ABC):
         if self.base == F64:
             return self.of(bits.bitcast(F64))
         high, low, exponent = _digits(bits)
-        return self.of(SINGLE.scaled(high + low, exponent))
+        return self.of(EXPONENTS.scaled(high + low, exponent))
 
     def to_bits(self, parts: Exprs) -> Expr:
         x = self.nearest(parts)
@@ -69,26 +69,28 @@ class Doubles(ABC):
         return self.of(result) if is_double else (result,)
 
 
-class Ranged(Doubles):
+class Scaled(Doubles):
     """(m, e) stands for `m * 2**e`, so no product of part of a row overflows or underflows."""
 
     def __init__(self, base: DType) -> None:
-        self.base, self.held_as, self._format = base, (base, I32), Format(base)
+        self.base, self.held_as, self._exponents = base, (base, I32), Exponents(base)
 
     def _normalised(self, x: Expr, exponent: Expr) -> Exprs:
-        form = self._format
-        field = form.field(x)
-        mantissa = select(field.eq(0) | field.eq(form.top), x, form.mantissa(x))
-        return mantissa, select(field.eq(0), -_FAR, clamped(exponent + field - form.bias, _FAR))
+        exponents = self._exponents
+        field = exponents.field(x)
+        mantissa = select(field.eq(0) | field.eq(exponents.top), x, exponents.mantissa(x))
+        return mantissa, select(
+            field.eq(0), -_FAR, clamped(exponent + field - exponents.bias, _FAR)
+        )
 
     def of(self, x: Expr) -> Exprs:
-        subnormal = self._format.field(x).eq(0)
+        subnormal = self._exponents.field(x).eq(0)
         return self._normalised(
             select(subnormal, x * 2.0**64, x), select(subnormal, const(-64, I32), 0)
         )
 
     def nearest(self, parts: Exprs) -> Expr:
-        return self._format.scaled(*parts)
+        return self._exponents.scaled(*parts)
 
     def arithmetic(self, op: str, args: list[Exprs]) -> Exprs | None:
         if op == "neg":
@@ -134,16 +136,16 @@ class Compensated(Doubles):
 
     def from_bits(self, bits: Expr) -> Exprs:
         high, low, exponent = _digits(bits)
-        return _exact_sum(SINGLE.scaled(high, exponent), SINGLE.scaled(low, exponent))
+        return _exact_sum(EXPONENTS.scaled(high, exponent), EXPONENTS.scaled(low, exponent))
 
     def to_bits(self, parts: Exprs) -> Expr:
         x, error = parts
         bits = _widened_bits(x)
-        units = SINGLE.scaled(error, 52 + SINGLE.bias - SINGLE.field(x)).cast(I32)
+        units = EXPONENTS.scaled(error, 52 + EXPONENTS.bias - EXPONENTS.field(x)).cast(I32)
         units = select(x.bitcast(I32) < 0, -units, units)
         # Below a power of two, float64 is twice as dense.
         units = select((x.bitcast(U32) << 9).eq(0) & (units < 0), units * 2, units)
-        return bits + select(SINGLE.field(x).eq(0), 0, units).cast(I64).cast(U64)
+        return bits + select(EXPONENTS.field(x).eq(0), 0, units).cast(I64).cast(U64)
 
 
 class Paired(Compensated):
@@ -158,11 +160,11 @@ class Paired(Compensated):
 
 
 def _exact_sum(a: Expr, b: Expr) -> Exprs:
-    """Dekker's: the rounded sum, and what the rounding lost."""
+    """The rounded sum, and what the rounding lost, after Dekker."""
     a_leads = (a.bitcast(U32) << 1) >= (b.bitcast(U32) << 1)
     total = opaque(a + b)
     error = select(a_leads, b, a) - opaque(total - select(a_leads, a, b))
-    return total, select(SINGLE.field(total).eq(SINGLE.top), _NO_ERROR, error)
+    return total, select(EXPONENTS.field(total).eq(EXPONENTS.top), _NO_ERROR, error)
 
 
 def _digits(bits: Expr) -> Exprs:
@@ -178,7 +180,7 @@ def _digits(bits: Expr) -> Exprs:
 
 
 def _widened_bits(x: Expr) -> Expr:
-    bits, field = x.bitcast(U32), SINGLE.field(x)
-    exponent = select(field.eq(SINGLE.top), 0x7FF, field + (1023 - SINGLE.bias)).cast(U64)
+    bits, field = x.bitcast(U32), EXPONENTS.field(x)
+    exponent = select(field.eq(EXPONENTS.top), 0x7FF, field + (1023 - EXPONENTS.bias)).cast(U64)
     size = (exponent << 52) | ((bits & 0x7FFFFF).cast(U64) << 29)
     return ((bits >> 31).cast(U64) << 63) | select(field.eq(0), 0, size)

@@ -96,7 +96,7 @@ def _to_float(a: Exprs, signed: bool) -> Expr:
 
 
 def _from_float(x: Expr) -> Exprs:
-    """`x` is in range."""
+    """The words of a float that is within the long integer's range."""
     high = apply("trunc", abs(x) * (1 / _WORD))
     size = (abs(x) - high * _WORD).cast(U32), high.cast(U32)
     return select_all(x < 0, _negated(size), size)
@@ -131,6 +131,8 @@ def _long_operation(op: str, args: list[Exprs], signed: bool) -> Exprs:
 
 
 class Words:
+    """The `Representation` of integers."""
+
     def parts(self, dtype: DType) -> DTypes:
         return (U32, U32) if is_long(dtype) else (_word(dtype),)
 

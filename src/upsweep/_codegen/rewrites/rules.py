@@ -7,7 +7,7 @@ import operator
 import numpy as np
 
 from upsweep._codegen import elementary
-from upsweep._codegen.rewrites import library, loops
+from upsweep._codegen.rewrites import iteration, maths
 from upsweep._codegen.rewrites.exponents import clamped, opaque
 from upsweep._core.dtypes import is_long
 from upsweep._core.expr import F32, I32, OF_MEAN, ROUGH, U32, U64, Expr, apply, const, select
@@ -30,7 +30,7 @@ def _saturated(x: Expr, node: Expr) -> Expr:
 
 
 def portable(node: Expr) -> Expr:
-    """For every GPU."""
+    """The node without the operations that every GPU lacks."""
     op, args = node.op, node.args
     if op == "scale" or op in _HALVES:
         return elementary.expanded(node)
@@ -38,10 +38,11 @@ def portable(node: Expr) -> Expr:
         return _saturated(args[0], node)
     if op == "byteswap":
         return _byteswap(*args)
-    return loops.gcd(*args) if op == "gcd" else node
+    return iteration.gcd(*args) if op == "gcd" else node
 
 
 def for_cuda(node: Expr) -> Expr:
+    """The node without the operations that CUDA lacks or leaves undefined."""
     if node.op == "is_multiple" or node.detail == ROUGH:
         return elementary.expanded(node)
     if node.op in _WRAPPING and node.dtype.kind in "iu":  # a signed overflow is undefined in C++
@@ -51,7 +52,7 @@ def for_cuda(node: Expr) -> Expr:
 
 
 def for_shaders(node: Expr) -> Expr:
-    """Once there is no float64 left."""
+    """The node without the operations that shaders lack. No float64 may be left in it."""
     op, args = node.op, node.args
     if op == "is_multiple":
         return apply("rem", *(x.cast(I32) for x in args)).eq(0)
@@ -61,8 +62,8 @@ def for_shaders(node: Expr) -> Expr:
             abs(args[0]) < math.inf, clamped(quotient, float(np.finfo(F32).max)), quotient
         )
     if op in ("quot", "rem") and is_long(node.dtype):
-        return loops.long_division(*args)[op == "rem"]
-    return library.FUNCTIONS[op](*args) if op in library.FUNCTIONS else node
+        return iteration.long_division(*args)[op == "rem"]
+    return maths.FUNCTIONS[op](*args) if op in maths.FUNCTIONS else node
 
 
 def _is_number(x: Expr) -> Expr:
@@ -74,7 +75,7 @@ def _is_ordinary_constant(x: Expr) -> bool:
 
 
 def hardened(node: Expr) -> Expr:
-    """A shader compiler may assume that there is no inf or NaN, so it must not see where one is."""
+    """The node with inf and NaN hidden, as a shader compiler may assume that there are none."""
     op, args = node.op, node.args
     if op == "const" and node.dtype == F32 and not _is_ordinary_constant(node):
         return opaque(const(node.value.view(U32), U32)).bitcast(F32)

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from upsweep._codegen.llvm import compiler
-from upsweep._export.c import bindings, entries, functions, targets
+from upsweep._export import targets
+from upsweep._export.c import bindings, entries, functions
 from upsweep._export.choices import Choices
 from upsweep._export.directory import Directory
 

@@ -14,7 +14,10 @@ from upsweep._gradients.adjoint import adjoint
 
 
 def _backward(library: Standalone, job: Job, arrays: Sequence[Val], shape: list[Val]) -> Val:
-    """`arrays` are the job's operands, the gradients of its results, and those of its operands."""
+    """Run the job's adjoint, and return its `ExitCode`.
+
+    `arrays` are the job's operands, the gradients of its results, and those of its operands.
+    """
     count = len(job.slots)
     fused, read = adjoint(job, (True,) * count, (True,) * len(job.results), ((),) * count)
     given = [arrays[i] for i in read]
@@ -24,7 +27,7 @@ def _backward(library: Standalone, job: Job, arrays: Sequence[Val], shape: list[
     def pull_back(kept: list[Val]) -> Val:
         available = [*given, *kept]
         operands = [*(available[i] for i in taken), *arrays[-count:]]
-        return library.scan(recurrence, operands, shape)
+        return library.run(recurrence, operands, shape)
 
     if states is None:
         return pull_back([])
@@ -32,7 +35,7 @@ def _backward(library: Standalone, job: Job, arrays: Sequence[Val], shape: list[
     *starts, size = itertools.accumulate((s.dtype.itemsize for s in states.results), initial=0)
     with library.allocated(items * size) as memory:
         kept = [memory + items * start for start in starts]
-        status = Cell(items.fn, library.scan(states, [*given, *kept], shape))
+        status = Cell(items.fn, library.run(states, [*given, *kept], shape))
         with items.fn.when(status.get().eq(ExitCode.OK.value)):
             status.set(pull_back(kept))
     return status.get()
@@ -51,7 +54,7 @@ def _define(library: Standalone, function: CFunction) -> None:
                 succeed(fn)
             for array in arrays:
                 fail_if(array.is_null(), ExitCode.INVALID)
-            run = _backward if function.backward else Standalone.scan
+            run = _backward if function.backward else Standalone.run
             fn.finish(run(library, job, arrays, shape))
     fn.finish(fn.constant(ExitCode.INVALID.value, INT))
 

@@ -45,6 +45,7 @@ def _parameters(stem: str, slots: list[Slot]) -> list[ArrayParameter]:
 
 
 def _with_twin(name: str, call: Call, dtype: DType) -> Iterator[CFunction]:
+    """The function for one dtype, and its `_backward` twin if all its arrays are floats."""
     definition, found = call.op.definition, {}
     call = call._replace(x=samples.sample(definition.item, dtype))
     for flags in map(Flags, range(2 ** len(Flags))):

@@ -18,7 +18,7 @@ _ON_CPU, _RAISED = 1, -1
 
 
 class Scan(NamedTuple):
-    """Shapes are read when it runs, so one function serves them all."""
+    """What one function depends on. It reads the shape when it runs."""
 
     operator: str
     stored: DType
@@ -41,7 +41,7 @@ def _raise_if(condition: Val, kind: str, message: str) -> None:
 
 
 def _tensor(argument: Val) -> Val:
-    """An argument holds a DLTensor, or an object that has one after its header."""
+    """The DLTensor that an argument holds, by itself or after an object's header."""
     is_object = argument.load(INT).eq(_TENSOR_OBJECT)
     tensor = (argument + _ANY_VALUE).load(POINTER) + is_object.choose(_OBJECT_HEADER, 0)
     _raise_if(
@@ -53,7 +53,7 @@ def _tensor(argument: Val) -> Val:
 
 
 def _shape(tensor: Val, axis: int | None) -> list[Val]:
-    """As (outer, length, inner)."""
+    """A tensor's shape as (outer, length, inner)."""
     fn, rank = tensor.fn, (tensor + _RANK).load(INT).convert("sext", WORD)
     sizes, strides = ((tensor + field).load(POINTER) for field in (_SHAPE, _STRIDES))
     outer, length, inner, items, gaps = (Cell(fn, start) for start in (1, 1, 1, 1, 0))
@@ -84,7 +84,7 @@ def _define(library: Standalone, scan: Scan) -> None:
     job = samples.cumulative(
         OPERATORS[scan.operator], scan.stored, scan.dtype, exclusive=scan.exclusive
     )
-    status = library.scan(job, arrays, _shape(tensors[0], scan.axis))
+    status = library.run(job, arrays, _shape(tensors[0], scan.axis))
     _raise_if(status.ne(ExitCode.OK.value), "MemoryError", "no memory is left for a scan")
     succeed(fn)
 

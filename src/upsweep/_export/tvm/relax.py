@@ -13,7 +13,7 @@ from tvm import relax
 from upsweep import _floors
 from upsweep._codegen.llvm import compiler
 from upsweep._core import dtypes
-from upsweep._export.c import targets
+from upsweep._export import targets
 from upsweep._export.tvm import entries
 from upsweep._export.tvm.entries import Scan
 
@@ -23,13 +23,13 @@ _OPERATORS = {f"relax.{name}": name for name in entries.OPERATORS}
 
 @functools.cache
 def _cpu(triple: str | None, cpu: str | None, features: str) -> compiler.Target:
-    machine = targets.chosen(triple, cpu)
-    if compiler.pointer_bits(machine) != 64:
+    chosen = targets.chosen(triple, cpu)
+    if compiler.pointer_bits(chosen) != 64:
         raise ValueError(f"ReplaceScans is for 64-bit CPUs, not {triple}")
-    return machine._replace(features=features) if features else machine
+    return chosen._replace(features=features) if features else chosen
 
 
-def _machine(tensor_type: Any) -> compiler.Target | None:
+def _cpu_of(tensor_type: Any) -> compiler.Target | None:
     """The CPU that will hold such a tensor, or None if it is for another kind of target."""
     device = tensor_type.vdevice
     target = tvm.target.Target.current(allow_none=True) if device is None else device.target
@@ -61,17 +61,17 @@ class _Replacer(relax.PyExprMutator):  # type: ignore[misc]
     def visit_call_(self, call: Any) -> Any:
         call = self.visit_expr_post_order(call)
         is_scan = isinstance(call.op, tvm.ir.Op) and call.op.name in _OPERATORS
-        if not is_scan or (machine := _machine(call.ty)) is None:
+        if not is_scan or (cpu := _cpu_of(call.ty)) is None:
             return call
         scan = _scan(call)
-        self.needed[machine][scan] = None
+        self.needed[cpu][scan] = None
         return relax.call_dps_packed(scan.name, call.args[0], call.ty)
 
 
-def _library(scans: Collection[Scan], machine: compiler.Target) -> Any:
+def _library(scans: Collection[Scan], cpu: compiler.Target) -> Any:
     with TemporaryDirectory() as folder:
         path = Path(folder, "upsweep.o")
-        path.write_bytes(compiler.object_file(entries.module(scans, machine.triple), machine))
+        path.write_bytes(compiler.object_file(entries.module(scans, cpu.triple), cpu))
         return tvm.runtime.load_static_library(str(path), [scan.name for scan in scans])
 
 
@@ -83,9 +83,9 @@ def _replaced(module: Any, context: Any) -> Any:
     if not replacer.needed:
         return module
     linked = list(module.get_attr("external_mods") or ())
-    for machine, scans in replacer.needed.items():
+    for cpu, scans in replacer.needed.items():
         if new := [s for s in scans if not any(m.implements_function(s.name) for m in linked)]:
-            linked.append(_library(new, machine))
+            linked.append(_library(new, cpu))
     return replacer.builder_.get().with_attr("external_mods", linked)
 
 

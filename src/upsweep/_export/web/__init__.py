@@ -1,5 +1,6 @@
-"""`upsweep export web`: the JavaScript in `package`, and a module of kernels for each back end,
-function and dtype, which is loaded when it is first used.
+"""`upsweep export web`: the JavaScript in `package`, and the kernels that it loads.
+
+Each back end has a module for each function and dtype, which is fetched when it is first used.
 """
 
 import itertools
@@ -62,7 +63,7 @@ def _description(function: WebFunction) -> dict[str, Any]:
 
 
 def _catalog(exported: Mapping[WebFunction, Any], kernels: Mapping[str, Any]) -> str:
-    """Each import is spelt out, so that bundlers can follow it."""
+    """The module that lists the functions and kernels, in imports that bundlers can follow."""
     lines = [
         "export const functions = [",
         *(f"  {json.dumps(_description(function))}," for function in exported),

@@ -37,11 +37,15 @@ Family = Literal["scan", "recurrence", "smoothing", "window"]
 
 
 class Variant(NamedTuple):
+    """A function with one choice of its flags."""
+
     job: Job
     numbers: list[str]  # the option that gives each `Number` among the job's sources
 
 
 class _TypedArrays(Host):
+    """Gives results the dtypes that the package has arrays for."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -52,6 +56,8 @@ class _TypedArrays(Host):
 
 
 class WebFunction(NamedTuple):
+    """A function of the npm package."""
+
     name: str
     family: Family
     call: Call  # of a `Bound`, with no items yet
@@ -96,13 +102,14 @@ class WebFunction(NamedTuple):
         return Variant(samples.with_constants(job, numbers, self._option_of), options)
 
     def variants(self, dtype: DType, backend: str) -> dict[str, Variant]:
-        """By the flags that are set, in the order of `_FLAGS` and joined by spaces."""
+        """Each variant, by its flags, which are in the order of `_FLAGS` and joined by spaces."""
         flags = [] if self.commutes else [flag for flag in _FLAGS if flag in self.options]
         choices = itertools.product((False, True), repeat=len(flags))
         actives = (tuple(itertools.compress(flags, chosen)) for chosen in choices)
         return {" ".join(active): self._variant(dtype, active, backend) for active in actives}
 
     def _option_of(self, number: Any) -> str:
+        """The option that a job's number is the mark of, or "" for a constant."""
         name = _MARKED.get(number.item(), "")
         given = smoothing.NUMBERS if self.family == "smoothing" else self.options
         return name if name.rstrip("01234567") in given else ""

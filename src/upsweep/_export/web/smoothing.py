@@ -19,7 +19,10 @@ _BIAS: Any = Parameter(NUMBERS.index("bias"))
 
 
 def operator(smoothing: Smoothing) -> Builtin:
-    """`ignore_na` changes only `lift`, and `bias` only `project`, so both choices share a state."""
+    """The operator that reads `ignore_na` and `bias` from its numbers.
+
+    The first changes only `lift`, and the second only `project`, so all choices share a state.
+    """
     unset = replace(smoothing, counts=True, ignore_na=False)
     is_spread = smoothing.bias is not None
     off: Any = replace(unset, bias=False if is_spread else None).operator()

@@ -23,8 +23,7 @@ def compiled(variants: Mapping[str, Variant]) -> dict[str, Any]:
         sizes = dict.fromkeys(SHAPE + _WINDOW * job.windowed, INT)
         webassembly.export(fn := library.module.function(entries[key], INT, **pointers, **sizes))
         words = [size.convert("zext", WORD) for size in fn.parameters[count:]]
-        run = library.roll if job.windowed else library.scan
-        fn.finish(run(job, fn.parameters[:count], words))
+        fn.finish(library.run(job, fn.parameters[:count], words))
     binary = webassembly.binary(str(library))
     return {
         "entries": entries,

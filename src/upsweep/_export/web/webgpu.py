@@ -23,13 +23,13 @@ HARDWARE, SOFTWARE = (
 def plan(problem: Problem, is_software: bool, shaders: dict[Spec, int]) -> dict[str, Any]:
     """A `ComputePlan` of `types.d.ts`."""
 
-    def described(step: Pass | Repeated) -> Any:
-        if isinstance(step, Repeated):
-            return step._replace(item=described(step.item))
+    def described(pass_: Pass | Repeated) -> Any:
+        if isinstance(pass_, Repeated):
+            return pass_._replace(item=described(pass_.item))
         return {
-            "shader": shaders.setdefault(step.spec, len(shaders)),
-            "groups": step.groups,
-            "parameters": step.parameters,
+            "shader": shaders.setdefault(pass_.spec, len(shaders)),
+            "workgroups": pass_.workgroups,
+            "parameters": pass_.parameters,
         }
 
     passes, scratch_bytes = compute.plan(problem, SOFTWARE if is_software else HARDWARE)

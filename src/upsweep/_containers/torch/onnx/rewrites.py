@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from upsweep._codegen.rewrites.library import hypot
+from upsweep._codegen.rewrites.maths import hypot
 from upsweep._codegen.rewrites.rules import portable
 from upsweep._core import dtypes
 from upsweep._core.evaluate import Evaluator

@@ -16,7 +16,7 @@ export const outputCount = ({ outer, length, inner, window }) =>
   outer * (window?.outputs ?? length) * inner;
 
 /**
- * By its tag, as an array from another frame is no instance of this frame's classes.
+ * A typed array's dtype, by its tag, as one from another frame has other classes.
  * @param {any} data
  */
 export function dtypeOf(data) {
@@ -43,7 +43,7 @@ export const along = (shape, axis) => ({
 });
 
 /**
- * By NumPy's rules.
+ * The shape that all of these broadcast to, by NumPy's rules.
  * @param {number[][]} shapes
  */
 export function commonShape(shapes) {

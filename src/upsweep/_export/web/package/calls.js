@@ -47,7 +47,7 @@ function parsed({ name, family, members }, given, engine) {
 }
 
 /**
- * Integers become floats where they meet floats, or where a result can be a fraction or NaN.
+ * The call's dtype. Integers become floats beside floats, or where a result may be no integer.
  * @param {Description} description
  * @param {Tensor[]} tensors
  * @param {Options} options

@@ -13,7 +13,7 @@ const SUFFIXES = { float32: "f32", float64: "f64", int32: "i32" };
 const loaded = new Map();
 
 /**
- * It is a promise only until the kernel has been fetched.
+ * A function's kernel, or a promise of it until it has been fetched.
  * @param {Backend} backend
  * @param {string} name
  * @param {DType} dtype
@@ -51,7 +51,7 @@ function numberFrom({ option, dtype }, options) {
 }
 
 /**
- * A flag may have no variant, as `reverse` has none where it only moves a window.
+ * The name of the options' variant. A flag may have none, as where `reverse` only moves a window.
  * @param {Kernel} kernel
  * @param {Options} options
  */

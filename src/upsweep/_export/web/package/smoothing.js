@@ -24,7 +24,7 @@ function alphaOf(options) {
 }
 
 /**
- * `adjust` chooses a variant, and the others are its numbers.
+ * The checked options. `adjust` chooses a variant, and the others are its numbers.
  * @param {Options} options
  */
 export function smoothing(options) {

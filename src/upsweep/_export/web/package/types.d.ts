@@ -57,7 +57,7 @@ export interface GpuKernel<Plan> extends Kernel {
 
 /** WebGPU's passes. One of no workgroups is left out. */
 export interface ComputePlan {
-  passes: { shader: number; groups: number; parameters: number[] }[];
+  passes: { shader: number; workgroups: number; parameters: number[] }[];
   scratchBytes: number;
 }
 

@@ -165,7 +165,7 @@ export class Runner {
 }
 
 /**
- * Into the bound texture: the whole rows, and then the rest.
+ * Copy data into the bound texture from that row on: the whole rows, and then the rest.
  * @type {(gl: WebGL2RenderingContext, data: Data, row: number) => void}
  */
 function upload(gl, data, row) {
@@ -205,7 +205,7 @@ function download(gl, count, component) {
 }
 
 /**
- * A context keeps a flag for each kind, and any that were left would fail the next call.
+ * All the context's errors, which are cleared, as any that were left would fail the next call.
  * @param {WebGL2RenderingContext} gl
  */
 function takenErrors(gl) {

@@ -50,7 +50,7 @@ export class Runner {
     return buffer;
   }
 
-  /** Call it once the commands have been submitted. */
+  /** Destroy the temporary buffers, once the commands have been submitted. */
   release() {
     for (const buffer of this.#temporaries.splice(0)) buffer.destroy();
   }
@@ -89,6 +89,7 @@ export class Runner {
   }
 
   /**
+   * Add a launch's passes to the commands.
    * @param {GPUCommandEncoder} commands
    * @param {Launch} launch
    * @param {(GPUBuffer | Data)[]} inputs
@@ -101,8 +102,8 @@ export class Runner {
     const { passes, scratchBytes } = plan(launch, offsets, this.#isSoftware);
     const scratch = this.temporary(scratchBytes);
     const encoder = commands.beginComputePass();
-    for (const { shader, groups, parameters } of passes) {
-      if (!groups) continue;
+    for (const { shader, workgroups, parameters } of passes) {
+      if (!workgroups) continue;
       const uniforms = this.temporary(
         16 * Math.ceil(parameters.length / 4),
         GPUBufferUsage.UNIFORM,
@@ -112,10 +113,10 @@ export class Runner {
         binding,
         resource: { buffer },
       }));
-      const rows = Math.ceil(groups / device.limits.maxComputeWorkgroupsPerDimension);
+      const rows = Math.ceil(workgroups / device.limits.maxComputeWorkgroupsPerDimension);
       encoder.setPipeline(this.#pipeline(shaders[shader]));
       encoder.setBindGroup(0, device.createBindGroup({ layout: this.#bindings, entries }));
-      encoder.dispatchWorkgroups(Math.ceil(groups / rows), rows);
+      encoder.dispatchWorkgroups(Math.ceil(workgroups / rows), rows);
     }
     encoder.end();
   }

@@ -43,7 +43,7 @@ export function gradients(tf) {
       );
 
   /**
-   * Zero times an overflow is to be zero. The mask has no gradient, so it is kept off the tape.
+   * `x`, with zero for an overflow that a zero `factor` meets. The mask is kept off the tape.
    * @param {tfjs.Tensor} x
    * @param {tfjs.Tensor} factor
    */

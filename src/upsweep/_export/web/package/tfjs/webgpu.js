@@ -9,7 +9,7 @@ export function attach(backend, tf) {
   const runner = new Runner(backend.device);
 
   /**
-   * A cast to float32 only relabels a buffer of integers, which its own kernels then convert.
+   * The tensor with a buffer of its own dtype. A cast to float32 only relabels one of integers.
    * @param {TensorInfo} x
    */
   function asLabelled(x) {

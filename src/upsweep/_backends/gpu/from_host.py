@@ -12,8 +12,11 @@ from upsweep._core.problem import Problem
 
 
 class Device(Protocol):
+    """A GPU that solves staged problems."""
+
     @property
-    def buffer_bytes(self) -> int: ...
+    def buffer_bytes(self) -> int:
+        """The most that one buffer may hold."""
 
     @property
     def word_bytes(self) -> int:
@@ -24,7 +27,8 @@ class Device(Protocol):
 
     def plan(self, problem: Problem) -> Any: ...
 
-    def run(self, plan: Any, source: np.ndarray, result_bytes: int) -> np.ndarray: ...
+    def run(self, plan: Any, source: np.ndarray, result_bytes: int) -> np.ndarray:
+        """The bytes of the result buffer, from those of the source."""
 
 
 def _pieces(problem: Problem, device: Device) -> Pieces:

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Protocol
 
-from upsweep._codegen.rewrites.loops import Loop, iterate
+from upsweep._codegen.rewrites.iteration import Loop, iterate
 from upsweep._core.algebra import DTypes
 from upsweep._core.expr import DType, Expr, Exprs, select_all, var, walk
 from upsweep._core.program import Program
 
 
 class Representation(Protocol):
-    """Inputs and stored outputs keep their dtypes: only states and what lies between are split."""
+    """A way to hold values in parts. Inputs and stored outputs keep their own dtypes."""
 
     def parts(self, dtype: DType) -> DTypes: ...
 
@@ -27,7 +27,7 @@ def _flat(groups: Iterable[Exprs]) -> Exprs:
     return tuple(itertools.chain.from_iterable(groups))
 
 
-class _Lowering:
+class _Rewriter:
     def __init__(self, representation: Representation, state: DTypes) -> None:
         self._representation = representation
         widths = (len(representation.parts(dtype)) for dtype in state)
@@ -63,16 +63,16 @@ class _Lowering:
 
     def _loop(self, node: Expr, initial: Exprs) -> Exprs:
         (update, done, most), index = node.detail
-        inner = _Lowering(self._representation, tuple(x.dtype for x in update))
+        inner = _Rewriter(self._representation, tuple(x.dtype for x in update))
         results = iterate(Loop(inner.state(update), inner.state((done,))[0], most), initial)
         return results[inner._starts[index] : inner._starts[index + 1]]
 
 
-def lowered(program: Program, representation: Representation) -> Program:
-    lowering = _Lowering(representation, program.state)
+def represented(program: Program, representation: Representation) -> Program:
+    rewriter = _Rewriter(representation, program.state)
     return replace(
-        program.mapped(lowering.state),
-        project=lowering.stored(program.project),
-        closing=lowering.stored(program.closing),
+        program.mapped(rewriter.state),
+        project=rewriter.stored(program.project),
+        closing=rewriter.stored(program.closing),
         guard=None,
     )

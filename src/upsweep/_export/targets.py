@@ -1,4 +1,4 @@
-"""What `--triple` and `--cpu` come to."""
+"""The CPU that an export is compiled for, from a triple and a CPU's name."""
 
 import subprocess
 import sys
@@ -18,7 +18,7 @@ except RuntimeError as error:
 
 
 def _require_known(target: Target) -> None:
-    """In another process, as LLVM answers an unknown CPU with a warning or by aborting."""
+    """Raise unless LLVM knows the target. It may abort, so another process asks it."""
     trial = subprocess.run([sys.executable, "-c", _TRIAL, *target], capture_output=True, text=True)
     if trial.returncode or "not a recognized" in trial.stderr:
         reason = trial.stderr.partition("\n")[0].removesuffix(" (ignoring processor)")

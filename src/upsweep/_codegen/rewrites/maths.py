@@ -6,8 +6,8 @@ from collections.abc import Callable
 from upsweep._codegen.elementary.logarithms import with_log_limits
 from upsweep._codegen.elementary.polynomials import polynomial
 from upsweep._codegen.rewrites.exponents import clamped, opaque
-from upsweep._codegen.rewrites.floats import SINGLE
-from upsweep._codegen.rewrites.loops import fmod
+from upsweep._codegen.rewrites.floats import EXPONENTS
+from upsweep._codegen.rewrites.iteration import fmod
 from upsweep._core.expr import F32, I32, U32, Expr, apply, const, select, select_all
 
 _LN2 = math.log(2)
@@ -36,7 +36,7 @@ def _times_exp(x: Expr, doublings: int) -> Expr:
     x = clamped(x, 110)
     k = apply("rint", x * (1 / _LN2))
     rest = opaque(x - k * _LN2_HIGH) - k * (_LN2 - _LN2_HIGH)
-    return SINGLE.scaled(opaque(_small_expm1(rest)) + 1, k.cast(I32) + doublings)
+    return EXPONENTS.scaled(opaque(_small_expm1(rest)) + 1, k.cast(I32) + doublings)
 
 
 def _exp(x: Expr) -> Expr:
@@ -46,7 +46,7 @@ def _exp(x: Expr) -> Expr:
 def _exp2_of_sum(large: Expr, small: Expr) -> Expr:
     k = apply("rint", clamped(large + small, 200))
     rest = clamped(opaque(large - k) + small, 1)
-    return SINGLE.scaled(opaque(_small_expm1(rest * _LN2)) + 1, k.cast(I32))
+    return EXPONENTS.scaled(opaque(_small_expm1(rest * _LN2)) + 1, k.cast(I32))
 
 
 def _expm1(x: Expr) -> Expr:

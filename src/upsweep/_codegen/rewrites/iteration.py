@@ -23,7 +23,7 @@ from upsweep._core.expr import (
 
 
 class Loop(NamedTuple):
-    """Until `done`, the `left` variables become `update`. That takes at `most` so many rounds."""
+    """A loop of at `most` so many rounds: until `done`, the `left` variables become `update`."""
 
     update: Exprs
     done: Expr
@@ -44,7 +44,7 @@ def magnitude(x: Expr) -> Expr:
 
 
 def gcd(first: Expr, second: Expr) -> Expr:
-    """Stein's algorithm, which needs no division."""
+    """The greatest common divisor, by Stein's algorithm, which needs no division."""
     start = magnitude(first), magnitude(second)
     a, b, twos = variables("left", [start[0].dtype] * 3)
     a_even, b_even = (a & 1).eq(0), (b & 1).eq(0)
@@ -72,7 +72,7 @@ def long_division(dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
 
 
 def fmod(x: Expr, y: Expr) -> Expr:
-    """Exact, on the mantissas of float32, eight bits at a time."""
+    """The exact remainder of float32, found on the mantissas eight bits at a time."""
     x_bits, y_bits = abs(x).bitcast(U32), abs(y).bitcast(U32)
     x_digits, y_digits = ((bits & 0x7FFFFF) | 0x800000 for bits in (x_bits, y_bits))
     rest, by, gap = variables("left", (U32, U32, I32))

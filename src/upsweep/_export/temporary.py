@@ -11,11 +11,11 @@ from upsweep import _system
 
 @contextmanager
 def hidden_folder(parent: Path) -> Iterator[Path]:
-    """It lasts for the block. `tempfile` would make it private on Windows too."""
+    """A new folder that lasts for the block. `tempfile`'s would be private on Windows too."""
     (folder := parent / f".upsweep-{os.urandom(6).hex()}").mkdir(_system.STAGING_MODE)
     try:
         yield folder
     finally:
-        for draft in folder.iterdir():
-            draft.chmod(0o600)  # Windows removes no read-only file
+        for file in folder.iterdir():
+            file.chmod(0o600)  # Windows removes no read-only file
         shutil.rmtree(folder)

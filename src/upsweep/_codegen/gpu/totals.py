@@ -12,15 +12,19 @@ from upsweep._codegen.gpu.track import Track, least
 from upsweep._core.expr import BOOL, I32, Expr, const
 
 
-class Workgroup:
+class Totals:
+    """The totals of a workgroup's runs, which its threads pass to each other."""
+
     def __init__(self, track: Track, states: States) -> None:
         self._track, self._states, body = track, states, track.body
-        group = track.spec.group
-        is_unsure = group.shuffles and group.lanes_vary
-        self._shuffles = named("can_shuffle", BOOL) if is_unsure else const(group.shuffles, BOOL)
+        workgroup = track.spec.workgroup
+        is_unsure = workgroup.shuffles and workgroup.lanes_vary
+        self._shuffles = (
+            named("can_shuffle", BOOL) if is_unsure else const(workgroup.shuffles, BOOL)
+        )
         parts = enumerate(track.spec.program.state)
-        self._totals = [track.share(f"totals{i}", dtype, group.threads) for i, dtype in parts]
-        self._chain = body.let("chain", least(track.depth, const(group.chain, I32)))
+        self._totals = [track.share(f"totals{i}", dtype, workgroup.threads) for i, dtype in parts]
+        self._chain = body.let("chain", least(track.depth, const(workgroup.chain, I32)))
         self._link = body.let("link", track.rank & (self._chain - 1))
 
     def _publish(self, state: State) -> None:
@@ -31,7 +35,7 @@ class Workgroup:
         return State(tuple(totals[thread] for totals in self._totals))
 
     def _total_behind(self, total: State, back: Expr) -> State:
-        """That of the thread so many places back in this one's chain."""
+        """The total of the thread so many places back in this one's chain."""
         track, body = self._track, self._track.body
         shared = self._published(track.thread - back * track.pitch).parts
         shuffled = tuple(Expr("shuffle", x.dtype, (x, back)) for x in total.parts)
