@@ -14,7 +14,7 @@ from support import close, same
 import upsweep as us
 from upsweep._codegen import llvm
 from upsweep._codegen.llvm import plans
-from upsweep._codegen.llvm.kernel import Machine
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._run import problems
 from upsweep._run.host import HOST
 

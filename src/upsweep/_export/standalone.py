@@ -21,7 +21,8 @@ from upsweep._codegen.llvm.builder import (
     Type,
     Val,
 )
-from upsweep._codegen.llvm.kernel import Machine, Schedule, Spec, padded
+from upsweep._codegen.llvm.kernel import Schedule, Spec, padded
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.plans import scans, windows
 from upsweep._codegen.llvm.plans.work import Work, with_lane_axis
 from upsweep._codegen.llvm.strands import LANES

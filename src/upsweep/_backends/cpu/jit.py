@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 from upsweep import _system
 from upsweep._backends import cache
 from upsweep._codegen.llvm.compiler import VERSION, Target, optimized
-from upsweep._codegen.llvm.kernel import Machine
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._locks import COMPILING
 
 _X86_LEVELS = {"avx512": ("x86-64-v4", "avx512vl"), "avx2": ("x86-64-v3", "avx2")}

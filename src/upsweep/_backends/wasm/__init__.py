@@ -12,7 +12,8 @@ from upsweep._backends.staging import Staged
 from upsweep._codegen import llvm
 from upsweep._codegen.llvm import atomics, compiler, loops, plans, webassembly
 from upsweep._codegen.llvm.builder import Module
-from upsweep._codegen.llvm.kernel import NAME, Machine, Spec, padded
+from upsweep._codegen.llvm.kernel import NAME, Spec, padded
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._core.problem import Problem
 
 _MACHINE = Machine(webassembly.TARGET.triple, alone=True)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
+from upsweep._codegen.llvm.machine import Machine
+
 Index: TypeAlias = "Val | int"  # an int is known when the kernel is compiled
 
 
@@ -115,6 +117,10 @@ class Val:
         if self.type.lanes == 1:
             return self
         return self.fn.emit(Type(self.type.scalar), f"extractelement {self}, i32 {index}")
+
+    def part(self, first: int, count: int) -> Val:
+        """A shorter vector, of consecutive lanes."""
+        return self.shuffle(self, range(first, first + count))
 
     def any(self) -> Val:
         """Whether any lane of a mask is set."""
@@ -289,7 +295,7 @@ class Function:
 class Module:
     def __init__(self) -> None:
         self.parts: dict[str, str | Function] = {}
-        self.is_wasm = self.avoids_division = False
+        self.machine = Machine("")  # until a kernel in it names one
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.parts.values())) + "\n"

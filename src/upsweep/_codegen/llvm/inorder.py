@@ -3,6 +3,7 @@
 import functools
 
 from upsweep._codegen.elementary import expand
+from upsweep._codegen.llvm import masks
 from upsweep._codegen.llvm.builder import Index, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.lowering import Values
@@ -42,7 +43,7 @@ def stepped(
         return cursor.compute_parts(program.step, state, {"left": state, "item": item})
     both = tuple(roots[i] for i in state for roots in (program.lift, program.step))
     values = cursor.compute(both, {"left": state, "item": item})
-    return {i: first.choose(*values[2 * n : 2 * n + 2]) for n, i in enumerate(state)}
+    return {i: masks.chosen(first, *values[2 * n : 2 * n + 2]) for n, i in enumerate(state)}
 
 
 def advance(

@@ -14,6 +14,8 @@ from typing import Any, Literal, NamedTuple
 from upsweep._codegen.llvm import atomics
 from upsweep._codegen.llvm.builder import POINTER, VOID, Cell, Index, Module, Val
 from upsweep._codegen.llvm.cursor import Cursor
+from upsweep._codegen.llvm.lowering import sole_conversions
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.strands import Strand
 from upsweep._core.expr import F64, DType, typed
 from upsweep._core.program import Program
@@ -47,13 +49,6 @@ class Access(NamedTuple):
     in_memory: bool = True
     bundle: int = 1  # how many fields, from this one on, lie side by side in each item
     pooled: bool = False  # it is an output that several rows add up to
-
-
-class Machine(NamedTuple):
-    triple: str
-    alone: bool = False  # one thread does all, with no atomics, and `shared` is not used
-    avoids_division: bool = False  # its fused multiply-add is the quicker way to a quotient
-    vector_bytes: int = 16
 
 
 class Spec(NamedTuple):
@@ -99,8 +94,7 @@ def padded(size: Any) -> Any:
 class Kernel:
     def __init__(self, module: Module, name: str, spec: Spec) -> None:
         self.spec, self.program = spec, spec.program
-        module.is_wasm = spec.machine.triple.startswith("wasm")
-        module.avoids_division = spec.machine.avoids_division
+        module.machine = spec.machine
         pointers = dict.fromkeys(("plan", "operands", "shared", "scratch"), POINTER)
         self.fn = module.function(name, VOID, **pointers)
         self._plan, self._operands, self.shared, self._scratch = self.fn.parameters
@@ -167,6 +161,13 @@ class Kernel:
         pools = (typed(F64, part.shape) for part, access in outputs if access.pooled)
         return [*program.inputs, *(x.type for x in program.project + program.closing), *pools]
 
+    def _converted(self) -> dict[int, DType]:
+        """By field, the one dtype that an input is converted to, or an output from."""
+        program = self.program
+        outputs = enumerate(program.project, len(program.inputs))
+        stored = {i: part.args[0].dtype for i, part in outputs if part.op == "cast"}
+        return sole_conversions(program.roots + program.lookup) | stored
+
     def within(self, field: int) -> list[Val]:
         """The strides within a field that is an array."""
         count, ranks = len(self.spec.access), [len(type.shape) for type in self._types()]
@@ -176,17 +177,18 @@ class Kernel:
 
     def constants(self, content: bytes) -> Val:
         """WebAssembly's modules share a memory, so theirs are at the word before the operands."""
-        if self.fn.module.is_wasm:
+        if self.fn.module.machine.is_wasm:
             return (self._operands + -8).load(POINTER)
         return self.fn.data(content)
 
     def strands(self, outer: Val) -> tuple[Strand, ...]:
         fields, dtypes, strands = self._plan + 8 * len(Sizes._fields), self._types(), []
+        converted = self._converted()
         for i, offset in enumerate(self._offsets(outer, fields)):
             words, access = fields + 8 * _WORDS_PER_FIELD * i, self.spec.access[i]
             step: Index = (words + 16).load() if access.step is None else access.step
             pitch: Index = (words + 24).load() if access.pitch is None else access.pitch
             if access.in_memory:
                 offset = (self._operands + words.load() * 8).load(POINTER) + offset
-            strands.append(Strand(offset, dtypes[i], step, pitch, access.bundle))
+            strands.append(Strand(offset, dtypes[i], step, pitch, access.bundle, converted.get(i)))
         return tuple(strands)

@@ -6,6 +6,7 @@ import numpy as np
 
 from upsweep._codegen.elementary import expand
 from upsweep._codegen.elementary.sines import UNLESS_HUGE
+from upsweep._codegen.llvm import masks
 from upsweep._codegen.llvm.builder import (
     POINTER,
     VOID,
@@ -61,6 +62,24 @@ def type_of(dtype: DType, lanes: int = 1) -> Type:
     return Type("i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}", lanes)
 
 
+def _converts(node: Expr) -> bool:
+    is_flag = node.op == "ne" and node.args[1].op == "const" and node.args[1].value == 0
+    return node.op == "cast" or is_flag
+
+
+def sole_conversions(roots: Exprs) -> dict[int, DType]:
+    """The inputs that are only ever converted, each to one dtype. They may be bound as that."""
+    users: dict[Expr, set[Expr]] = {root: {root} for root in roots}
+    for node in walk(roots):
+        for arg in node.args:
+            users.setdefault(arg, set()).add(node)
+    return {
+        node.detail[1]: user.dtype
+        for node, (user, *others) in users.items()
+        if node.op == "var" and node.detail[0] == "item" and not others and _converts(user)
+    }
+
+
 def lower(fn: Function, lanes: int, roots: Exprs, bindings: Bindings) -> list[Val]:
     return interleaved(fn, lanes, roots, [bindings])[0]
 
@@ -85,8 +104,13 @@ def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:
     if op == "const":
         return fn.constant(_literal(node), result)
     source = node.args[0].dtype
-    if node.detail == BY_COUNT and fn.module.avoids_division:
+    if _converts(node) and args[0].type == result != type_of(source, result.lanes):
+        return args[0]  # it was converted as it was read
+    if node.detail == BY_COUNT and fn.module.machine.avoids_division:
         return _quotient(*args)
+    if op in ("and", "or", "xor") and any(isinstance(arg, masks.Mask) for arg in args):
+        a, b = map(masks.stored, args)
+        return masks.Mask(fn.emit(a.type, f"{op} {a}, {b.ref}"))
     if op in _INSTRUCTIONS:
         instruction = _INSTRUCTIONS[op][{"f": 0, "i": 1}.get(source.kind, 2)]
         return fn.emit(result, f"{instruction} {args[0]}, {args[1].ref}")
@@ -96,7 +120,7 @@ def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:
         return _unless_huge(fn, node, *args)
     match op:
         case "select":
-            return args[0].choose(args[1], args[2])
+            return masks.chosen(*args)
         case "neg":
             return fn.emit(result, f"fneg {args[0]}") if source.kind == "f" else -args[0]
         case "not":
@@ -104,7 +128,7 @@ def _operation(fn: Function, node: Expr, result: Type, args: list[Val]) -> Val:
         case "bitcast":
             return args[0].convert("bitcast", result)
         case "cast":
-            return _cast(args[0], source, node.dtype)
+            return cast(args[0], source, node.dtype)
     if result.lanes > _MOST_UNROLLED_CALLS:
         return _calls_in_a_loop(fn, op, node.dtype, args)
     per_lane = ([arg.lane(i) for arg in args] for i in range(result.lanes))
@@ -148,11 +172,11 @@ def _demoted_in_pairs(x: Val) -> Val:
     )
 
 
-def _cast(x: Val, source: DType, target: DType) -> Val:
+def cast(x: Val, source: DType, target: DType) -> Val:
     result = type_of(target, x.type.lanes)
     if result == x.type:
         return x
-    if source.kind == "f" and target == F32 and x.type.lanes > 2 and x.fn.module.is_wasm:
+    if source.kind == "f" and target == F32 and x.type.lanes > 2 and x.fn.module.machine.is_wasm:
         return _demoted_in_pairs(x)
     if source.kind == "f" and target.kind == "f":
         return x.convert("fptrunc" if target == F32 else "fpext", result)
@@ -200,14 +224,14 @@ def _calls_in_a_loop(
 
 def _scalar_call(fn: Function, op: str, dtype: DType, args: list[Val]) -> Val:
     if op == "hypot" and dtype == F32:  # the C runtime of Windows has no `hypotf` to link
-        return _cast(_scalar_call(fn, op, F64, [_cast(x, F32, F64) for x in args]), F64, F32)
+        return cast(_scalar_call(fn, op, F64, [cast(x, F32, F64) for x in args]), F64, F32)
     if op != "gcd":
         return fn.call(args[0].type, op.replace("arc", "a") + "f" * (dtype == F32), *args)
     if dtype.kind == "i":
         args = [(x < 0).choose(-x, x) for x in args]
     unsigned, wide = unsigned_like(dtype), np.dtype(np.uint64)
-    divisor = fn.call(WORD, gcd(fn.module), *(_cast(x, unsigned, wide) for x in args))
-    return _cast(divisor, wide, dtype)
+    divisor = fn.call(WORD, gcd(fn.module), *(cast(x, unsigned, wide) for x in args))
+    return cast(divisor, wide, dtype)
 
 
 def gcd(module: Module) -> str:

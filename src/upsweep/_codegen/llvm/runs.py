@@ -253,7 +253,7 @@ class Runs:
         shown = self._joined(wide, *states, item)
         outputs = wide.compute(program.project, {"left": shown, "item": item})
         starts = range(0, LANES * BLOCK, LANES)
-        return [[x.shuffle(x, range(i, i + LANES)) for x in outputs] for i in starts]
+        return [[x.part(i, LANES) for x in outputs] for i in starts]
 
     def _joined(self, runs: Cursor, prefix: Values, local: Values, item: Values) -> Values:
         program = self.program

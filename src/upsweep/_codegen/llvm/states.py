@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from upsweep._codegen.llvm.builder import Cell, Function, Index, Type, Val
+from upsweep._codegen.llvm import masks
+from upsweep._codegen.llvm.builder import Cell, Function, Index, Val
 from upsweep._codegen.llvm.lowering import Values, type_of
 from upsweep._codegen.llvm.strands import LANES, times
 from upsweep._core.expr import BOOL, DType
 
 Parts = dict[int, DType]
-
-_FLAG_BYTES = 8  # most states are this wide, and a mask that matches them needs no shuffles
 
 
 def parts_of(state: Sequence[DType], indices: Iterable[int]) -> Parts:
@@ -18,7 +17,7 @@ def parts_of(state: Sequence[DType], indices: Iterable[int]) -> Parts:
 
 
 def _bytes(dtype: DType) -> int:
-    return _FLAG_BYTES if dtype == BOOL else dtype.itemsize
+    return masks.BYTES if dtype == BOOL else dtype.itemsize
 
 
 def entry_bytes(parts: Parts, lanes: int) -> int:
@@ -33,11 +32,6 @@ def zeros(fn: Function, parts: Parts, lanes: int) -> Values:
     return {i: fn.constant("zeroinitializer", type_of(t, lanes)) for i, t in parts.items()}
 
 
-def _widened(value: Val) -> Val:
-    wide = Type(f"i{8 * _FLAG_BYTES}", value.type.lanes)
-    return value.convert("sext", wide) if value.type.scalar == "i1" else value
-
-
 class Kept(Protocol):
     """A place for a state."""
 
@@ -49,19 +43,15 @@ class Kept(Protocol):
 class Registers:
     def __init__(self, fn: Function, initial: Values) -> None:
         self._flags = {i for i, value in initial.items() if value.type.scalar == "i1"}
-        self._cells = {i: Cell(fn, _widened(value)) for i, value in initial.items()}
+        self._cells = {i: Cell(fn, masks.stored(value)) for i, value in initial.items()}
 
     def get(self) -> Values:
         held = {i: cell.get() for i, cell in self._cells.items()}
-        return {i: _is_set(value) if i in self._flags else value for i, value in held.items()}
+        return {i: masks.Mask(value) if i in self._flags else value for i, value in held.items()}
 
     def set(self, values: Values) -> None:
         for i, cell in self._cells.items():
-            cell.set(_widened(values[i]))
-
-
-def _is_set(flags: Val) -> Val:
-    return flags.fn.emit(Type("i1", flags.type.lanes), f"icmp slt {flags}, zeroinitializer")
+            cell.set(masks.stored(values[i]))
 
 
 class Series(NamedTuple):
@@ -83,9 +73,9 @@ class Series(NamedTuple):
         return places
 
     def get(self, index: Index, lanes: int) -> Values:
-        flags = Type(f"i{8 * _FLAG_BYTES}", lanes)
+        flags = masks.signs_type(lanes)
         return {
-            i: _is_set(at.load(flags))
+            i: masks.Mask(at.load(flags))
             if self.parts[i] == BOOL
             else at.load(type_of(self.parts[i], lanes))
             for i, at in self._places(index).items()
@@ -95,7 +85,7 @@ class Series(NamedTuple):
         """Store those of its parts that `values` has."""
         for i, place in self._places(index).items():
             if i in values:
-                place.store(_widened(values[i]))
+                place.store(masks.stored(values[i]))
 
 
 class Table(NamedTuple):

@@ -7,9 +7,10 @@ block of positions is loaded for each lane and transposed in registers.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from upsweep._codegen.llvm.builder import POINTER, Index, Val, joined
-from upsweep._codegen.llvm.lowering import type_of
-from upsweep._core.expr import DType
+from upsweep._codegen.llvm import masks
+from upsweep._codegen.llvm.builder import POINTER, Index, Type, Val, joined
+from upsweep._codegen.llvm.lowering import cast, type_of
+from upsweep._core.expr import BOOL, DType
 
 LANES = 8
 BLOCK = 4  # positions that are transposed together
@@ -32,6 +33,7 @@ class Strand(NamedTuple):
     step: Index
     pitch: Index
     bundle: int = 1  # as in `Access`
+    converted: DType | None = None  # the only dtype in which the program meets it
     lane_offsets: tuple[Index, ...] = ()
 
     def at(self, position: Index = 0, lane: Index = 0) -> "Strand":
@@ -57,12 +59,36 @@ class Strand(NamedTuple):
             return [self._read_across(lanes)] * count
         if not self._transposes(lanes, count):
             return [self.at(position)._read_across(lanes) for position in range(count)]
+        if self.converted == BOOL and self.dtype.itemsize == 1:
+            vectors = self._read_flags(lanes)
+        elif self._is_wide_in_halves:
+            vectors = self._read_widened(lanes)
+        else:
+            vectors = self._read_block(lanes)
+        return vectors if self.step > 0 else vectors[::-1]
+
+    def _read_block(self, lanes: int) -> list[Val]:
         vectors: list[Val] = []
         for piece in self._pieces():
             size = self._piece_size
             rows = [piece.at(0, i).address.load(type_of(self.dtype, size)) for i in range(lanes)]
             vectors += _transposed([joined(rows[i::size]) for i in range(size)])
-        return vectors if self.step > 0 else vectors[::-1]
+        return vectors
+
+    def _read_widened(self, lanes: int) -> list[Val]:
+        """A load that converts needs no shuffle, so items are widened first and transposed after."""
+        assert self.converted is not None
+        (block,), narrow = self._pieces(), type_of(self.dtype, BLOCK)
+        loaded = (block.at(0, lane).address.load(narrow) for lane in range(lanes))
+        rows = [cast(row, self.dtype, self.converted) for row in loaded]
+        squares = [_transposed_wide(rows[i : i + BLOCK]) for i in range(0, lanes, BLOCK)]
+        return [joined(halves) for halves in zip(*squares, strict=True)]
+
+    def _read_flags(self, lanes: int) -> list[Val]:
+        """A lane's block of flags is one word, so each flag is a test of that, with no shuffle."""
+        (block,), fn = self._pieces(), self.address.fn
+        loaded = [block.at(0, lane).address.load(Type(f"i{8 * BLOCK}")) for lane in range(lanes)]
+        return [*masks.of_bytes(fn.vector(loaded), BLOCK)]
 
     def write(self, vectors: Sequence[Val]) -> None:
         lanes, size = vectors[0].type.lanes, self._piece_size
@@ -72,15 +98,27 @@ class Strand(NamedTuple):
             return
         ascending = vectors if self.step > 0 else vectors[::-1]
         pieces = self._pieces()
+        if self._is_wide_in_halves and lanes > BLOCK:
+            # They were narrowed half a vector at a time, and joining the halves would cost more.
+            for first in range(0, lanes, BLOCK):
+                self.at(0, first).write([x.part(first, BLOCK) for x in vectors])
+            return
         squares = [_transposed(ascending[i : i + size]) for i in range(0, BLOCK, size)]
         for lane in range(lanes):
             for piece, rows in zip(pieces, squares, strict=True):
                 row, first = rows[lane % size], lane - lane % size
-                piece.at(0, lane).address.store(row.shuffle(row, range(first, first + size)))
+                piece.at(0, lane).address.store(row.part(first, size))
 
     def _transposes(self, lanes: int, count: int) -> bool:
         across = self.pitch == 0 or self.is_dense(self.pitch)
         return lanes > 1 and count == BLOCK and self.is_dense(self.step) and not across
+
+    @property
+    def _is_wide_in_halves(self) -> bool:
+        """Whether the program widens it to a dtype of which a register holds half the lanes."""
+        wide, machine = self.converted, self.address.fn.module.machine
+        is_widened = wide is not None and wide.itemsize > self.dtype.itemsize
+        return is_widened and wide.itemsize * BLOCK == machine.vector_bytes > _SHUFFLE_BYTES
 
     @property
     def _piece_size(self) -> int:
@@ -141,3 +179,10 @@ def _transposed(vectors: Sequence[Val]) -> list[Val]:
         pairs = zip(vectors[:half], vectors[half:], strict=True)
         vectors = [a.shuffle(b, [i + skip for i in low]) for a, b in pairs for skip in (0, half)]
     return list(vectors)
+
+
+def _transposed_wide(rows: Sequence[Val]) -> list[Val]:
+    """Transpose a square of four 8-byte lanes, with only one round that crosses 16 bytes."""
+    upper, lower = _transposed(rows[:2]), _transposed(rows[2:])
+    pairs = list(zip(upper, lower, strict=True))
+    return [a.shuffle(b, picks) for picks in ((0, 1, 4, 5), (2, 3, 6, 7)) for a, b in pairs]

@@ -28,7 +28,7 @@ def prefetch(strands: Iterable[Strand], first: Index, count: int) -> None:
             strand.item_bytes,
             -strand.item_bytes,
         )
-        if dense and not strand.address.fn.module.is_wasm:
+        if dense and not strand.address.fn.module.machine.is_wasm:
             start = strand.at(first)
             for position in range(0, count, CACHE_LINE // strand.item_bytes):
                 prefetch_line(start.at(position).address)
@@ -41,7 +41,7 @@ def touch(strands: Iterable[Strand], count: Val) -> None:
     """
     fn = count.fn
     if dense := [
-        strand for strand in strands if fn.module.is_wasm and strand.is_dense(strand.step)
+        strand for strand in strands if fn.module.machine.is_wasm and strand.is_dense(strand.step)
     ]:
         with fn.loop(0, count, CACHE_LINE // max(x.dtype.itemsize for x in dense)) as position:
             for strand in dense:

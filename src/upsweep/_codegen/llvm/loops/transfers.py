@@ -73,7 +73,7 @@ class Transfers:
         for index, _, type, is_wide in (x for x in transfers if not self._streams(x)):
             size, field = type.base.itemsize, self.fields[index]
             in_memory = self._kernel.spec.access[index].in_memory
-            if fn.module.is_wasm or not in_memory or bytes_of(type) > _MOST_FETCHED:
+            if fn.module.machine.is_wasm or not in_memory or bytes_of(type) > _MOST_FETCHED:
                 continue
             lines = max(bytes_of(type) // CACHE_LINE, 1)
             first, stride = field.at(position, rows).address, fn.word(CACHE_LINE)

@@ -1,7 +1,7 @@
 """Which kernel suits a problem, and the words that tell it what to do."""
 
 from upsweep import _locks
-from upsweep._codegen.llvm.kernel import Machine
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.plans import lookups, scans, windows
 from upsweep._codegen.llvm.plans.work import Work
 from upsweep._core.problem import Problem

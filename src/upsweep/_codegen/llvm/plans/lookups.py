@@ -3,7 +3,8 @@
 All rows look up the same, so lanes lie across eight of them where there are that many.
 """
 
-from upsweep._codegen.llvm.kernel import Machine, Schedule, Sizes, Spec
+from upsweep._codegen.llvm.kernel import Schedule, Sizes, Spec
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.plans import scans, work
 from upsweep._codegen.llvm.plans.work import Work
 from upsweep._codegen.llvm.strands import LANES

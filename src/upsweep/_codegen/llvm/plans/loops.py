@@ -7,7 +7,8 @@ import functools
 import math
 from typing import NamedTuple
 
-from upsweep._codegen.llvm.kernel import Access, Machine, Sizes, Spec
+from upsweep._codegen.llvm.kernel import Access, Sizes, Spec
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.loops.blueprint import blueprint_of
 from upsweep._codegen.llvm.plans.scans import STREAMING_BYTES
 from upsweep._codegen.llvm.plans.work import ITEMS_PER_THREAD, Work, with_lane_axis

@@ -7,7 +7,8 @@ of threads decides only who does what.
 import math
 
 from upsweep._codegen.llvm import inorder, runs, traffic
-from upsweep._codegen.llvm.kernel import Access, Machine, Schedule, Sizes, Spec
+from upsweep._codegen.llvm.kernel import Access, Schedule, Sizes, Spec
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.plans.work import (
     ITEMS_PER_THREAD,
     UNIT_ITEMS,

@@ -1,6 +1,7 @@
 """Which kernel suits a row of windows, and how its work is cut into units."""
 
-from upsweep._codegen.llvm.kernel import Machine, Schedule, Sizes, Spec
+from upsweep._codegen.llvm.kernel import Schedule, Sizes, Spec
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.plans import work
 from upsweep._codegen.llvm.plans.work import UNIT_ITEMS, Work
 from upsweep._codegen.llvm.states import record_bytes

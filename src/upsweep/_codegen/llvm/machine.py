@@ -1,0 +1,14 @@
+"""What a kernel may take for granted about the CPU that runs it."""
+
+from typing import NamedTuple
+
+
+class Machine(NamedTuple):
+    triple: str
+    alone: bool = False  # one thread does all, with no atomics, and `shared` is not used
+    avoids_division: bool = False  # its fused multiply-add is the quicker way to a quotient
+    vector_bytes: int = 16
+
+    @property
+    def is_wasm(self) -> bool:
+        return self.triple.startswith("wasm")
