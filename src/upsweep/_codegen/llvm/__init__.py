@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from upsweep import _locks
-from upsweep._codegen.llvm import columns, rows, runs, table
+from upsweep._codegen.llvm import columns, network, rows, runs, table
 from upsweep._codegen.llvm.builder import Function, Module
 from upsweep._codegen.llvm.kernel import NAME, Kernel, Regions, Schedule, Sizes, Spec, padded
 from upsweep._codegen.llvm.windows import blocks, ranges, strips
@@ -21,6 +21,7 @@ _BUILDERS: dict[Schedule, _Builder] = {
     "columns": columns,
     "runs": runs,
     "interleaved": runs,
+    "network": network,
     "table": table,
     "blocks": blocks,
     "short": blocks,

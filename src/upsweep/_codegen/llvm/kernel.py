@@ -31,6 +31,7 @@ Schedule = Literal[
     "columns",
     "runs",
     "interleaved",
+    "network",
     "table",
     "blocks",
     "short",

@@ -8,6 +8,7 @@ class Machine(NamedTuple):
     alone: bool = False  # one thread does all, with no atomics, and `shared` is not used
     avoids_division: bool = False  # its fused multiply-add is the quicker way to a quotient
     vector_bytes: int = 16
+    streams_from: int = 1  # threads; fewer do better with ordinary stores
 
     @property
     def is_wasm(self) -> bool:

@@ -16,21 +16,17 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from upsweep._codegen.llvm import atomics, inorder, traffic
+from upsweep._codegen.llvm import inorder, traffic, turns
 from upsweep._codegen.llvm.builder import Cell, Index, Val, joined
 from upsweep._codegen.llvm.cursor import Cursor
-from upsweep._codegen.llvm.kernel import CARRY, TURN, Kernel, Regions, Sizes, Spec
+from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Bindings, Values
 from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, record_bytes, zeros
 from upsweep._codegen.llvm.strands import BLOCK, LANES
 from upsweep._core.expr import BOOL, Expr, Exprs, select, substitute, used, var, walk
 from upsweep._core.program import CACHE_SIZE, Program
-
-
-def head_length(length: Any) -> Any:
-    return (length - 1) % (LANES * BLOCK) + 1
 
 
 def _with_extremes(program: Program) -> Program:
@@ -92,6 +88,7 @@ def _is_deep(program: Program) -> bool:
 class Tile(NamedTuple):
     start: Val  # the position of its first item
     run: Val  # positions in each of its runs
+    following: Val  # items from here to the tile that this thread is likely to take next
     locals: Record  # by position and column
     totals: Record  # by column
     prefixes: Record  # by column
@@ -105,19 +102,22 @@ class Runs:
         self.interleaved = kernel.spec.schedule == "interleaved"
         self.width: Index = self.sizes.width if self.interleaved else 1
         self.tile_items: Val = self.sizes.span * self.width * LANES
+        # Threads that share a row take its units in turn.
+        others = (self.sizes.threads - 1) * self.sizes.chained
+        self.skipped: Val = others * self.sizes.tiles * self.tile_items
 
     @contextmanager
     def tiles(self) -> Iterator[Tile]:
         sizes, scratch, parts = self.sizes, self.kernel.scratch, self.parts
         stride = sizes.span * LANES
-        first = head_length(sizes.length) + self.piece * sizes.tiles * stride
+        first = turns.head_length(sizes.length) + self.piece * sizes.tiles * stride
         slot = Cell(self.fn, 0)
-        with self.fn.loop(
-            first, (first + sizes.tiles * stride).at_most(sizes.length), stride
-        ) as start:
+        stop = (first + sizes.tiles * stride).at_most(sizes.length)
+        with self.fn.loop(first, stop, stride) as start:
             yield Tile(
                 start,
                 ((sizes.length - start) // LANES).at_most(sizes.span),
+                self.tile_items + (start + stride >= stop).choose(self.skipped, 0),
                 Record(scratch["locals"], parts.local)(slot.get() * sizes.span),
                 Record(scratch["totals"], parts.total)(slot.get()),
                 Record(scratch["prefixes"], parts.prefix)(slot.get()),
@@ -139,7 +139,7 @@ class Runs:
         held = Registers(fn, zeros(fn, self.parts.total, LANES))
         traffic.touch(flat.inputs + flat.outputs, tile.run * self.width * LANES)
         with fn.loop(0, tile.run * self.width, BLOCK) as block:
-            traffic.prefetch(flat.inputs, self.tile_items + block * LANES, BLOCK * LANES)
+            traffic.prefetch(flat.inputs, tile.following + block * LANES, BLOCK * LANES)
             items, local = (
                 runs.at(block).read([program.lift, program.step], BLOCK),
                 tile.locals(block),
@@ -153,41 +153,18 @@ class Runs:
         if not self.interleaved:
             tile.totals.set(held.get())
 
-    @contextmanager
-    def _turn(self) -> Iterator[Val]:
-        """Wait for the unit before, and then let the next one go on. Yields the carry's address."""
-        fn, kernel, machine = self.fn, self.kernel, self.kernel.spec.machine
-        if machine.alone:
-            yield kernel.scratch["carry"]
-            return
-        chained = self.sizes.chained.ne(0)
-        home = chained.choose(kernel.shared + CARRY, kernel.scratch["carry"])
-        with fn.when(chained):
-            atomics.wait_until(kernel.shared + TURN, self.unit.eq, machine.triple)
-        yield home
-        with fn.when(chained):
-            atomics.store(kernel.shared + TURN, self.unit + 1)
-
     def chain(self) -> None:
         fn, sizes, program = self.fn, self.sizes, self.program
-        with self._turn() as home, fn.loop(0, self.width) as column:
+        with turns.turn(self.kernel, self.unit) as home, fn.loop(0, self.width) as column:
             row, carry = self.row.at(0, column), Record(home, self.parts.carry)(column, 0)
             with fn.when(self.piece.eq(0)):
-                carry.set(self._walk_head(row))
+                carry.set(turns.walk_head(self.kernel, row))
             state = Registers(fn, carry.get())
             with self.tiles() as tile, fn.loop(0, LANES) as lane:
                 self._pass_run(tile, row, column, lane, state)
             carry.set(state.get())
             with fn.when(self.piece.eq(sizes.pieces - 1)):
                 inorder.close(program, row, state.get())
-
-    def _walk_head(self, row: Cursor) -> Values:
-        length = head_length(self.sizes.length)
-        if self.interleaved:
-            return inorder.walk(self.program, row, length)
-        # Ordinary stores are very slow on a cache line that also gets non-temporal ones.
-        with traffic.staged(self.kernel, row, length) as head:
-            return inorder.walk(self.program, head, length)
 
     def _pass_run(self, tile: Tile, row: Cursor, column: Val, lane: Val, state: Registers) -> None:
         """Give one run its prefix, and move `state` to the run's end."""
@@ -223,8 +200,7 @@ class Runs:
         with traffic.staged(self.kernel, flat, run_items * LANES) as target:
             lanes = target.folded(LANES, run_items)
             with fn.loop(0, run_items, BLOCK) as block:
-                if not self.kernel.spec.streaming:
-                    traffic.prefetch(flat.outputs, self.tile_items + block * LANES, BLOCK * LANES)
+                self._fetch_while_writing(tile, flat, block * LANES)
                 runs, local, outputs = lanes.at(block), tile.locals(block), []
                 if abreast := not (self.interleaved or program.exclusive) and _is_deep(program):
                     outputs = self._abreast(runs, prefix, local)
@@ -240,6 +216,14 @@ class Runs:
                         waiting.set(after)
                     outputs.append(runs.compute(program.project, {"left": shown, "item": item}))
                 runs.write(outputs)
+
+    def _fetch_while_writing(self, tile: Tile, flat: Cursor, done: Val) -> None:
+        if not self.kernel.spec.streaming:
+            traffic.prefetch(flat.outputs, tile.following + done, BLOCK * LANES)
+            return
+        # Memory would idle in this phase, so it brings half of a tile of this thread's next unit.
+        later = self.skipped + (self.sizes.tiles + 1) * self.tile_items
+        traffic.prefetch(flat.inputs, later + done // 2, BLOCK * LANES // 2)
 
     def _abreast(self, runs: Cursor, prefix: Values, local: Record) -> list[list[Val]]:
         """A block's outputs as one long vector, so that their chains of operations overlap."""

@@ -6,7 +6,7 @@ of threads decides only who does what.
 
 import math
 
-from upsweep._codegen.llvm import inorder, runs, traffic
+from upsweep._codegen.llvm import inorder, network, runs, traffic, turns
 from upsweep._codegen.llvm.kernel import Access, Schedule, Sizes, Spec
 from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.plans.work import (
@@ -98,16 +98,30 @@ def _cut_columns(problem: Problem, threads: int) -> Sizes:
     return Sizes(problem.length, width, span, ceil_div(width, span))
 
 
+def _has_rows_to_share(rows: int, threads: int) -> bool:
+    return threads == 1 or bool((rows % threads == 0) | (rows >= 8 * threads))
+
+
 def _cut_runs(problem: Problem, threads: int) -> Sizes:
     *outer, width = problem.batch
     length, rows = problem.length, math.prod(outer)
     span = greatest(RUN // width // BLOCK * BLOCK, _SHORTEST_RUN)
-    count = ceil_div(length - runs.head_length(length), LANES * span)
-    if threads == 1 or (rows % threads == 0) | (rows >= 8 * threads):
+    count = ceil_div(length - turns.head_length(length), LANES * span)
+    if _has_rows_to_share(rows, threads):
         return Sizes(length, width, span, count, grain=count)
     tile_bytes = span * width * max(record_bytes(runs.needs(problem.program).local), LANES)
     tiles = greatest(least(_CHAINED_BYTES // tile_bytes, ceil_div(rows * count, 2 * threads)), 1)
     return Sizes(length, width, span, ceil_div(count, tiles), tiles, chained=1)
+
+
+def _cut_network(problem: Problem, threads: int) -> Sizes:
+    length, rows = problem.length, math.prod(problem.batch)
+    body = length - turns.head_length(length)
+    if _has_rows_to_share(rows, threads):
+        return Sizes(length, 1, body, 1)
+    longest = _CHAINED_BYTES // problem.program.state[0].itemsize
+    span = round_up(least(longest, ceil_div(rows * body, 2 * threads)), LANES * BLOCK)
+    return Sizes(length, 1, span, ceil_div(body, span), chained=1)
 
 
 _CUTS = {
@@ -116,6 +130,7 @@ _CUTS = {
     "columns": _cut_columns,
     "runs": _cut_runs,
     "interleaved": _cut_runs,
+    "network": _cut_network,
 }
 
 
@@ -130,18 +145,21 @@ def streams(problem: Problem, schedule: Schedule, known: tuple[Access, ...], thr
                 _WIDE if schedule == "columns" else 0
             )
         short_rows = problem.length < SIDE_BY_SIDE_BELOW and pitch == field.step * problem.length
-        return abs(field.step) == size and (schedule in ("runs", "table") or short_rows)
+        return abs(field.step) == size and (schedule in ("runs", "network", "table") or short_rows)
 
     # Staging is extra work, which pays only where memory and not the cores sets the pace.
-    waits_for_memory = sum(sizes) >= 8 or threads >= {"columns": 1, "runs": 2}.get(schedule, 3)
+    waits_for_memory = sum(sizes) >= 8 or threads >= 3 or schedule in ("columns", "runs", "network")
     large = problem.size * sum(sizes) >= STREAMING_BYTES
     return bool(large and waits_for_memory and all(map(dense, fields, sizes)))
 
 
 def scheduled(problem: Problem, schedule: Schedule, threads: int, machine: Machine) -> Work:
     threads = useful_threads(problem, threads)
+    if schedule == "runs" and network.suits(problem.program):
+        schedule = "network"
     across = schedule in ("columns", "interleaved")
     known = access(problem, along=not across, across=across)
-    streaming = not machine.alone and streams(problem, schedule, known, threads)
+    may_stream = not machine.alone and threads >= machine.streams_from
+    streaming = may_stream and streams(problem, schedule, known, threads)
     spec = Spec(problem.program, schedule, known, streaming, machine)
     return Work(problem, spec, shared_out(problem, _CUTS[schedule](problem, threads), threads))
