@@ -9,6 +9,8 @@ from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.states import Record, record_bytes
 from upsweep._codegen.llvm.strands import BLOCK, LANES
 
+_CROWDING_BYTES = 1024
+
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
     states = (sizes.span // LANES + 1) * record_bytes(inorder.live_parts(spec.program))
@@ -20,23 +22,31 @@ def build(kernel: Kernel) -> None:
     with kernel.units() as (_, piece, origin):
         first = piece * sizes.span
         strip, count = origin.at(0, first), (sizes.width - first).at_most(sizes.span)
-        ahead = fn.word(traffic.ITEMS_AHEAD) // count + (1 if kernel.spec.streaming else BLOCK)
+        ahead = fn.word(traffic.ITEMS_AHEAD) // count
         for columns, state in _with_states(kernel, strip, count):
             state.set(inorder.opening(program, columns))
         in_blocks: Index = 0
         # Several positions at a time spare the states' trips to memory, but cannot be streamed.
         if inorder.is_light(program) and not kernel.spec.streaming:
-            in_blocks = sizes.length - sizes.length % BLOCK
+            is_crowded = _crowds_the_cache(fn.word(strip.outputs[0].step))
+            in_blocks = is_crowded.choose(0, sizes.length - sizes.length % BLOCK)
             with fn.loop(0, in_blocks, BLOCK) as position:
-                _advance(kernel, strip.at(position), count, position, BLOCK, ahead)
+                _advance(kernel, strip.at(position), count, position, BLOCK, ahead + BLOCK)
         with (
             fn.loop(in_blocks, sizes.length) as position,
             traffic.staged(kernel, strip.at(position), count, across=True) as here,
         ):
-            _advance(kernel, here, count, position, 1, ahead)
+            _advance(kernel, here, count, position, 1, ahead + 1)
         if program.closing:
             for columns, state in _with_states(kernel, strip, count):
                 inorder.close(program, columns, state.get())
+
+
+def _crowds_the_cache(step: Val) -> Val:
+    """Whether the positions of a block fall in so few sets that they evict each other."""
+    half_line = traffic.CACHE_LINE // 2
+    near = abs(step) + half_line
+    return (near >= _CROWDING_BYTES) & (near % _CROWDING_BYTES <= 2 * half_line)
 
 
 def _advance(
