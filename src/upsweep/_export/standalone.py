@@ -129,7 +129,7 @@ class Standalone:
             run("rows", with_lane_axis(rows, 0))
         columns = contiguous(job, outer, length, inner)
         if folds and not any(isinstance(source, Position) for source in job.sources):
-            with fn.when(long & (inner < scans.NARROW)):
+            with fn.when(long & scans.is_narrow(columns)):
                 run("interleaved", scans.flipped_lanes(columns) if job.reverse else columns)
         run("columns", columns)
 

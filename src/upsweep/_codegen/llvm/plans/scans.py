@@ -5,6 +5,7 @@ of threads decides only who does what.
 """
 
 import math
+from typing import Any
 
 from upsweep._codegen.llvm import inorder, network, runs, traffic, turns
 from upsweep._codegen.llvm.kernel import Access, Schedule, Sizes, Spec
@@ -27,12 +28,14 @@ from upsweep._core.counts import ceil_div, either, greatest, least, round_up
 from upsweep._core.problem import Field, Problem
 
 RUN = 128  # items in a run: a tile's local states then fit the first-level cache
-_SHORTEST_RUN = 16
+_SHORTEST_RUN = 32
 FOLDED_FROM = 128  # shorter rows are not worth cutting into runs
 SIDE_BY_SIDE_BELOW = 400  # shorter rows do better with a lane each, where there are enough
-NARROW, _INTERLEAVED_UP_TO = 16, 64
+_NARROW, _INTERLEAVED_UP_TO = 16, 64
+_WORTH_MANY_THREADS = 2**22  # items, of a light program
 _VECTORISED_FROM = 64  # items; below this a scalar loop is as fast, and compiles sooner
 _WIDE = 128  # columns; in a narrower strip, too many cache lines are shared with its neighbours
+_PAGE_BYTES = 4096
 _STRIP_BYTES = 2**14  # of states, for a strip of columns
 _CHAINED_BYTES = 3 * 2**16  # of local states, between one exchange of prefixes and the next
 STREAMING_BYTES = 2**24
@@ -52,6 +55,14 @@ def _interleaves(problem: Problem) -> bool:
     return all(field.step == field.strides[-1] * problem.batch[-1] for field in swept)
 
 
+def is_narrow(problem: Problem) -> Any:
+    """Whether runs beat a vector of columns, which is quicker for light work but has one thread."""
+    width = problem.batch[-1]
+    if not inorder.is_light(problem.program):
+        return width < _NARROW
+    return (width < LANES) | ((width < _NARROW) & (problem.size >= _WORTH_MANY_THREADS))
+
+
 def choose(problem: Problem) -> tuple[Schedule, Problem]:
     batch, length = problem.batch, problem.length
     folds = (problem.program.combine is not None) & (length >= FOLDED_FROM)
@@ -61,7 +72,7 @@ def choose(problem: Problem) -> tuple[Schedule, Problem]:
         needs_threads = (problem.size >= 8 * ITEMS_PER_THREAD) & (
             not inorder.is_light(problem.program)
         )
-        if folds & ((width < NARROW) | (few_strips & needs_threads)):
+        if folds & (is_narrow(problem) | (few_strips & needs_threads)):
             oriented = problem if lead.step * lead.strides[-1] > 0 else flipped_lanes(problem)
             if _interleaves(oriented):
                 return "interleaved", oriented
@@ -86,6 +97,13 @@ def _cut_rows(problem: Problem, threads: int) -> Sizes:
     return Sizes(problem.length, width, span, ceil_div(width, span))
 
 
+def _narrowest_strip(problem: Problem) -> int:
+    """A core fetches to the end of a page, and so takes lines from its neighbour's cache."""
+    item = problem.program.project[0].dtype.itemsize
+    narrowest: int = either(problem.size * item < STREAMING_BYTES, _PAGE_BYTES // item, _WIDE)
+    return narrowest
+
+
 def _cut_columns(problem: Problem, threads: int) -> Sizes:
     *outer, width = problem.batch
     widest = _STRIP_BYTES * LANES // max(record_bytes(inorder.live_parts(problem.program)), LANES)
@@ -93,7 +111,7 @@ def _cut_columns(problem: Problem, threads: int) -> Sizes:
     if threads > 1:
         sharing = either(rows < 4 * threads, threads // symbols.gcd(threads, rows), 1)
         if inorder.is_light(problem.program):
-            sharing = least(sharing, greatest(width // _WIDE, 1))
+            sharing = least(sharing, greatest(width // _narrowest_strip(problem), 1))
     span = round_up(ceil_div(width, round_up(ceil_div(width, widest), sharing)), 4 * LANES)
     return Sizes(problem.length, width, span, ceil_div(width, span))
 
