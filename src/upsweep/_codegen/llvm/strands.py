@@ -61,7 +61,7 @@ class Strand(NamedTuple):
             return [self.at(position)._read_across(lanes) for position in range(count)]
         if self.converted == BOOL and self.dtype.itemsize == 1:
             vectors = self._read_flags(lanes)
-        elif self._is_wide_in_halves:
+        elif self._wide_lanes:
             vectors = self._read_widened(lanes)
         else:
             vectors = self._read_block(lanes)
@@ -69,8 +69,7 @@ class Strand(NamedTuple):
 
     def _read_block(self, lanes: int) -> list[Val]:
         vectors: list[Val] = []
-        for piece in self._pieces():
-            size = self._piece_size
+        for piece in self._pieces(size := self._piece_size):
             rows = [piece.at(0, i).address.load(type_of(self.dtype, size)) for i in range(lanes)]
             vectors += _transposed([joined(rows[i::size]) for i in range(size)])
         return vectors
@@ -78,15 +77,17 @@ class Strand(NamedTuple):
     def _read_widened(self, lanes: int) -> list[Val]:
         """A load that converts needs no shuffle, so items are widened first and transposed after."""
         assert self.converted is not None
-        (block,), narrow = self._pieces(), type_of(self.dtype, BLOCK)
-        loaded = (block.at(0, lane).address.load(narrow) for lane in range(lanes))
-        rows = [cast(row, self.dtype, self.converted) for row in loaded]
-        squares = [_transposed_wide(rows[i : i + BLOCK]) for i in range(0, lanes, BLOCK)]
-        return [joined(halves) for halves in zip(*squares, strict=True)]
+        size, vectors = self._wide_lanes, []
+        for piece in self._pieces(size):
+            loaded = (piece.at(0, i).address.load(type_of(self.dtype, size)) for i in range(lanes))
+            rows = [cast(row, self.dtype, self.converted) for row in loaded]
+            squares = [_transposed_wide(rows[i : i + size]) for i in range(0, lanes, size)]
+            vectors += map(joined, zip(*squares, strict=True))
+        return vectors
 
     def _read_flags(self, lanes: int) -> list[Val]:
         """A lane's block of flags is one word, so each flag is a test of that, with no shuffle."""
-        (block,), fn = self._pieces(), self.address.fn
+        (block,), fn = self._pieces(BLOCK), self.address.fn
         loaded = [block.at(0, lane).address.load(Type(f"i{8 * BLOCK}")) for lane in range(lanes)]
         return [*masks.of_bytes(fn.vector(loaded), BLOCK)]
 
@@ -97,8 +98,8 @@ class Strand(NamedTuple):
                 self.at(position)._write_across(vector)
             return
         ascending = vectors if self.step > 0 else vectors[::-1]
-        pieces = self._pieces()
-        if self._is_wide_in_halves and lanes > BLOCK:
+        pieces = self._pieces(size)
+        if self._wide_lanes == BLOCK < lanes:
             # They were narrowed half a vector at a time, and joining the halves would cost more.
             for first in range(0, lanes, BLOCK):
                 self.at(0, first).write([x.part(first, BLOCK) for x in vectors])
@@ -114,20 +115,23 @@ class Strand(NamedTuple):
         return lanes > 1 and count == BLOCK and self.is_dense(self.step) and not across
 
     @property
-    def _is_wide_in_halves(self) -> bool:
-        """Whether the program widens it to a dtype of which a register holds half the lanes."""
-        wide, machine = self.converted, self.address.fn.module.machine
-        is_widened = wide is not None and wide.itemsize > self.dtype.itemsize
-        return is_widened and wide.itemsize * BLOCK == machine.vector_bytes > _SHUFFLE_BYTES
+    def _wide_lanes(self) -> int:
+        """If the program widens it to 8 bytes, how many of those fill a register; otherwise 0.
+
+        It is also 0 where one register holds all the lanes, as narrow shuffles are then the fewer.
+        """
+        lanes = self.address.fn.module.machine.vector_bytes // 8
+        is_widened = self.converted is not None and self.dtype.itemsize < self.converted.itemsize == 8
+        return lanes if is_widened and lanes < LANES else 0
 
     @property
     def _piece_size(self) -> int:
         return min(BLOCK, _SHUFFLE_BYTES // self.dtype.itemsize)
 
-    def _pieces(self) -> list["Strand"]:
+    def _pieces(self, size: int) -> list["Strand"]:
         """Where each piece of a block starts, in the order of memory."""
         lowest = self.at(0 if self.step > 0 else BLOCK - 1).address
-        offsets = range(0, BLOCK, self._piece_size)
+        offsets = range(0, BLOCK, size)
         return [self._replace(address=lowest + i * self.dtype.itemsize) for i in offsets]
 
     def _scalar(self) -> Val:
@@ -182,7 +186,9 @@ def _transposed(vectors: Sequence[Val]) -> list[Val]:
 
 
 def _transposed_wide(rows: Sequence[Val]) -> list[Val]:
-    """Transpose a square of four 8-byte lanes, with only one round that crosses 16 bytes."""
+    """Transpose a square of 8-byte lanes, with at most one round that crosses 16 bytes."""
+    if len(rows) == 2:
+        return _transposed(rows)
     upper, lower = _transposed(rows[:2]), _transposed(rows[2:])
     pairs = list(zip(upper, lower, strict=True))
     return [a.shuffle(b, picks) for picks in ((0, 1, 4, 5), (2, 3, 6, 7)) for a, b in pairs]
