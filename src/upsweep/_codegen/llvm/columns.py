@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from upsweep._codegen.llvm import inorder, traffic
-from upsweep._codegen.llvm.builder import Index, Val
+from upsweep._codegen.llvm.builder import BIT, Index, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.states import Record, record_bytes
 from upsweep._codegen.llvm.strands import BLOCK, LANES
 
-_CROWDING_BYTES = 1024
+_WAYS = 8  # lines in a set of a first-level cache
+_CROWDING_BYTES = 1024  # lines that lie a multiple of this apart share at most four sets
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
@@ -28,7 +29,7 @@ def build(kernel: Kernel) -> None:
         in_blocks: Index = 0
         # Several positions at a time spare the states' trips to memory, but cannot be streamed.
         if inorder.is_light(program) and not kernel.spec.streaming:
-            is_crowded = _crowds_the_cache(fn.word(strip.outputs[0].step))
+            is_crowded = _crowds_the_cache(kernel, strip)
             in_blocks = is_crowded.choose(0, sizes.length - sizes.length % BLOCK)
             with fn.loop(0, in_blocks, BLOCK) as position:
                 _advance(kernel, strip.at(position), count, position, BLOCK, ahead + BLOCK)
@@ -42,11 +43,13 @@ def build(kernel: Kernel) -> None:
                 inorder.close(program, columns, state.get())
 
 
-def _crowds_the_cache(step: Val) -> Val:
+def _crowds_the_cache(kernel: Kernel, strip: Cursor) -> Val:
     """Whether the positions of a block fall in so few sets that they evict each other."""
-    half_line = traffic.CACHE_LINE // 2
-    near = abs(step) + half_line
-    return (near >= _CROWDING_BYTES) & (near % _CROWDING_BYTES <= 2 * half_line)
+    lines = BLOCK * (len(kernel.program.read_throughout) + len(strip.outputs))
+    if kernel.spec.machine.is_wasm and lines <= _WAYS:  # elsewhere, prefetching doubles them
+        return kernel.fn.constant(0, BIT)
+    near = abs(kernel.fn.word(strip.outputs[0].step)) + traffic.CACHE_LINE // 2
+    return (near >= _CROWDING_BYTES) & (near % _CROWDING_BYTES <= traffic.CACHE_LINE)
 
 
 def _advance(
