@@ -1,5 +1,6 @@
 """The CPU back end inside a process: threads, forks, instruction sets and memory."""
 
+import functools
 import subprocess
 import sys
 import threading
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import LINUX, POSIX, python, same
+from support import LINUX, POSIX, close, python, same
 
 import upsweep as us
 from upsweep._backends.cpu import jit, pages
@@ -258,3 +259,12 @@ def test_a_forked_child_stays_off_pytorchs_threads(before):
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     """
     assert python(code, UPSWEEP_NUM_THREADS="2") == "0"
+
+
+def test_groups_whose_rows_lie_together_are_scanned_as_any_others(rng):
+    keys = np.repeat(rng.integers(0, 4, 60), rng.integers(1, 30, 60))
+    x = rng.normal(size=keys.size)
+    for scan in (us.cumsum, functools.partial(us.ewma, span=5)):
+        found = scan(x, by=keys)
+        for key in range(4):
+            close(found[keys == key], scan(x[keys == key], backend="reference"), atol=1e-13)

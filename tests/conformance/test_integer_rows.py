@@ -44,7 +44,8 @@ def test_integer_rows_at_every_edge(compiled, rng, ufunc, dtype, reverse, exclus
 
 
 def test_a_stream_of_integers_goes_on_from_a_shared_row(compiled, rng):
-    x, stream = rng.integers(-(2**31), 2**31, (2, 150_000), "i4"), us.Stream(np.add, backend=compiled)
+    x = rng.integers(-(2**31), 2**31, (2, 150_000), "i4")
+    stream = us.Stream(np.add, backend=compiled)
     same(np.concatenate([stream.push(chunk[::-1]) for chunk in x]), x[:, ::-1].cumsum(dtype=int))
 
 

@@ -19,11 +19,11 @@ def _compiled(spec: Spec) -> jit.Code:
 
 
 def _arranged(problem: Problem, threads: int) -> Work:
-    return plans.arrange(problem, min(threads, pool.MAX_WORKERS + 1), jit.abilities())
+    return plans.arrange(problem, min(threads, pool.MAX_WORKERS + 1), jit.machine())
 
 
 def planned(problem: Problem, threads: int) -> launcher.Planned:
-    """The problem's sizes and strides may be symbols, and so then are some of the words."""
+    """The launch of a problem. Where its sizes and strides are symbols, so are some words."""
     work = _arranged(problem, threads)
     items = problem.size * work.weight
     resources = launcher.Resources(

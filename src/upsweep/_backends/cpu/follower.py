@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from upsweep._backends.cpu import structs
-from upsweep._backends.cpu.interpreter import Imports
+from upsweep._backends.cpu.cpython import Imports
 from upsweep._backends.cpu.script import MAKERS, OPERATIONS, REQUIREMENTS, Header, Instruction
 from upsweep._codegen.llvm import lowering
 from upsweep._codegen.llvm.builder import BIT, INT, POINTER, VOID, WORD, Cell, Module, Type, Val
@@ -98,11 +98,11 @@ def define(module: Module, imports: Imports) -> None:
     """Define the follower. It gives an object, null on an error, or `script` if it is unfit."""
     fn = module.function(NAME, POINTER, script=POINTER, inputs=POINTER)
     script, inputs = fn.parameters
-    header = Header(*((script + 8 * i).load() for i in range(len(Header._fields))))
+    header = Header(*script.words(len(Header._fields)))
     registers = fn.emit(POINTER, f"alloca i8, {header.registers}, align 16")
     values, size = script + 8 * len(header), header.registers - header.inputs
-    for copy in ((registers, inputs, header.inputs), (registers + header.inputs, values, size)):
-        fn.call(VOID, "llvm.memcpy.p0.p0.i64", *copy, fn.constant(0, BIT))
+    registers.copy_from(inputs, header.inputs)
+    (registers + header.inputs).copy_from(values, size)
 
     following, outcome = Cell(fn, values + size), Cell(fn, fn.null())
     with fn.repeat() as leave_if:

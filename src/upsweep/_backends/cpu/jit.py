@@ -44,7 +44,7 @@ def target() -> Target:
 
 
 @functools.cache
-def abilities() -> Machine:
+def machine() -> Machine:
     triple, cpu, features = target()
     fuses = "+fma," in features or cpu.startswith("x86-64-v")
     # AMD's Zen cores divide a vector in less time than the steps that would replace it take.
@@ -60,8 +60,8 @@ def _target_machine() -> Any:
 
 
 def compiled(source: str) -> bytes:
-    machine = _target_machine()
-    return bytes(machine.emit_object(optimized(source, machine)))
+    emitter = _target_machine()
+    return bytes(emitter.emit_object(optimized(source, emitter)))
 
 
 def _compiled_with_needs(source: str) -> bytes:
@@ -112,5 +112,5 @@ class Code:
 
 def assembly(source: str) -> str:
     with COMPILING:
-        machine = _target_machine()
-        return str(machine.emit_assembly(optimized(source, machine)))
+        emitter = _target_machine()
+        return str(emitter.emit_assembly(optimized(source, emitter)))

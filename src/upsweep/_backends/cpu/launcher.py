@@ -79,7 +79,7 @@ def _define_execute(module: Module, triple: str) -> None:
 
 
 def _define_launch(module: Module) -> None:
-    """The same for a caller that holds the GIL."""
+    """Define `launch`, which runs `execute` for a caller that holds the GIL."""
     fn = module.function("launch", INT, words=POINTER, operands=POINTER)
     words, operands = fn.parameters
     resources, thread = _resources(words), Cell(fn, fn.null())
@@ -113,7 +113,8 @@ class PortableLaunch:
     """A launch through ctypes. It is slower than a shortcut, but reads no struct of Python's."""
 
     def __init__(self, planned: Planned) -> None:
-        self._code, self._words = planned.code, np.array(planned.words, np.int64)
+        self._code = planned.code  # this keeps the machine code alive
+        self._words = np.array(planned.words, np.int64)
         self._launch = _LAUNCH(runtime().address("launch"))
 
     def __call__(self, *operands: np.ndarray[Any, Any]) -> None:

@@ -4,7 +4,8 @@ Threads that take turns along one row would otherwise all wait for each huge pag
 """
 
 from upsweep._codegen.llvm import atomics
-from upsweep._codegen.llvm.builder import POINTER, VOID, WORD, Module, Type
+from upsweep._codegen.llvm.builder import POINTER, WORD, Module, Type
+from upsweep._codegen.llvm.kernel import declare
 
 NAME = "touch"
 FRESH_FROM = 2**25  # bytes; the C library may give a smaller array memory that is mapped already
@@ -13,8 +14,7 @@ HUGE_PAGE, _PAGE = 2**21, 2**12
 
 def define(module: Module) -> None:
     """Define a kernel that writes to each page of its one operand, whose size is its plan."""
-    pointers = dict.fromkeys(("plan", "operands", "shared", "scratch"), POINTER)
-    fn = module.function(NAME, VOID, **pointers)
+    fn = declare(module, NAME)
     plan, operands, shared, _ = fn.parameters
     size, start = plan.load(), operands.load(POINTER)
     misalignment = start.convert("ptrtoint", WORD) % HUGE_PAGE

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from upsweep import _system
-from upsweep._backends.cpu.interpreter import Imports, python_functions
+from upsweep._backends.cpu.cpython import Imports, python_functions
 from upsweep._backends.cpu.task import Task, taken_up
 from upsweep._codegen.llvm import atomics
 from upsweep._codegen.llvm.builder import (

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from upsweep._backends.cpu import follower, launcher, structs
-from upsweep._backends.cpu.interpreter import Imports, immortal, method, python_functions
+from upsweep._backends.cpu.cpython import Imports, immortal, method, python_functions
 from upsweep._codegen.llvm.builder import (
     INT,
     POINTER,
@@ -140,8 +140,8 @@ def _define_describe(module: Module, imports: Imports) -> None:
 
 
 def _described(fn: Function, imports: Imports, call: Val) -> _Description:
-    """The function returns None here if the call has no description."""
-    function, args, kwargs = ((call + 8 * i).load(POINTER) for i in range(3))
+    """The call's description. If it has none, the compiled function returns None."""
+    function, args, kwargs = call.words(3, POINTER)
     memory = fn.allocate(f"[{_INPUTS + 8 * _MOST_INPUTS} x i8]")
     memory.store(0)
     (memory + 8).store(0)
@@ -215,7 +215,7 @@ def _define_recall(module: Module, imports: Imports) -> None:
         release(*made)
         fn.finish(fn.null())
     arguments = fn.allocate("[6 x ptr]")
-    for i, argument in enumerate((*made, *((call + 8 * i).load(POINTER) for i in range(3)))):
+    for i, argument in enumerate((*made, *call.words(3, POINTER))):
         (arguments + 8 * i).store(argument)
     for name, count in (("find", 3), ("learn", 6)):
         given = imports.address(fn, name), arguments, fn.word(count), fn.null()

@@ -17,12 +17,12 @@ class Task(NamedTuple):
     workers: Val
 
     def run(self, thread: Index) -> None:
-        """The caller is thread 0."""
+        """Call the kernel with one thread's scratch memory. The caller is thread 0."""
         scratch = self.scratch + thread * self.stride
         self.kernel.fn.call(VOID, self.kernel, self.plan, self.operands, self.shared, scratch)
 
     def recorded(self) -> Val:
-        """With the caller's floating-point environment, so that every thread rounds alike."""
+        """The task in memory, with the caller's floating-point flags, so that all round alike."""
         fn = self.kernel.fn
         record = fn.allocate(f"{{[{len(self)} x i64], {FLOAT_ENVIRONMENT}}}")
         for i, word in enumerate(self):

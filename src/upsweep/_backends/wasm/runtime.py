@@ -83,7 +83,7 @@ class Sandbox:
 
 @contextmanager
 def sandbox(size: int) -> Iterator[Sandbox]:
-    """This thread's, with at least `size` bytes of memory."""
+    """This thread's sandbox, with at least `size` bytes of memory."""
     taken: Sandbox = vars(_idle).pop("sandbox", None) or Sandbox()
     taken.reserve(size)
     yield taken

@@ -11,7 +11,7 @@ from upsweep._core.expr import F64, ROUGH, Expr, Exprs, apply, rewrite, select
 
 
 def _is_multiple(position: Expr, size: Expr) -> Expr:
-    """In floats, as vectors cannot divide integers."""
+    """Whether `size` divides `position`, found in floats, as vectors cannot divide integers."""
     x, n = position.cast(F64), size.cast(F64)
     return (apply("rint", x / n) * n).eq(x)
 

@@ -35,7 +35,7 @@ _NEGLIGIBLE = 40  # beside 1, exp(-40) is lost in either dtype
 
 
 def _clamped(x: Expr, low: float, high: float) -> Expr:
-    """NaN stays NaN."""
+    """`x` within the bounds. NaN stays NaN."""
     x = select(x < low, low, x)
     return select(x > high, high, x)
 

@@ -23,7 +23,7 @@ def _double(size: Expr, y: Expr) -> Expr:
 
 
 def _is_whole(size: Expr) -> Expr:
-    """Without `rint`, for which the oldest x86 cores call the C library."""
+    """Whether it is an integer, found without `rint`, which old x86 cores lack."""
     least_without_fraction = 2.0 ** FORMATS[size.dtype].fraction_bits
     rounded = size + least_without_fraction - least_without_fraction
     return rounded.eq(size) | (size >= least_without_fraction)

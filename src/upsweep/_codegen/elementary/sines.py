@@ -28,7 +28,7 @@ _SINGLE_SINE = economized(_SINE, 5, 0, 4 * _REACH)
 
 
 def _single(x: Expr, quarters: int) -> Expr:
-    """float64 has the bits to spare for one polynomial over half a turn."""
+    """For a float32. In float64, one polynomial over half a turn has bits to spare."""
     wide = x.cast(F64)
     if quarters:
         shifted = apply("muladd", wide, 1 / math.pi, 0.5) + DOUBLE.rounder

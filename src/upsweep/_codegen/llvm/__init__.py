@@ -32,8 +32,8 @@ _BUILDERS: dict[Schedule, _Builder] = {
 
 
 def _builder(schedule: Schedule) -> Any:
-    """Few processes have loops, and importing them would add a tenth to a first call."""
-    return _BUILDERS.get(schedule) or _locks.imported(f"{__name__}.loops")
+    """The module that writes a schedule. Importing loops would add a tenth to any first call."""
+    return _locks.imported(f"{__name__}.loops") if schedule == "loops" else _BUILDERS[schedule]
 
 
 def define(module: Module, name: str, spec: Spec) -> Function:
@@ -48,7 +48,7 @@ def render(spec: Spec) -> str:
 
 
 def scratch_bytes(spec: Spec, sizes: Sizes) -> Any:
-    """What each thread needs."""
+    """The bytes of scratch memory that each thread needs."""
     return sum(map(padded, _builder(spec.schedule).scratch(spec, sizes).values()))
 
 

@@ -51,6 +51,7 @@ class Val:
         raise TypeError("this value is known only when the kernel runs")
 
     def like(self, other: Index) -> Val:
+        """`other`, as a constant of this value's type if it is a number."""
         return other if isinstance(other, Val) else self.fn.constant(other, self.type)
 
     def __add__(self, other: Index) -> Val:
@@ -104,6 +105,10 @@ class Val:
     def store(self, value: Index) -> None:
         self.fn.do(f"store {self.fn.word(value)}, {self}, align 1")
 
+    def words(self, count: int, type: Type = WORD) -> list[Val]:
+        """Load that many consecutive 64-bit words."""
+        return [(self + 8 * i).load(type) for i in range(count)]
+
     def clear(self, size: Val) -> None:
         """Store that many zero bytes."""
         zero, is_volatile = self.fn.constant(0, Type("i8")), self.fn.constant(0, BIT)
@@ -117,6 +122,13 @@ class Val:
         if self.type.lanes == 1:
             return self
         return self.fn.emit(Type(self.type.scalar), f"extractelement {self}, i32 {index}")
+
+    def splat(self, lanes: int) -> Val:
+        if lanes == 1:
+            return self
+        empty = self.fn.constant("poison", Type(self.type.scalar, lanes))
+        first = self.fn.emit(empty.type, f"insertelement {empty}, {self}, i32 0")
+        return first.shuffle(empty, [0] * lanes)
 
     def part(self, first: int, count: int) -> Val:
         """A shorter vector, of consecutive lanes."""

@@ -15,7 +15,7 @@ _CROWDING_BYTES = 1024  # lines that lie a multiple of this apart share at most 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
     states = (sizes.span // LANES + 1) * record_bytes(inorder.live_parts(spec.program))
-    return {"states": states, **traffic.staging(spec, sizes.span)}
+    return {"states": states, **traffic.buffers(spec, sizes.span)}
 
 
 def build(kernel: Kernel) -> None:
@@ -35,7 +35,7 @@ def build(kernel: Kernel) -> None:
                 _advance(kernel, strip.at(position), count, position, BLOCK, ahead + BLOCK)
         with (
             fn.loop(in_blocks, sizes.length) as position,
-            traffic.staged(kernel, strip.at(position), count, across=True) as here,
+            traffic.buffered(kernel, strip.at(position), count, across=True) as here,
         ):
             _advance(kernel, here, count, position, 1, ahead + 1)
         if program.closing:

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from upsweep._codegen.llvm import atomics
-from upsweep._codegen.llvm.builder import POINTER, VOID, WORD, Cell, Function, Module, Type, Val
-from upsweep._codegen.llvm.kernel import NAME
+from upsweep._codegen.llvm.builder import POINTER, WORD, Cell, Function, Module, Type, Val
+from upsweep._codegen.llvm.kernel import NAME, declare
 from upsweep._codegen.llvm.lowering import lower, type_of
 from upsweep._codegen.llvm.strands import LANES
 from upsweep._codegen.llvm.traffic import CACHE_LINE, prefetch_line
@@ -57,10 +57,9 @@ class _Piece(NamedTuple):
 
 @contextmanager
 def _pieces(module: Module, words: int, *dtypes: DType) -> Iterator[_Piece]:
-    pointers = dict.fromkeys(("plan", "operands", "shared", "scratch"), POINTER)
-    fn = module.function(NAME, VOID, **pointers)
+    fn = declare(module, NAME)
     plan, operands, shared, _ = fn.parameters
-    pieces, size, length, *own = ((plan + 8 * i).load() for i in range(3 + words))
+    pieces, size, length, *own = plan.words(3 + words)
     vectors = [_Vector((operands + 8 * i).load(POINTER), t) for i, t in enumerate(dtypes)]
     with fn.repeat() as leave_if:
         leave_if((number := atomics.update("add", shared, 1)) >= pieces)
@@ -230,7 +229,7 @@ def bounding_rows(module: Module, row: DType) -> None:
         with _segments(piece) as (low, high, start, stop):
             for i, lanes in _in_vectors(fn, start, stop):
                 steps = fn.vector([fn.word(lane) for lane in range(lanes)])
-                wanted, least, most = (fn.vector([x] * lanes) for x in (i + offset, low, high))
+                wanted, least, most = (x.splat(lanes) for x in (i + offset, low, high))
                 bounds.set(i, _extreme("smin", _extreme("smax", wanted + steps, least), most))
 
 
@@ -246,7 +245,7 @@ def bounding_times(module: Module, precedes: Expr, time: DType, row: DType) -> N
 
         def compared(candidate: Val, own: Val) -> Val:
             lanes = own.type.lanes
-            items = {0: fn.vector([candidate] * lanes), 1: own, 2: fn.vector([span] * lanes)}
+            items = {0: candidate.splat(lanes), 1: own, 2: span.splat(lanes)}
             return lower(fn, lanes, (precedes,), {"item": items})[0]
 
         with _segments(piece) as (low, high, start, stop):
@@ -255,7 +254,7 @@ def bounding_times(module: Module, precedes: Expr, time: DType, row: DType) -> N
                 found.set(compared(times(middle), times(start)))
             with fn.repeat() as leave_if:
                 leave_if((i := upcoming.get()) + LANES > stop)
-                own, counted = times(i, LANES), Cell(fn, fn.vector([bound.get()] * LANES))
+                own, counted = times(i, LANES), Cell(fn, bound.get().splat(LANES))
                 first, base = bound.get(), Cell(fn, bound.get())
                 with fn.repeat() as leave_step_if:
                     leave_step_if(base.get() + _CANDIDATES > high)

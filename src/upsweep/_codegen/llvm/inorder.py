@@ -16,7 +16,7 @@ _LIGHT_NODES = 24
 
 @functools.lru_cache(CACHE_SIZE)
 def is_light(program: Program) -> bool:
-    """Then memory sets the pace, and not arithmetic."""
+    """Whether the program has so few operations that memory sets the pace."""
     return len(expr.walk(expand(program.step + program.project))) <= _LIGHT_NODES
 
 

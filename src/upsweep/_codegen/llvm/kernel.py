@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
 from upsweep._codegen.llvm import atomics
-from upsweep._codegen.llvm.builder import POINTER, VOID, Cell, Index, Module, Val
+from upsweep._codegen.llvm.builder import POINTER, VOID, Cell, Function, Index, Module, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.lowering import sole_conversions
 from upsweep._codegen.llvm.machine import Machine
@@ -92,14 +92,21 @@ def padded(size: Any) -> Any:
     return (size + (atomics.LINE - 1)) // atomics.LINE * atomics.LINE
 
 
+def declare(module: Module, name: str) -> Function:
+    """A new function with a kernel's signature."""
+    pointers = dict.fromkeys(("plan", "operands", "shared", "scratch"), POINTER)
+    return module.function(name, VOID, **pointers)
+
+
 class Kernel:
+    """A kernel that is being written: its function, its sizes and its scratch memory."""
+
     def __init__(self, module: Module, name: str, spec: Spec) -> None:
         self.spec, self.program = spec, spec.program
         module.machine = spec.machine
-        pointers = dict.fromkeys(("plan", "operands", "shared", "scratch"), POINTER)
-        self.fn = module.function(name, VOID, **pointers)
+        self.fn = declare(module, name)
         self._plan, self._operands, self.shared, self._scratch = self.fn.parameters
-        self.sizes = Sizes(*((self._plan + 8 * i).load() for i in range(len(Sizes._fields))))
+        self.sizes = Sizes(*self._plan.words(len(Sizes._fields)))
         self.scratch: dict[str, Val] = {}
 
     def running(self, program: Program) -> "Kernel":
@@ -135,7 +142,7 @@ class Kernel:
 
     @contextmanager
     def units(self) -> Iterator[tuple[Val, Val, Cursor]]:
-        """The same, but it yields where each unit's rows start."""
+        """Claim units in order. Yields each one's number, its piece, and a cursor at its rows."""
         a, b = len(self.program.inputs), len(self.program.inputs) + len(self.program.project)
         with self.claimed() as (unit, piece, outer):
             strands = self.strands(outer)
@@ -156,7 +163,7 @@ class Kernel:
         return [offset.get() for offset in offsets]
 
     def _types(self) -> list[DType]:
-        """Those of the fields. The last are the sums of any outputs that are `pooled`."""
+        """The fields' dtypes. The last are the sums of any outputs that are `pooled`."""
         program = self.program
         outputs = zip(program.project, self.spec.access[len(program.inputs) :], strict=False)
         pools = (typed(F64, part.shape) for part, access in outputs if access.pooled)
@@ -177,7 +184,7 @@ class Kernel:
         return [(words + 8 * axis).load() for axis in range(ranks[field])]
 
     def constants(self, content: bytes) -> Val:
-        """WebAssembly's modules share a memory, so theirs are at the word before the operands."""
+        """The address of constant bytes. In WebAssembly that is the word before the operands."""
         if self.fn.module.machine.is_wasm:
             return (self._operands + -8).load(POINTER)
         return self.fn.data(content)

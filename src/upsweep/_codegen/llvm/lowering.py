@@ -162,7 +162,7 @@ def _literal(node: Expr) -> int | str:
 
 
 def _demoted_in_pairs(x: Val) -> Val:
-    """LLVM finds WebAssembly's instruction only in this form, and otherwise goes lane by lane."""
+    """Narrow float64 lanes two at a time, the only form in which LLVM finds WASM's instruction."""
     zeros, pairs = x.fn.constant("zeroinitializer", Type("double", 2)), []
     for lane in range(0, x.type.lanes, 2):
         padded = x.shuffle(x, (lane, lane + 1)).shuffle(zeros, range(4))
@@ -191,7 +191,7 @@ def cast(x: Val, source: DType, target: DType) -> Val:
 
 
 def _unless_huge(fn: Function, node: Expr, ordinary: Val, huge: Val, x: Val) -> Val:
-    """Only the huge lanes take the library's result, so no lane's bits depend on another's."""
+    """`ordinary`, but the C library's result in the huge lanes. No lane depends on another."""
     result = Cell(fn, ordinary)
     # A lane that holds no item may be poison, and a branch on that is undefined.
     with fn.when(fn.emit(huge.type, f"freeze {huge}").any()):

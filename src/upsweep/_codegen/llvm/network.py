@@ -20,21 +20,21 @@ from upsweep._core.program import Program
 _NEUTRAL = {"add": 0, "or": 0, "xor": 0, "and": -1}
 _STRIDE = LANES * BLOCK  # items in a round of a loop
 _BYTES_AHEAD = 2048  # fetched; any further, and lines leave the first-level cache before their use
-_STAGED = 512  # items that are streamed out together
+_BUFFERED = 512  # items that are streamed out together
 
 
 def suits(program: Program) -> bool:
     if program.combine is None or len(program.state) != 1 or program.state[0].kind not in "iu":
         return False
     (combine,), operands = program.combine, {var(x, 0, *program.state) for x in ("left", "right")}
-    is_read = inorder.live_parts(program)  # a state that nothing shows is not kept
+    is_kept = bool(inorder.live_parts(program))  # it is not, if no output shows it
     steps_alike = program.step == substitute(program.combine, {"right": program.lift})
-    return combine.op in _NEUTRAL and set(combine.args) == operands and steps_alike and bool(is_read)
+    return combine.op in _NEUTRAL and set(combine.args) == operands and steps_alike and is_kept
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
     carry = record_bytes(dict(enumerate(spec.program.state)))
-    return {"carry": carry, **traffic.staging(spec, _STAGED)}
+    return {"carry": carry, **traffic.buffers(spec, _BUFFERED)}
 
 
 class _Piece:
@@ -71,7 +71,9 @@ class _Piece:
 
     def _shifted(self, x: Val, distance: int) -> Val:
         """Each half of `x`, moved up by some lanes."""
-        picks = [i - distance if i % self.half >= distance else self.lanes for i in range(self.lanes)]
+        picks = [
+            i - distance if i % self.half >= distance else self.lanes for i in range(self.lanes)
+        ]
         return x.shuffle(self.neutral, picks)
 
     def _scan_vector(self, vector: Cursor, prefixes: Cell, totals: Cell) -> None:
@@ -91,13 +93,13 @@ class _Piece:
     def scan(self, prefix: Val) -> Val:
         """Write the outputs, and return the state after them."""
         fn, streaming = self.fn, self.kernel.spec.streaming
-        prefixes, totals = Cell(fn, fn.vector([prefix] * self.lanes)), Cell(fn, self.neutral)
-        batch = _STAGED if streaming else self.count
+        prefixes, totals = Cell(fn, prefix.splat(self.lanes)), Cell(fn, self.neutral)
+        batch = _BUFFERED if streaming else self.count
         with fn.loop(0, self.count, batch) as done:
             here, count = self.start.at(done), (self.count - done).at_most(batch)
             fetched = here.inputs if streaming else here.inputs + here.outputs
             with (
-                traffic.staged(self.kernel, here, count) as target,
+                traffic.buffered(self.kernel, here, count) as target,
                 fn.loop(0, count, _STRIDE) as position,
             ):
                 traffic.prefetch(fetched, position + self.ahead, _STRIDE)

@@ -9,7 +9,7 @@ from upsweep._codegen.llvm.strands import BLOCK, LANES
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
-    return traffic.staging(spec, sizes.span * sizes.length)
+    return traffic.buffers(spec, sizes.span * sizes.length)
 
 
 def build(kernel: Kernel) -> None:
@@ -17,7 +17,7 @@ def build(kernel: Kernel) -> None:
     with kernel.units() as (_, piece, origin):
         first = piece * sizes.span
         count = (sizes.width - first).at_most(sizes.span)
-        with traffic.staged(kernel, origin.at(0, first), count * sizes.length) as rows:
+        with traffic.buffered(kernel, origin.at(0, first), count * sizes.length) as rows:
             together = 0
             if kernel.spec.schedule == "rows":
                 together = count - count % LANES

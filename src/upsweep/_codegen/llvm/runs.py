@@ -76,7 +76,7 @@ def scratch(spec: Spec, sizes: Sizes) -> Regions:
         "prefixes": runs * record_bytes(parts.prefix),
         "delayed": sizes.width * record_bytes(parts.shown),
         "carry": sizes.width * record_bytes(parts.carry),
-        **traffic.staging(spec, LANES * sizes.span * sizes.width),
+        **traffic.buffers(spec, LANES * sizes.span * sizes.width),
     }
 
 
@@ -95,6 +95,8 @@ class Tile(NamedTuple):
 
 
 class Runs:
+    """Writes the three phases for one unit's tiles."""
+
     def __init__(self, kernel: Kernel, unit: Val, piece: Val, row: Cursor) -> None:
         self.kernel, self.fn, self.sizes = kernel, kernel.fn, kernel.sizes
         self.program, self.parts = kernel.program, needs(kernel.program)
@@ -197,7 +199,7 @@ class Runs:
         if self.interleaved and program.exclusive:
             with fn.loop(0, self.width) as each:
                 delayed(each).set(tile.prefixes(each).get())
-        with traffic.staged(self.kernel, flat, run_items * LANES) as target:
+        with traffic.buffered(self.kernel, flat, run_items * LANES) as target:
             lanes = target.folded(LANES, run_items)
             with fn.loop(0, run_items, BLOCK) as block:
                 self._fetch_while_writing(tile, flat, block * LANES)

@@ -75,9 +75,9 @@ class Strand(NamedTuple):
         return vectors
 
     def _read_widened(self, lanes: int) -> list[Val]:
-        """A load that converts needs no shuffle, so items are widened first and transposed after."""
+        """Widen each piece and then transpose, as a load that converts needs no shuffle."""
         assert self.converted is not None
-        size, vectors = self._wide_lanes, []
+        size, vectors = self._wide_lanes, list[Val]()
         for piece in self._pieces(size):
             loaded = (piece.at(0, i).address.load(type_of(self.dtype, size)) for i in range(lanes))
             rows = [cast(row, self.dtype, self.converted) for row in loaded]
@@ -121,7 +121,8 @@ class Strand(NamedTuple):
         It is also 0 where one register holds all the lanes, as narrow shuffles are then the fewer.
         """
         lanes = self.address.fn.module.machine.vector_bytes // 8
-        is_widened = self.converted is not None and self.dtype.itemsize < self.converted.itemsize == 8
+        wide = self.dtype if self.converted is None else self.converted
+        is_widened = self.dtype.itemsize < wide.itemsize == 8
         return lanes if is_widened and lanes < LANES else 0
 
     @property
@@ -141,13 +142,13 @@ class Strand(NamedTuple):
     def _read_across(self, lanes: int) -> Val:
         fn = self.address.fn
         if lanes == 1 or self.pitch == 0:
-            return fn.vector([self._scalar()] * lanes)
+            return self._scalar().splat(lanes)
         if self.address.type != POINTER:
             offsets = [
                 fn.word(self.lane_offsets[i] if self.lane_offsets else times(i, self.pitch))
                 for i in range(lanes)
             ]
-            return fn.vector([self.address] * lanes) + fn.vector(offsets)
+            return self.address.splat(lanes) + fn.vector(offsets)
         if not self.is_dense(self.pitch):
             return fn.vector([self.at(0, lane)._scalar() for lane in range(lanes)])
         if self.pitch > 0:

@@ -5,24 +5,24 @@ import operator
 from typing import NamedTuple
 
 from upsweep._codegen.llvm import inorder, traffic
-from upsweep._codegen.llvm.builder import Cell, Type, Val
+from upsweep._codegen.llvm.builder import WORD, Cell, Type, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Values
-from upsweep._codegen.llvm.states import Table, entry_bytes
+from upsweep._codegen.llvm.states import Registers, Table, entry_bytes
 from upsweep._codegen.llvm.strands import LANES
 
 _BYTE = Type("i8")
-_STRETCH = 256  # items whose outputs may be staged together
+_STRETCH = 256  # items whose outputs may be buffered together
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
     entry = entry_bytes(inorder.live_parts(spec.program), spec.lanes)
-    return {"states": sizes.window * entry, "begun": sizes.window} | traffic.staging(spec, _STRETCH)
+    return {"states": sizes.window * entry, "begun": sizes.window} | traffic.buffers(spec, _STRETCH)
 
 
 def strip_at(kernel: Kernel, origin: Cursor, strip: Val) -> Cursor:
-    """The last strip overlaps the one before, and writes the same values there again."""
+    """A cursor at a strip of rows. The last overlaps another, and writes the same values again."""
     lanes = kernel.spec.lanes
     return origin.at(0, (strip * lanes).at_most(kernel.sizes.width - lanes)).with_lanes(lanes)
 
@@ -57,13 +57,26 @@ def _repeats(groups: Val) -> Val:
     return functools.reduce(operator.or_, equal).any()
 
 
+def _differ(groups: Val) -> Val:
+    first = groups.shuffle(groups, [0] * LANES)
+    return groups.fn.emit(Type("i1", LANES), f"icmp ne {groups}, {first.ref}").any()
+
+
+def _advance_group(kernel: Kernel, first: Cursor, entry: Table) -> None:
+    """Scan eight items of one group, as sorted keys give them, with its state in registers."""
+    state = Registers(kernel.fn, entry.get())
+    with kernel.fn.loop(0, LANES) as position:
+        inorder.advance(kernel.program, first.at(position), state, kernel.fn.word(1))
+    entry.set(state.get())
+
+
 def _advance_together(
     kernel: Kernel, row: Cursor, states: Table, upcoming: Cell, stop: Val
 ) -> None:
     """Scan eight items at a time, for as long as their groups have begun.
 
-    They make a vector, which takes groups that differ. A cheap operator has them one by one, as
-    gathering and scattering its states would cost more than the vector saves.
+    Those of eight groups make a vector. A cheap operator has them one by one, as gathering and
+    scattering its states would cost more than the vector saves.
     """
     fn, program = kernel.fn, kernel.program
     with fn.repeat() as leave_if:
@@ -74,14 +87,17 @@ def _advance_together(
         groups = [looked_up(kernel, first.at(lane), 0) for lane in range(LANES)]
         flags = ((kernel.scratch["begun"] + x).load(_BYTE) for x in groups)
         leave_if(functools.reduce(operator.and_, flags).eq(0))
-        if inorder.is_light(program):
-            for lane, group in enumerate(groups):
-                inorder.advance(program, first.at(lane), states(group), fn.word(1))
-        else:
-            here = first.folded(LANES, 1)
-            (vector,) = here.compute(program.lookup, {"item": here.read([program.lookup])[0]})
-            leave_if(_repeats(vector))
-            inorder.advance(program, here, _Entries([states(x) for x in groups]), fn.word(1))
+        here = first.folded(LANES, 1)
+        (vector,) = here.compute(program.lookup, {"item": here.read([program.lookup])[0]})
+        for several in fn.cases(_differ(vector).convert("zext", WORD), 2):
+            if not several:
+                _advance_group(kernel, first, states(groups[0]))
+            elif inorder.is_light(program):
+                for lane, group in enumerate(groups):
+                    inorder.advance(program, first.at(lane), states(group), fn.word(1))
+            else:
+                leave_if(_repeats(vector))
+                inorder.advance(program, here, _Entries([states(x) for x in groups]), fn.word(1))
         upcoming.set(position + LANES)
 
 
@@ -115,5 +131,5 @@ def build(kernel: Kernel) -> None:
         strip = strip_at(kernel, origin, piece)
         with fn.loop(0, sizes.length, _STRETCH) as start:
             count = (sizes.length - start).at_most(_STRETCH)
-            with traffic.staged(kernel, strip.at(start), count) as rows:
+            with traffic.buffered(kernel, strip.at(start), count) as rows:
                 _advance_stretch(kernel, rows, states, count)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from upsweep._codegen.llvm.builder import BIT, INT, POINTER, VOID, WORD, Index, Type, Val
+from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Index, Type, Val
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Access, Kernel, Regions, Spec
 from upsweep._codegen.llvm.strands import Strand
@@ -35,9 +35,9 @@ def prefetch(strands: Iterable[Strand], first: Index, count: int) -> None:
 
 
 def touch(strands: Iterable[Strand], count: Val) -> None:
-    """WebAssembly cannot prefetch, and lanes that take turns in a page defeat the hardware's own.
+    """In WebAssembly, load a byte of each cache line of the next `count` positions, in order.
 
-    So there the next `count` positions are first loaded in order, a byte for each cache line.
+    It cannot prefetch, and lanes that take turns in a page defeat the hardware's own prefetching.
     """
     fn = count.fn
     if dense := [
@@ -58,13 +58,15 @@ def written_items(program: Program, access: tuple[Access, ...]) -> dict[int, int
     return sizes
 
 
-def staging(spec: Spec, items: Index) -> Regions:
+def buffers(spec: Spec, items: Index) -> Regions:
     sizes = written_items(spec.program, spec.access) if spec.streaming else {}
-    return {f"stage {i}": items * size for i, size in sizes.items()}
+    return {f"buffer {i}": items * size for i, size in sizes.items()}
 
 
 @contextmanager
-def staged(kernel: Kernel, cursor: Cursor, items: Val, *, across: bool = False) -> Iterator[Cursor]:
+def buffered(
+    kernel: Kernel, cursor: Cursor, items: Val, *, across: bool = False
+) -> Iterator[Cursor]:
     """Collect the next `items` outputs in scratch memory, and then stream them out in order.
 
     They are dense along the positions or, with `across`, along the lanes. Non-temporal stores are
@@ -76,13 +78,13 @@ def staged(kernel: Kernel, cursor: Cursor, items: Val, *, across: bool = False) 
     stand_ins: list[Strand] = []
     copies = []
     for i, strand in enumerate(cursor.outputs):
-        if f"stage {i}" not in kernel.scratch:  # it follows another in its bundle
+        if f"buffer {i}" not in kernel.scratch:  # it follows another in its bundle
             stand_ins.append(strand._replace(address=stand_ins[-1].address + strand.dtype.itemsize))
             continue
-        stage, size = kernel.scratch[f"stage {i}"], strand.item_bytes
+        buffer, size = kernel.scratch[f"buffer {i}"], strand.item_bytes
         below = 0 if (strand.pitch if across else strand.step) > 0 else (items - 1) * size
-        stand_ins.append(strand._replace(address=stage + below))
-        copies.append((strand.address + -below, stage, items * size))
+        stand_ins.append(strand._replace(address=buffer + below))
+        copies.append((strand.address + -below, buffer, items * size))
     yield cursor._replace(outputs=tuple(stand_ins))
     for copy in copies:
         stream(*copy)
@@ -101,5 +103,4 @@ def stream(target: Val, source: Val, size: Val) -> None:
                 fn.do(f"store {chunk}, {place}, align {_CHUNK_BYTES}, !nontemporal !0")
     for edge, length in ((fn.word(0), first), (end, size - end)):
         with fn.when(length > 0):
-            arguments = (target + edge, source + edge, length, fn.constant(0, BIT))
-            fn.call(VOID, "llvm.memcpy.p0.p0.i64", *arguments)
+            (target + edge).copy_from(source + edge, length)

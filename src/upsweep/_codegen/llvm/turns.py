@@ -23,7 +23,7 @@ def walk_head(kernel: Kernel, row: Cursor) -> Values:
     if kernel.spec.schedule == "interleaved":
         return inorder.walk(kernel.program, row, length)
     # Ordinary stores are very slow on a cache line that also gets non-temporal ones.
-    with traffic.staged(kernel, row, length) as head:
+    with traffic.buffered(kernel, row, length) as head:
         return inorder.walk(kernel.program, head, length)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from upsweep import _system
 from upsweep._backends.cpu import launcher
-from upsweep._backends.cpu.interpreter import Imports, immortal
+from upsweep._backends.cpu.cpython import Imports, immortal
 from upsweep._backends.cpu.task import FLOAT_ENVIRONMENT
 from upsweep._backends.cpu.xla import frames, plans
 from upsweep._codegen.llvm import atomics
@@ -26,7 +26,7 @@ _CLOSED = 2**32  # is added to the count of visitors
 
 
 def _answer_query(fn: Function, extension: Val, numbers: Version) -> None:
-    """XLA asks for this before any call, and its CPU back end does not start without it."""
+    """Tell XLA the interface's version. Its CPU back end does not start without that."""
     metadata = (extension + frames.METADATA).load(POINTER)
     version = metadata + frames.API_VERSION
     version.store(24)

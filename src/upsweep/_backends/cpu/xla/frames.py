@@ -56,7 +56,7 @@ class Request(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """It stands for the other attributes, so that the handler need not read those."""
+        """A hash of the other attributes, so that the handler need not read those."""
         return hashlib.sha256(f"{self.axes} {self.job}".encode()).hexdigest()
 
     @property

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from upsweep._backends.cpu.interpreter import immortal
+from upsweep._backends.cpu.cpython import immortal
 from upsweep._backends.cpu.jit import Code
 from upsweep._backends.cpu.xla import frames
 from upsweep._codegen.llvm import atomics
@@ -40,7 +40,7 @@ def _key(request: frames.Request, threads: int) -> tuple[int, ...]:
 def _words_of_key(fn: Function, frame: Val, threads: Val, digest: Val) -> Iterator[Val]:
     """Yields what `_key` gives, each word inside the loops that reach it."""
     yield threads
-    yield from ((digest + 8 * i).load() for i in range(frames.DIGEST_WORDS))
+    yield from digest.words(frames.DIGEST_WORDS)
     for group in (frames.ARGUMENTS, frames.RESULTS):
         yield (frame + group + frames.COUNT).load()
         for buffer in frames.buffers(fn, frame, group):

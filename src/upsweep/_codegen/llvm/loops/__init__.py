@@ -79,7 +79,7 @@ class _Strip:
         return self._bases["records"] + (offset + 1) * self._storage.record.size
 
     def _find_checkpoints(self) -> None:
-        """The primal scan runs from the last position to the first."""
+        """Keep the primal's state at each section, from the last position to the first."""
         fn, blueprint, sizes = self._fn, self._blueprint, self._sizes
         with fn.loop(1, sizes.tiles) as done:
             start, count = self._section(section := sizes.tiles - done, blueprint.read_by_skip)
@@ -123,7 +123,7 @@ class _Strip:
                 self._run(blueprint.step, bool(hasty), **here)
 
     def _steps_until_right(self, start: Val, count: Val, has_nan: Condition) -> None:
-        """Plain products are twice as fast, and differ from careful ones only by giving NaN."""
+        """Take steps with plain products, which are twice as fast, and again with care on NaN."""
         fn, size = self._fn, self._fn.word(self._storage.state.size)
         state, earlier, is_hasty = self._bases["state"], self._bases["earlier state"], Cell(fn, 1)
         earlier.copy_from(state, size)

@@ -161,7 +161,7 @@ class Rearrangement(NamedTuple):
         for source, table, length in self.patches:
             with fn.loop(0, length) as index:
                 row = table.address(bases) + index * 64
-                to, start, *sizes = ((row + 8 * i).load() for i in range(8))
+                to, start, *sizes = row.words(8)
                 axes = Axis(*sizes[:3]), Axis(*sizes[3:])
                 move(target + to, source.address(bases) + start, axes, self.type.base.itemsize)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from upsweep._codegen.elementary import expand
-from upsweep._codegen.llvm.builder import INT, Cell, Function, Index, Type, Val
+from upsweep._codegen.llvm.builder import INT, Cell, Function, Index, Val
 from upsweep._codegen.llvm.loops import memory
 from upsweep._codegen.llvm.loops.memory import Bases
 from upsweep._codegen.llvm.loops.nests import Nest, Repetition, Routine, Store
@@ -27,13 +27,6 @@ def _load(address: Val, dtype: DType, lanes: int) -> Val:
 def _store(address: Val, value: Val) -> None:
     is_flag = value.type.scalar == "i1"
     address.store(value.convert("zext", type_of(U8, value.type.lanes)) if is_flag else value)
-
-
-def _splat(x: Val, lanes: int) -> Val:
-    if lanes == 1:
-        return x
-    empty = x.fn.constant("poison", Type(x.type.scalar, lanes))
-    return x.fn.emit(empty.type, f"insertelement {empty}, {x}, i32 0").shuffle(empty, [0] * lanes)
 
 
 def _applied(fn: Function, lanes: int, template: Expr, operands: Sequence[Val]) -> Val:
@@ -166,7 +159,7 @@ class _NestCode:
         address = self._address(self._nest.homes[source], strides, copy, start)
         if self._last in self._axes[leaf]:
             return _load(address, leaf.dtype, self._lanes)
-        return _splat(_load(address, leaf.dtype, 1), self._lanes)
+        return _load(address, leaf.dtype, 1).splat(self._lanes)
 
     def _computed(self, node: Expr, copies: range) -> list[Val]:
         if node in self._leaves:
@@ -235,7 +228,7 @@ class _NestCode:
         start: Index = self._index.get(self._last, 0)
         left = fn.word(self._length - copy * lanes - start).convert("trunc", INT)
         counted = fn.vector([fn.constant(lane, INT) for lane in range(lanes)])
-        return fn.emit(type_of(BOOL, lanes), f"icmp slt {counted}, {_splat(left, lanes).ref}")
+        return fn.emit(type_of(BOOL, lanes), f"icmp slt {counted}, {left.splat(lanes).ref}")
 
     def _open(self, each: _Reduction) -> None:
         def first(copy: int) -> Val:

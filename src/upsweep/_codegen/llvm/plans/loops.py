@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple
 
 from upsweep._codegen.llvm.kernel import Access, Sizes, Spec
-from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.loops.blueprint import blueprint_of
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.plans.scans import STREAMING_BYTES
 from upsweep._codegen.llvm.plans.work import ITEMS_PER_THREAD, Work, with_lane_axis
 from upsweep._core.counts import ceil_div, greatest, least, round_up
@@ -48,7 +48,7 @@ def _nearest(problem: Problem, axis: int | None) -> int:
 
 
 def _lane_axis(problem: Problem, full: int) -> int | None:
-    """The one that best fills a strip, among those along which scalars can be moved in vectors."""
+    """The batch axis that best fills a strip, of those along which scalars move in vectors."""
 
     def merit(axis: int) -> tuple[bool, int, int]:
         size, stride = problem.batch[axis], _nearest(problem, axis)
@@ -60,7 +60,7 @@ def _lane_axis(problem: Problem, full: int) -> int | None:
 
 
 def _strip(problem: Problem, lanes: int) -> int:
-    """Lanes go across rows where there are many, and else along the arrays, if those fill them."""
+    """The rows in a strip. Where rows are few and arrays fill the lanes, it is one."""
     bulk, width, full = _bulk(problem.program), problem.batch[-1], _VECTORS * lanes
     if bulk.held > _SMALL_STATE or bulk.largest > _SMALL_STEP:
         return 1
@@ -72,7 +72,7 @@ def _strip(problem: Problem, lanes: int) -> int:
 
 
 def _access(problem: Problem) -> list[Access]:
-    """A kernel knows only which strides are zero. Where an output's is, that is a sum."""
+    """What a kernel knows of each field: which strides are zero. Such an output is a sum."""
 
     def given(field: Field) -> Access:
         step, pitch = (None if stride else 0 for stride in (field.step, field.strides[-1]))

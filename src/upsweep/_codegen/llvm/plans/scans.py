@@ -165,7 +165,7 @@ def streams(problem: Problem, schedule: Schedule, known: tuple[Access, ...], thr
         short_rows = problem.length < SIDE_BY_SIDE_BELOW and pitch == field.step * problem.length
         return abs(field.step) == size and (schedule in ("runs", "network", "table") or short_rows)
 
-    # Staging is extra work, which pays only where memory and not the cores sets the pace.
+    # Buffering is extra work, which pays only where memory and not the cores sets the pace.
     waits_for_memory = sum(sizes) >= 8 or threads >= 3 or schedule in ("columns", "runs", "network")
     large = problem.size * sum(sizes) >= STREAMING_BYTES
     return bool(large and waits_for_memory and all(map(dense, fields, sizes)))

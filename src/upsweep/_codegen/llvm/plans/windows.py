@@ -40,7 +40,7 @@ def _cut_strips(problem: Problem, sizes: Sizes) -> Sizes:
 
 
 def _cut_row(problem: Problem, sizes: Sizes, schedule: Schedule, threads: int) -> Sizes:
-    """Each step here is repeated on every call, so one thread and short blocks take few."""
+    """The sizes for windows along a row. Each call repeats these steps, so they are few."""
     fills_lanes = sizes.inner_stop - sizes.inner_start >= LANES
     low, high = (either(fills_lanes, end, 0) for end in (sizes.inner_start, sizes.inner_stop))
     spare = (high - low) % LANES

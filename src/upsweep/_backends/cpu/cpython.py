@@ -46,7 +46,7 @@ class Imports:
 
 
 def immortal(thing: T) -> T:
-    """Sleeping workers, built-in functions and XLA's handlers may outlive their module."""
+    """The object, kept for good: workers, built-ins and XLA's handlers outlive their modules."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
     return thing
 
