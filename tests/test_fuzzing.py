@@ -3,12 +3,36 @@
 import os
 import sys
 
-import fuzzing
-from support import POSIX, python
+import pytest
+from fuzzing import gradients, layouts, named, saved, steps, streams, tables
+from support import GPUS, POSIX, python
+
+OF_TORCH = [pytest.mark.needs("torch"), pytest.mark.slow]
 
 
 def test_random_calls_agree_with_the_reference(compiled, seed):
-    fuzzing.check(seed, compiled)
+    layouts.check(seed, compiled)
+
+
+@pytest.mark.not_on("wasm", *GPUS)
+@pytest.mark.parametrize(
+    "check",
+    [
+        pytest.param(named.check, id="named"),
+        pytest.param(steps.check, id="steps"),
+        pytest.param(streams.check, id="streams"),
+        pytest.param(tables.check, id="tables"),
+        pytest.param(gradients.check_named, id="gradients-named", marks=OF_TORCH),
+        pytest.param(gradients.check_steps, id="gradients-steps", marks=OF_TORCH),
+    ],
+)
+def test_random_calls_agree_with_the_manual(compiled, check, seed):
+    check(seed, compiled)
+
+
+@pytest.mark.not_on(*GPUS)
+def test_a_changed_job_is_refused_or_else_runs_within_its_arrays(compiled, seed):
+    saved.check(seed, compiled)
 
 
 @POSIX

@@ -1,19 +1,18 @@
 """Jobs as text, and the graphs that carry them to other processes."""
 
-import copy
 import json
 import pickle
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from fuzzing.saved import STORED, mutated, run
 from jax.experimental.serialize_executable import serialize
 from saved_jobs import CASES, lowered
 from support import close, equal, python, same
@@ -29,10 +28,8 @@ from upsweep._core.expr import F64, var
 from upsweep._core.job import Operands
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.window import Window
-from upsweep._run.host import HOST
 from upsweep._saved import allowed
 
-STORED = json.loads((Path(__file__).parent / "conformance/jobs-format-1.json").read_text())
 UNCHECKED = [jax.export.DisabledSafetyCheck.custom_call(us.jax.TARGET)]
 
 
@@ -40,11 +37,6 @@ UNCHECKED = [jax.export.DisabledSafetyCheck.custom_call(us.jax.TARGET)]
 def default_precision():
     with jax.enable_x64(False):
         yield
-
-
-def run(text, arrays, backend=None):
-    job, operands = _saved.applied(text, arrays, [(x.dtype, x.shape) for x in arrays])
-    return HOST.run(replace(job, backend=backend), operands)
 
 
 def resealed(text, old, new):
@@ -126,6 +118,7 @@ def test_a_newer_format_is_named():
         ("matrices", '"item":[2,2]}}],"axis"', '"item":[2]}}],"axis"', "do not hold its outputs"),
         ("matrices", '"item":[2,2]', '"item":[4194304,4194304]', "an impossible shape"),
         ("a centred window", '"axis":-1', '"axis":-1,"reverse":true', "options of a scan"),
+        ("a centred window", '"combine":[10,13]', '"combine":[10,15]', "its step does not"),
         ("a centred window", '"lead":1', '"lead":-1', "not made of counts"),
         ("windows by group and in time", '"back":2', '"back":NaN', "spans do not fit"),
         ("a recurrence with a number and resets", '"numbers":[', '"numbers":[{"bytes":""},', "num"),
@@ -136,28 +129,6 @@ def test_a_right_checksum_is_not_enough(name, old, new, fault):
         _saved.loaded(resealed(STORED[name], old, new))
 
 
-def places_in(data):
-    for key, member in data.items() if isinstance(data, dict) else enumerate(data):
-        yield data, key
-        if isinstance(member, list | dict):
-            yield from places_in(member)
-
-
-def mutated(text, rng):
-    """With one value of its content dropped, or replaced by a near or a strange one."""
-    content = json.loads(text)["content"]
-    places = list(places_in(rng.choice(content)))
-    (parent, key), (other, other_key) = rng.choices(places, k=2)
-    strange = [None, True, -1, 0, 2**70, 0.5, "", "%evil", [], {}, copy.deepcopy(other[other_key])]
-    if rng.random() < 0.2:
-        del parent[key]
-    elif type(parent[key]) is int and rng.random() < 0.6:
-        parent[key] += rng.choice([-2, -1, 1, 2])
-    else:
-        parent[key] = rng.choice(strange)
-    return _saved.sealed(json.dumps(content))
-
-
 def test_changed_content_is_refused_or_else_runs():
     rng, faults, ran = random.Random(2), [], 0
     for name in rng.choices(list(CASES), k=2000):
@@ -166,7 +137,7 @@ def test_changed_content_is_refused_or_else_runs():
             ran += 1
         except (TypeError, ValueError) as error:
             faults.append(str(error))
-    assert [fault for fault in faults if not fault.startswith("job ")] == []
+    assert [fault for fault in faults if not fault.startswith(("job ", "times "))] == []
     assert 50 < ran < 500
 
 

@@ -11,7 +11,7 @@ from fuzzing import operators
 from fuzzing.operators import pick
 
 _INTEGERS = ["i1", "u1", "i2", ">i2", "i4", "u4", "i8", "u8"]
-_LENGTHS = [0, 1, 2, 3, 7, 8, 9, 17, 33, 127, 129, 160, 400, 1025, 1057, 2081, 4100, 9000]
+LENGTHS = [0, 1, 2, 3, 7, 8, 9, 17, 33, 127, 129, 160, 400, 1025, 1057, 2081, 4100, 9000]
 _WIDTHS = [1, 2, 3, 5, 8, 9, 17, 40, 130]
 
 
@@ -21,6 +21,15 @@ class Call(NamedTuple):
     options: dict
     takes_out: bool = False
     rounds: bool = False
+
+    def require_alike(self, result, wanted, what):
+        """Equal values, or nearly equal if the call rounds."""
+        assert np.shape(result) == np.shape(wanted), what
+        if self.rounds and result.dtype.kind == "f":
+            error = 4 * np.finfo(result.dtype).eps + 1e-10
+            np.testing.assert_allclose(result, wanted, error, error, err_msg=what)
+        else:
+            np.testing.assert_array_equal(result, wanted, err_msg=what)
 
     def with_other_values(self):
         def rolled(value):
@@ -37,11 +46,13 @@ class Call(NamedTuple):
         return f"{self.function} of {shapes} with {options}"
 
 
-class _Drawing:
-    def __init__(self, rng, narrow, long):
+class Drawing:
+    """The draws for one shape of about `most` items at most. Some methods give a kind of call."""
+
+    def __init__(self, rng, narrow=False, most=400_000, lengths=LENGTHS):
         self.rng, self.floats = rng, ["f4", ">f4"] + ([] if narrow else ["f8"])
-        length, others = pick(rng, _LENGTHS), [pick(rng, _WIDTHS) for _ in range(rng.integers(4))]
-        while max(length, 1) * np.prod(others) > (400_000 if long else 20_000):
+        length, others = pick(rng, lengths), [pick(rng, _WIDTHS) for _ in range(rng.integers(4))]
+        while max(length, 1) * np.prod(others) > most:
             others.pop()
         self.axis = int(rng.integers(len(others) + 1))
         self.shape, self.others = (*others[: self.axis], length, *others[self.axis :]), others
@@ -201,7 +212,7 @@ class _Drawing:
 
 
 def random_call(rng, narrow, long):
-    drawing = _Drawing(rng, narrow, long)
+    drawing = Drawing(rng, narrow, 400_000 if long else 20_000)
     kinds = "cumulative cumulative running recurrence rolling rolling users users in_order"
     kinds += " complex vectors pairs weighted filling"
     return getattr(drawing, pick(rng, kinds.split()))()

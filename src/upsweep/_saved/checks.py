@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from upsweep._core import dtypes
-from upsweep._core.expr import BOOL, I32, I64, U8, U32, DType, Expr, Exprs, walk
+from upsweep._core.expr import BOOL, I32, I64, U8, U32, DType, Expr, Exprs, used, walk
 from upsweep._core.job import Job, Position, Slot, Source, stored_parts
 from upsweep._core.program import Program
 from upsweep._core.ranged import Cuts
@@ -137,6 +137,9 @@ def _require_window(saved: Saved) -> None:
         require(not job.finals and not job.prologue, "it has results that only a plain scan gives")
     if job.windowed:
         require(job.program.combine is not None, "it has windows, but is not associative")
+        read = used(job.program.lift + job.program.step, "item")
+        is_read = set(used(job.program.combine or (), "item")) <= set(read)
+        require(is_read, "its combine reads an input that its step does not")
         is_scan = job.reverse or job.program.exclusive or job.program.seeded
         require(not is_scan, "it has windows, but the options of a scan")
         require(job.ranged or not job.is_indexed, "it has an index, but no ranges")
