@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -50,6 +51,26 @@ def test_a_second_process_compiles_only_what_is_damaged(folder):
     swapped.write_bytes(other.read_bytes())
     assert compilations(folder) == 3
     assert compilations(folder) == 0
+
+
+def test_an_entry_with_any_damage_is_made_again(folder):
+    rng = random.Random(0)
+    codes = {key: rng.randbytes(size) for key, size in enumerate([0, 1, 32, 33, 500, 500])}
+    for key, code in codes.items():
+        cache.fetch(key, lambda code=code: code)
+    entries = {path: path.read_bytes() for path in files(folder)}
+    for _ in range(200):
+        (path, good), (_, other) = rng.sample(list(entries.items()), 2)
+        at, made = rng.randrange(len(good)), []
+        flipped = good[:at] + bytes([good[at] ^ 1 << rng.randrange(8)]) + good[at + 1 :]
+        spliced = other[:32] + good[32:]
+        path.write_bytes(rng.choice([good[:at], flipped, good + b"\0", other, spliced]))
+        for key, code in codes.items():
+            assert cache.fetch(key, lambda code=code, made=made: made.append(1) or code) == code
+        assert (len(made), path.read_bytes()) == (1, good)
+    path.unlink()
+    path.mkdir()
+    assert [cache.fetch(key, lambda key=key: codes[key]) for key in codes] == list(codes.values())
 
 
 def test_the_key_covers_the_program_the_target_and_the_versions(folder):

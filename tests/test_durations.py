@@ -1,6 +1,9 @@
 """`times` and their spans as users have them: any unit, zone, container and spelling."""
 
 import datetime as dt
+import random
+import re
+from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,6 +16,7 @@ from polars.testing import assert_frame_equal
 from support import close, equal, same
 
 import upsweep as us
+from upsweep._calls import durations
 
 # With a window of 90 minutes. Each row is a bit of its own.
 X, MINUTES = 2 ** np.arange(6), np.array([0, 30, 89, 90, 120, 500])
@@ -65,6 +69,45 @@ def test_times(kind):
 def test_durations(window):
     same(us.rolling_sum(X, window, times=TIMES), SUMS)
     equal(us.rolling_sum(X, window, times=TIMES, closed="both"), [1, 3, 7, 15, 30, 32])
+
+
+NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9, "m": 60 * 10**9}
+NANOSECONDS |= {"h": 3600 * 10**9, "hours": 3600 * 10**9, "D": 86400 * 10**9, "W": 604800 * 10**9}
+
+
+def random_duration(rng):
+    """A text, and its seconds."""
+    text, total = "", 0
+    for unit in rng.choices(list(NANOSECONDS), k=rng.randint(1, 3)):
+        eighths, gap = rng.choice([8, 1]) * rng.randrange(999), rng.choice(["", " "])
+        text += f"{eighths / 8:g}{gap}{unit}{gap}"
+        total += Fraction(eighths * NANOSECONDS[unit], 8 * 10**9)
+    return text, total
+
+
+def test_random_texts_are_read_exactly():
+    for text, seconds in map(random_duration, [random.Random(0)] * 1000):
+        assert durations.in_seconds(text, "window") == seconds, text
+
+
+@pytest.mark.filterwarnings("ignore:.*is deprecated")
+def test_a_changed_text_is_refused_or_else_read_as_pandas_reads_it():
+    rng, compared = random.Random(1), 0
+    for _ in range(5000):
+        text = random_duration(rng)[0]
+        at, other = rng.randrange(len(text)), rng.choice("0.,-+e/_: \n\0MYmsdwµ²٣\ud800")
+        text = text[:at] + rng.choice(["", other]) + text[at + rng.choice([0, 1, 99]) :]
+        try:
+            seconds = durations.in_seconds(text, "window")
+        except ValueError as error:
+            seconds = str(error)
+        if isinstance(seconds, str):
+            assert seconds.startswith(f"window is {text!r}")
+        elif re.match("[0-9]", text) and text.isascii() and seconds < 2**33:
+            expected = pd.Timedelta(text.strip()).as_unit("ns").value
+            assert abs(seconds * 10**9 - expected) < 3 + expected / 1e12, text  # pandas rounds
+            compared += 1
+    assert compared > 1000
 
 
 @pytest.mark.parametrize("wrap", [list, np.uint16, np.float32, pd.Series, pl.Series, pa.array])

@@ -49,11 +49,11 @@ def tick_of(dtype: DType) -> Fraction | None:
 
 @functools.lru_cache(64)
 def _parsed(text: str, argument: str) -> Fraction:
-    rest, total = text.strip(), Fraction(0)
-    rest = f"1{rest}" if rest.isalpha() else rest
-    while (term := _TERM.match(rest)) and term[2] in _UNITS:
+    terms, total, start = text.strip(), Fraction(0), 0
+    terms = f"1{terms}" if terms.isalpha() else terms
+    while (term := _TERM.match(terms, start)) and term[2] in _UNITS:
         total += Fraction(term[1]) * _UNITS[term[2]]
-        if not (rest := rest[term.end() :]):
+        if (start := term.end()) == len(terms):
             return total
     if term and _OF_CALENDARS.fullmatch(term[2]):
         raise _refuse_calendars(text, argument)
