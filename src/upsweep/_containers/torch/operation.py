@@ -153,7 +153,7 @@ Outline = tuple[Job, Operands, tuple[Shape, ...]]  # a job, and all of its opera
 
 
 def keep_for_backward(ctx: Any, outline: Outline, arrays: Arrays, kept: Mask) -> None:
-    """Keep in `ctx` what `Differentiable.backward` reads, which includes the `kept` arrays."""
+    """Keep in `ctx` what `UpsweepJob.backward` reads, which includes the `kept` arrays."""
     ctx.outline, ctx.kept = outline, kept
     ctx.save_for_backward(*compress(arrays, kept))
     ctx.set_materialize_grads(False)
@@ -176,7 +176,7 @@ def _recordable_gradients(runner: Any, outline: Outline, *others: Any) -> tuple[
     return tuple(pullback(runner, *_pullback_arguments(outline, *others)))
 
 
-class Differentiable(torch.autograd.Function):  # type: ignore[misc]
+class UpsweepJob(torch.autograd.Function):  # type: ignore[misc]
     """A job as an autograd function, with rules for `vmap` and for both modes.
 
     `torch.library.custom_op` would do, but for the zeros that it gives in forward mode.
@@ -235,7 +235,7 @@ class Differentiable(torch.autograd.Function):  # type: ignore[misc]
 
 
 # `apply` inspects this on every call, which would take longer than a short scan.
-Differentiable.forward.__signature__ = inspect.signature(Differentiable.forward)  # type: ignore[attr-defined]
+UpsweepJob.forward.__signature__ = inspect.signature(UpsweepJob.forward)  # type: ignore[attr-defined]
 
 
 class PyTorch(Tensors):
@@ -248,7 +248,7 @@ class PyTorch(Tensors):
             return _run(job, operands)
         if any(map(is_vectorized, arrays)):
             return self.deliver(job, operands, ())
-        results: Arrays = Differentiable.apply(_Bare(job, operands), *arrays)
+        results: Arrays = UpsweepJob.apply(_Bare(job, operands), *arrays)
         return results
 
     def deliver(self, job: Job, operands: Operands, outs: Arrays) -> Arrays:

@@ -11,8 +11,9 @@ from torch import from_numpy, is_grad_enabled
 
 from upsweep._calls.call import Call, replaced
 from upsweep._calls.lower import lower
+from upsweep._containers.torch import operation
 from upsweep._containers.torch.memory import DENSE_TYPES, plain_view, tensor
-from upsweep._containers.torch.operation import Differentiable, Outline, keep_for_backward
+from upsweep._containers.torch.operation import Outline, keep_for_backward
 from upsweep._containers.torch.private import direct_apply, is_under_torch_func, never_compiled
 from upsweep._core.forms import Form
 from upsweep._gradients.pullback import arrays_needed
@@ -29,8 +30,11 @@ class _Wiring:
     form: Form
 
 
-class _Computed(torch.autograd.Function):  # type: ignore[misc]
-    """Gives a job's results, which a shortcut has computed, their place in autograd's graph."""
+class UpsweepJob(torch.autograd.Function):  # type: ignore[misc]
+    """Gives a job's results, which a shortcut has computed, their place in autograd's graph.
+
+    It has the name of the road's function, which a result shows in its `grad_fn`.
+    """
 
     @staticmethod
     def forward(ctx: Any, computed: tuple[Outline, Any], *arrays: torch.Tensor) -> Any:
@@ -38,10 +42,10 @@ class _Computed(torch.autograd.Function):  # type: ignore[misc]
         keep_for_backward(ctx, outline, arrays, arrays_needed(outline[0], ctx.needs_input_grad[1:]))
         return tuple(map(tensor, results))
 
-    backward = staticmethod(Differentiable.backward)
+    backward = staticmethod(operation.UpsweepJob.backward)
 
 
-_attach = direct_apply(_Computed)
+_attach = direct_apply(UpsweepJob)
 
 
 @functools.cache
