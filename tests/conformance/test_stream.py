@@ -131,3 +131,10 @@ def test_a_newer_format_is_refused():
     saved = us.Stream(np.add).__getstate__() | {"format": 3}
     with pytest.raises(ValueError, match="format 3"):
         us.Stream.__new__(us.Stream).__setstate__(saved)
+
+
+def test_a_captured_identity_stands_for_a_row_that_had_only_gaps(backend):
+    stream = us.Stream(lambda a, b: a + b - 7, 1, identity=7, backend=backend)
+    stream.push(np.ma.array(np.int32([[8, 9], [1, 1]]), mask=[[0, 0], [1, 1]]))
+    equal(stream.state, [10, 7])
+    equal(stream.push(np.int32([[8], [8]])), [[11], [8]])

@@ -131,6 +131,20 @@ def _unless_seen(roots: Exprs, seen: Expr, identity: Exprs | None) -> Exprs:
     return substitute(roots, {"left": select_all(seen, left, identity)})
 
 
+def _closed_with_flag(program: Program, seen: Expr, identity: Exprs | None) -> Program:
+    """The program whose finals tell which rows had no value, and are the identity in those.
+
+    The state itself holds that identity, as it may be a captured number, and finals read no input.
+    """
+    program = replace(program, closing=(*program.closing, (~seen).cast(U8)))
+    if identity is None:
+        return program
+    *lift, has_value = program.lift
+    lift = [*select_all(has_value, tuple(lift), identity), has_value]
+    opening = program.opening or (*identity, const(False, BOOL))
+    return replace(program, lift=tuple(lift), opening=opening)
+
+
 def _with_gaps(
     program: Program, algebra: Algebra, given: Gaps, missing: Expr, identity: Exprs | None
 ) -> tuple[Program, Expr]:
@@ -162,8 +176,7 @@ def _with_gaps(
     if program.exclusive or how == "identity":
         program = replace(program, project=_unless_seen(program.project, seen, identity))
     if program.closing:
-        closing = _unless_seen(program.closing, seen, algebra.identity())
-        program = replace(program, closing=(*closing, (~seen).cast(U8)))
+        program = _closed_with_flag(program, seen, algebra.identity())
     return program, {"stay": missing, "fill": ~seen, "identity": never}[how]
 
 
@@ -205,7 +218,6 @@ def _with_arguments(program: Program, algebra: Algebra) -> Program:
     bound = tuple(var("item", i, dtype) for i, dtype in enumerate(params, len(algebra.inputs)))
     if params:
         program = program.mapped(lambda roots: substitute(roots, {"param": bound}))
-        program = replace(program, closing=substitute(program.closing, {"param": bound}))
     return replace(program, inputs=(*algebra.inputs, *params))
 
 
