@@ -71,3 +71,11 @@ def test_errors():
         us.cumsum(given["heat"], "time", by="place")
     with pytest.raises(TypeError, match="variable 'key'"):
         us.cumsum(given.reset_coords("key"), "time")
+
+
+def test_a_result_has_none_of_the_inputs_packing():
+    given = dataset([1.0, 2, 4, 8])
+    given["rain"].encoding = given["height"].encoding = packing = {"dtype": "i1"}
+    found = us.cumsum(given, "time")
+    assert found["rain"].encoding == us.cumsum(given["rain"]).encoding == {}
+    assert found["height"].encoding == given["rain"].encoding == packing

@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
+from polars.testing import assert_frame_equal, assert_series_equal
 from support import is_older
 
 import upsweep as us
+from upsweep._containers import masked
 
 X, Y, SIZE = pl.col("x"), pl.col("y"), pl.col("size")
 OURS_AND_THEIRS = {
@@ -121,3 +122,47 @@ def test_an_expression_keeps_the_vectors_that_it_was_given():
 def test_segments_cannot_be_a_name():
     with pytest.raises(TypeError, match=r"segments cannot be a name; pass pl.col\('k'\)"):
         us.cumsum(pl.col("x"), segments="k")
+
+
+@pytest.mark.skipif(is_older("polars", "2"), reason="an empty list explodes to a null")
+def test_over_scans_all_its_groups_in_one_call(frame, monkeypatch):
+    query, lengths, scanned = us.cumsum(Y).over("key"), [], masked.scanned
+    monkeypatch.setattr(
+        masked, "scanned", lambda *a, **k: lengths.append(len(a[1][0][0])) or scanned(*a, **k)
+    )
+    assert_frame_equal(frame.select(query), frame.select(Y.cum_sum().over("key")))
+    assert [length for length in lengths if length > 2] == [60]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, y, k: us.cumsum(y, initial=5.0),
+        lambda x, y, k: us.cumsum(x, reverse=True, exclusive=True, reset=k > 80),
+        lambda x, y, k: us.cumargmax(y),
+        lambda x, y, k: us.rolling_argmin(y, 3),
+        lambda x, y, k: us.rolling_mean(x, 3, center=True, min_periods=1),
+        lambda x, y, k: us.rolling_sum(y, 3, valid=True),
+        lambda x, y, k: us.linear_recurrence(0.5, y),
+    ],
+)
+def test_each_group_is_scanned_as_if_alone(frame, call):
+    alone = [call(*part[["x", "y", "size"]]) for part in frame.partition_by("key")]
+    query = frame.lazy().group_by("key", maintain_order=True).agg(found=call(X, Y, SIZE))
+    for engine in ("in-memory", "streaming"):
+        for found, wanted in zip(query.collect(engine=engine)["found"], alone, strict=True):
+            assert_series_equal(found, wanted, check_names=False)
+
+
+def test_groups_that_are_empty_or_ordered_or_have_a_number(frame):
+    def in_groups(expression):
+        return frame.group_by("key", maintain_order=True).agg(expression)
+
+    for kept in (pl.col("key") == "a", pl.col("key") == "z", pl.col("key").is_not_null()):
+        assert_frame_equal(
+            in_groups(us.cumsum(Y.filter(kept))), in_groups(Y.filter(kept).cum_sum())
+        )
+    ours, theirs = (x.over("key", order_by="y") for x in (us.cumsum(SIZE), SIZE.cum_sum()))
+    assert_frame_equal(frame.select(ours), frame.select(theirs))
+    ours = us.linear_recurrence(Y.max() * 0 + 1, Y).over("key")
+    assert_frame_equal(frame.select(ours), frame.select(Y.cum_sum().over("key")))

@@ -14,7 +14,9 @@ import xarray as xr
 from support import equal, same
 
 import upsweep as us
+from upsweep._calls import dispatch
 from upsweep._containers import frames, masked
+from upsweep._containers import polars as polars_adapter
 
 VALUES, INDEX = [None, 3, None, 1, 4, 2], pd.Index(list("uvwxyz"), name="letter")
 FAMILIES = ["float32", "Int64", "UInt8", "Float64", "int64[pyarrow]", "double[pyarrow]"]
@@ -225,6 +227,7 @@ def test_short_columns_of_one_dtype_are_one_call(library, rows, rng, monkeypatch
     if library == "polars":
         frame, expected = pl.from_pandas(frame), pl.from_pandas(expected)
     shapes, scanned = [], masked.scanned
+    monkeypatch.setattr(dispatch, "quickly_for", lambda kind: None)
     monkeypatch.setattr(
         masked, "scanned", lambda *a, **k: shapes.append(a[1][0][0].shape) or scanned(*a, **k)
     )
@@ -267,27 +270,74 @@ def test_nulls_are_found_in_any_slice_and_across_chunks(rng):
             matches(us.cummax(x), x.cum_max())
 
 
-def test_the_short_way_of_a_series_gives_what_the_whole_way_does(rng):
-    class Whole(pd.Series):
-        """A subclass has no short way."""
+SHORT_WAYS = {
+    "initial": lambda x: us.cumsum(x, reverse=True, initial=2),
+    "spreading": lambda x: us.cummax(x, exclusive=True, skipna=False),
+    "positions": lambda x: us.cumargmax(x),
+    "windows": lambda x: us.rolling_sum(x, 3, 0, min_periods=1),
+    "smoothing": lambda x: us.ewma(x, span=3),
+    "filling": lambda x: us.ffill(x),
+    "filling nearby": lambda x: us.ffill(x, limit=1, reverse=True),
+}
 
-    calls = [
-        lambda x: us.cumsum(x, reverse=True, initial=2),
-        lambda x: us.cumprod(x, exclusive=True, skipna=False),
-        lambda x: us.cumargmax(x),
-        lambda x: us.cumargmax(x, skipna=True),
-        lambda x: us.cumsum(x, dtype="Float32"),
-        lambda x: us.rolling_mean(x, 3, valid=True),
-        lambda x: us.ewma(x, span=3),
-        lambda x: us.linear_recurrence(x, 1.0),
-    ]
-    for length in (5, 9, 300):
-        x = pd.Series(np.where(np.arange(length) == 2, np.nan, rng.random(length)), name="x")
-        x.index += 7
-        for call in calls:
-            matches(call(x), call(Whole(x)))
-        with pytest.raises(ValueError, match="no place in the index"):
-            us.cumsum(x, include_initial=True)
+
+def tables_of_each_family(rng):
+    holed = np.where(rng.random(30) < 0.4, np.nan, rng.integers(0, 9, 30))
+    holed[[0, -1]] = np.nan
+    kinds = "float64", "Float64", "Int16", "double[pyarrow]", "int16[pyarrow]"
+    gapped = pd.DataFrame({kind: pd.Series(holed).astype(kind) for kind in kinds})[3:]
+    full = gapped.fillna(1).astype({"float64": "int16"})
+    for frame in (gapped, full, gapped[["float64"] * 2]):
+        yield from (frame, *(frame.iloc[:, i] for i in range(frame.shape[1])))
+    for frame in map(pl.from_pandas, (gapped, full)):
+        yield from (frame, *frame)
+    yield pl.Series([np.nan, None, 1, np.nan, None, 2])
+
+
+@pytest.mark.parametrize("name", SHORT_WAYS)
+def test_a_shortcut_from_a_table_gives_what_the_road_does(name, rng, monkeypatch):
+    call, tables = SHORT_WAYS[name], list(tables_of_each_family(rng))
+    with monkeypatch.context() as patch:
+        patch.setattr(dispatch, "quickly_for", lambda kind: None)
+        expected = list(map(call, tables))
+    monkeypatch.delattr(masked, "scanned")
+    for table, wanted in zip(tables, expected, strict=True):
+        if name != "positions" or np.ndim(table) == 1 or len(set(table.dtypes)) > 1:
+            matches(call(table), wanted)
+
+
+def test_a_shortcut_leaves_to_the_road_what_changes_labels_or_dtypes():
+    x = pd.Series([1.0, 2, 4], list("abc"))
+    matches(us.cumsum(x), x.cumsum())
+    matches(us.cumsum(x, dtype="Float32"), x.cumsum().astype("Float32"))
+    matches(us.rolling_sum(x, 2, valid=True), x.rolling(2).sum()[1:])
+    with pytest.raises(ValueError, match="no place in the index"):
+        us.cumsum(x, include_initial=True)
+    with pytest.raises(np.exceptions.AxisError):
+        us.cumsum(x, 1)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "Float64"])
+def test_a_column_with_nothing_to_fill_is_checked_and_copied(dtype):
+    x = pd.Series([1, 2], dtype=dtype)
+    for _ in range(2):
+        filled = us.ffill(x)
+        filled.iloc[0] = 9
+    assert x.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="limit"):
+        us.ffill(x, limit=-1)
+
+
+def test_a_polars_column_outlives_its_series():
+    values, missing = polars_adapter.Polars(None).read(pl.Series([1.5, None] * 50_000)[9:] + 1)
+    pl.Series([7.0] * 100_000)  # which would take its memory
+    same(values[~missing], np.full(49_995, 2.5))
+
+
+def test_texts_with_equal_hashes_are_still_told_apart(monkeypatch):
+    monkeypatch.setattr(pl.Series, "hash", lambda labels: pl.Series([5] * len(labels)))
+    found = us.cumsum(pl.Series([1, 2, 4, 8]), by=pl.Series(["a", None, "a", "b"]))
+    assert found.to_list() == [1, 2, 5, 8]
 
 
 def test_nan_is_masked_in_an_out_that_can_say_so():

@@ -1,7 +1,7 @@
-"""Reading a column of numbers with nulls in place, through Arrow's C stream interface."""
+"""Arrow's memory: its bits for nulls, and reading a column in place through its C interface."""
 
 import ctypes
-import weakref
+import sys
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,13 @@ import numpy as np
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
 
-_Release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_Get = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+# These keep the GIL, as each call is shorter than handing it over.
+_Release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
+_Get = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_Memory = ctypes.c_char * (sys.maxsize // 2)  # all that lies from some address on
 
 
 class _ArrowArray(ctypes.Structure):
@@ -26,32 +31,34 @@ class _ArrowArray(ctypes.Structure):
         ("private_data", ctypes.c_void_p),
     )
 
+    def __del__(self, address_of: Any = ctypes.addressof) -> None:  # it may outlive this module
+        if release := self.release:
+            release(address_of(self))
+
 
 class _ArrowArrayStream(ctypes.Structure):
     _fields_ = ("get_schema", _Get), ("get_next", _Get)
 
 
-_stream_in = ctypes.PYFUNCTYPE(
-    ctypes.POINTER(_ArrowArrayStream), ctypes.py_object, ctypes.c_char_p
-)(("PyCapsule_GetPointer", ctypes.pythonapi))
+def mask(validity: Any, offset: int, length: int) -> Array:
+    """Where items are missing, from a buffer that has a bit set for each one that is not."""
+    start, skipped = divmod(offset, 8)
+    valid = np.frombuffer(validity, np.uint8, (skipped + length + 7) // 8, start)
+    return np.unpackbits(~valid, count=skipped + length, bitorder="little")[skipped:].view(bool)
 
 
-class _Values:
-    """Presents an array's values to NumPy, and releases them when NumPy is done."""
-
-    def __init__(self, array: _ArrowArray, dtype: DType) -> None:
-        weakref.finalize(self, array.release, ctypes.byref(array)).atexit = False
-        data = array.buffers[1] + array.offset * dtype.itemsize, True
-        self.__array_interface__ = {"version": 3, "typestr": dtype.str, "data": data}
-        self.__array_interface__["shape"] = (array.length,)
+def validity(missing: Array) -> Array:
+    """Such a buffer."""
+    return ~np.packbits(missing, bitorder="little")
 
 
 def read(column: Any, dtype: DType) -> tuple[Array, Array]:
     """The values and the mask of a column that is one chunk, of that dtype, and has a null."""
     capsule, array = column.__arrow_c_stream__(), _ArrowArray()
-    stream = _stream_in(capsule, b"arrow_array_stream")
-    if stream.contents.get_next(stream, ctypes.byref(array)):
+    stream = _address_in(capsule, b"arrow_array_stream")
+    if _ArrowArrayStream.from_address(stream).get_next(stream, ctypes.addressof(array)):
         raise RuntimeError("the column could not be read through Arrow's interface")
-    values, end = np.asarray(_Values(array, dtype)), array.offset + array.length
-    valid = np.frombuffer(ctypes.string_at(array.buffers[0], (end + 7) // 8), np.uint8)
-    return values, np.unpackbits(~valid, count=end, bitorder="little")[array.offset :].view(bool)
+    bits, data = map(_Memory.from_address, array.buffers[:2])
+    data.owner, offset, length = array, array.offset, array.length  # type: ignore[attr-defined]
+    values = np.frombuffer(memoryview(data).toreadonly(), dtype, length, offset * dtype.itemsize)
+    return values, mask(bits, offset, length)

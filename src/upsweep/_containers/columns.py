@@ -1,6 +1,7 @@
 """What pandas and Polars each provide, and reading their columns as NumPy arrays."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,15 +11,22 @@ from upsweep._containers import masked
 from upsweep._containers.labels import like_inputs
 from upsweep._containers.masked import Gapped
 from upsweep._core.dtypes import Array
+from upsweep._core.expr import DType
+
+ALL = slice(None)
 
 
 class Library(Protocol):
-    """pandas or Polars, for one call. A column is its own 1-D array, with a `dtype` and slices."""
+    """pandas or Polars, for calls that ask for one `dtype`.
+
+    A column is the library's own 1-D array, with a `dtype` and slices.
+    """
 
     series_type: type[Any]
     frame_type: type[Any]
+    nan_is_missing: bool  # in a result
 
-    def require_aligned(self, tables: Sequence[Any], axis: int) -> None: ...
+    def require_aligned(self, call: Call, tables: Sequence[Any], axis: int) -> None: ...
 
     def codes(self, labels: Any) -> Array:
         """Numbers that are equal where neighbouring labels are."""
@@ -34,6 +42,14 @@ class Library(Protocol):
 
     def own_times(self, table: Any, axis: int) -> Any:
         """The labels along one axis if they are times, or else None."""
+
+    def bare_times(self, table: Any) -> Array | None:
+        """The labels of its rows, if they are datetimes."""
+
+    def bare(self, option: str, series: Any, like: Any) -> Any:
+        """`by` or `times` as an array; or as it is, if the road would refuse or convert it."""
+
+    def copied(self, column: Any) -> Any: ...
 
     def numbered(self, column: Any) -> Any:
         """A column with the number of each row, missing where this one is."""
@@ -51,14 +67,17 @@ class Library(Protocol):
     def read(self, column: Any) -> Gapped | None:
         """The column's values and gaps, or None if its dtype cannot be scanned."""
 
-    def matrix(self, frame: Any) -> Gapped | None:
-        """The frame's values and gaps, if it is one NumPy array already."""
+    def is_matrix(self, frame: Any) -> bool:
+        """Whether its columns have one of NumPy's dtypes, and so will the result's."""
 
-    def dtype(self, column: Any) -> Any:
-        """The dtype to compute in, or None for NumPy's choice. Across columns, no `column`."""
+    def matrix(self, frame: Any) -> Gapped:
+        """The values and gaps of such a frame."""
+
+    def dtype(self, call: Call, read: DType | None) -> Any:
+        """The dtype to compute in, or None for NumPy's choice. Across columns, none is `read`."""
 
     def written(self, values: Array, missing: Any, like: Any) -> Any:
-        """A column of the same family as `like`. `missing` is as in an `Outcome`."""
+        """A column of the same family as `like`. `missing` is as `masked.gaps_of` gives it."""
 
     def split(self, values: Array, missing: Any, like: Any) -> list[Any]:
         """The same for each column of a matrix."""
@@ -70,7 +89,12 @@ class Library(Protocol):
 
 
 def end_to_end(values: Array, missing: Any) -> Gapped:
-    return values.T.reshape(-1), None if missing is None else missing.T.reshape(-1)
+    return replaced((values, missing), np.ndarray, lambda x: x.T.reshape(-1))  # type: ignore[no-any-return]
+
+
+def by_column(values: Array, missing: Any) -> Iterator[Gapped]:
+    gaps = missing.T if isinstance(missing, np.ndarray) else itertools.repeat(missing)
+    return zip(values.T, gaps, strict=False)
 
 
 def read_column(library: Library, column: Any, name: Any) -> Gapped:
@@ -96,8 +120,8 @@ def read_block(library: Library, columns: Sequence[Any], name: Any) -> Gapped:
 
 def read_matrix(library: Library, frame: Any) -> Gapped:
     """A frame in its columns' common dtype."""
-    if (whole := library.matrix(frame)) is not None:
-        return whole
+    if library.is_matrix(frame):
+        return library.matrix(frame)
     parts = [
         read_column(library, *pair)
         for pair in zip(library.columns(frame), frame.columns, strict=True)
@@ -110,6 +134,13 @@ def read_matrix(library: Library, frame: Any) -> Gapped:
     if not any(map(np.any, masks)):
         return values, None
     return values, np.stack([np.zeros(len(frame), bool) if x is None else x for x in masks]).T
+
+
+def dtype_of(table: Any, call: Call, items: list[Gapped]) -> DType:
+    """That in which one of the call's items was read."""
+    return next(
+        values.dtype for x, (values, _) in zip(call.items, items, strict=True) if x is table
+    )
 
 
 def scanned_values(call: Call, items: list[Gapped], **options: Any) -> Outcome:

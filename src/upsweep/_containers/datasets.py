@@ -35,6 +35,25 @@ def _of_variable(call: Call, name: Hashable) -> Any:
         raise TypeError(f"variable {name!r}: {error}") from None
 
 
+def _in_place_of(like: Any, found: dict[Hashable, Any]) -> Any:
+    """`like` with those results as its variables' data. This aligns nothing, and so is quick."""
+    data = {name: found.get(name, like.variables[name]).data for name in like.data_vars}
+    result = like.copy(deep=False, data=data)
+    for name in found:
+        result.variables[name].encoding = {}
+    return result
+
+
+def _assembled(call: Call, like: Any, found: dict[Hashable, Any]) -> Any:
+    """`like` with those results for its variables, and only the labels that they bear."""
+    is_alone = len(call.items) == 1 and not call.valid
+    if is_alone and all(x.sizes == like.variables[name].sizes for name, x in found.items()):
+        return _in_place_of(like, found)
+    kept = {call.axis: kept_labels(call, like.sizes.get(call.axis, 0))}
+    others = like.drop_vars(list(found)).isel(kept, missing_dims="ignore")
+    return others.assign(found)[list(like.variables)]
+
+
 def run(call: Call) -> Outcome:
     datasets = [x for x in call.items if isinstance(x, xr.Dataset)]
     if not datasets:
@@ -46,14 +65,12 @@ def run(call: Call) -> Outcome:
         )
     dim = _dimension(call, like := datasets[0])
     call, used = with_index(call._replace(axis=dim), like, dim)
-    like = like.drop_vars([name for name in used if name in like.data_vars])
-    found = {name: _of_variable(call, name) for name, x in like.items() if dim in x.dims}
-    others = like.drop_vars(list(found)).isel(
-        {dim: kept_labels(call, like.sizes.get(dim, 0))}, missing_dims="ignore"
-    )
+    like = like.drop_vars([name for name in used if name in like.data_vars]) if used else like
+    names = [name for name in like.data_vars if dim in like.variables[name].dims]
+    found = {name: _of_variable(call, name) for name in names}
     first = next(iter(found.values()), None)
     results = tuple(
-        others.assign({name: members(x)[i] for name, x in found.items()})[list(like.variables)]
+        _assembled(call, like, {name: members(x)[i] for name, x in found.items()})
         for i in range(len(members(first)))
     )
     return Outcome(results if isinstance(first, tuple) else results[0])

@@ -13,10 +13,13 @@ from upsweep._calls.call import Call, Outcome, members
 from upsweep._containers.labels import refuse_arrays
 from upsweep._containers.named import Finder
 from upsweep._core.exponential import Smoothing
+from upsweep._core.expr import F64
 from upsweep._core.forms import of_scalars
 from upsweep._core.statistics import Statistic
 
 _VECTORS = "x", "by", "times", "reset", "segments"
+_NO_NULL: dict[str, Any] = {"empty_as_null": False}
+_EXPLODES_TO_NOTHING = not pl.__version__.startswith("1.")  # an empty list, that is
 
 
 def _expression(name: str, value: Any) -> Any:
@@ -104,28 +107,82 @@ def _member(call: Call, index: int, columns: Sequence[Any]) -> Any:
     return members(_on_series(call, columns))[index]
 
 
-def _sample(call: Call, index: int, columns: Sequence[Any]) -> Any:
-    """Polars finds the dtype from made-up rows. It would hide an error, so the real ones raise."""
-    try:
-        return _member(call, index, columns)
-    except (TypeError, ValueError):
-        return columns[0]
+def _in_lists(call: Call, index: int, lists: Sequence[Any]) -> Any:
+    """The same for each row of some lists. One call takes them all, as groups."""
+    count = next((len(x) for x in lists if len(x) != 1), 1)
+    if count == 1:
+        return _member(call, index, [x[0] for x in lists]).implode()
+    lengths, *others = (x.list.len() for x in lists)
+    if not all(map(lengths.equals, others)):  # some stand for numbers
+        rows = ([x[i % len(x)] for x in lists] for i in range(count))
+        return pl.concat([_member(call, index, columns).implode() for columns in rows])
+    sizes = lengths.to_numpy()
+    numbers = np.repeat(np.arange(count, dtype=np.uint32), sizes)
+    # Segments are quicker than groups, but only the first starts from `initial`.
+    call = call._replace(segments=numbers) if call.initial is None else call._replace(by=numbers)
+    found = _member(call, index, [x.explode(**_NO_NULL) for x in lists])
+    rows = pl.DataFrame({"list": pl.Series(numbers).set_sorted(), "item": found})
+    filled = rows.group_by("list", maintain_order=True).agg("item")["item"]
+    if not sizes.all():
+        places = np.where(sizes, np.cumsum(sizes > 0) - 1, len(filled))
+        filled = pl.concat([filled, found.clear().implode().alias("item")]).gather(places)
+    return filled.alias(found.name)
+
+
+def _is_as_by_group(call: Call) -> bool:
+    """Whether a call with `by` would give what this one gives for each group alone.
+
+    Lists cannot hold Python's objects, which labels and the items of a selection may be.
+    """
+    op = call.op
+    traits = op.counted(F64)._traits if type(op) is Statistic else None
+    traits = op.definition.traits if type(op) is operators.Bound else traits
+    has_labels = call.by is not None or call.segments is not None
+    counts_rows = call.valid or call.include_initial or (traits and traits.positional)
+    return not (has_labels or counts_rows or call.rules.selects)
+
+
+class _Sample:
+    """Polars finds the dtype from made-up rows, many times over in one query.
+
+    It would hide an error, so the real rows raise that.
+    """
+
+    def __init__(self, call: Call, index: int) -> None:
+        self._call, self._index, self._known = call, index, dict[Any, Any]()
+
+    def __call__(self, columns: Sequence[Any]) -> Any:
+        if (key := tuple(x.dtype for x in columns)) not in self._known:
+            try:
+                self._known[key] = _member(self._call, self._index, columns)
+            except (TypeError, ValueError):
+                self._known[key] = columns[0]
+        return self._known[key]
+
+
+def _result(call: Call, index: int) -> Any:
+    inputs, real = [x for _, x in _inputs(call)], functools.partial(_member, call, index)
+    if any(x.meta.has_multiple_outputs() for x in inputs):  # which `dtype_of` must not have
+        return pl.map_batches(inputs, real)
+    dtype = pl.dtype_of(pl.map_batches(inputs, _Sample(call, index)))
+    if not (_EXPLODES_TO_NOTHING and _is_as_by_group(call)):
+        return pl.map_batches(inputs, real, dtype)
+    # Inside `.over` Polars would call Python for each group, but it passes all their lists at once.
+    lists, on_lists = [x.implode() for x in inputs], functools.partial(_in_lists, call, index)
+    found = pl.map_batches(lists, on_lists, dtype.wrap_in_list(), is_elementwise=True)
+    return found.explode(**_NO_NULL)
 
 
 def run(call: Call) -> Outcome:
     call = _with_expressions(call)
     if not isinstance(call.op, Statistic | Smoothing):  # the query may run much later
         call = operators.traced(call, of_scalars(len(call.items), call.is_tuple))
-    tried, inputs = _tried(call), [x for _, x in _inputs(call)]
+    count = len(members(tried := _tried(call)))
 
-    def result(index: int) -> Any:
-        sample, real = (functools.partial(each, call, index) for each in (_sample, _member))
-        is_one = not any(x.meta.has_multiple_outputs() for x in inputs)  # as `dtype_of` must be
-        dtype = pl.dtype_of(pl.map_batches(inputs, sample)) if is_one else None
-        found = pl.map_batches(inputs, real, dtype)
-        own = call.items[index] if len(members(tried)) == len(call.items) else None
+    def named(index: int) -> Any:
+        found, own = _result(call, index), call.items[index] if count == len(call.items) else None
         is_named = index and isinstance(own, pl.Expr) and not own.meta.has_multiple_outputs()
         return found.alias(own.meta.output_name()) if is_named and own is not None else found
 
-    results = tuple(map(result, range(len(members(tried)))))
+    results = tuple(map(named, range(count)))
     return Outcome(results if isinstance(tried, tuple) else results[0])

@@ -8,7 +8,16 @@ import numpy as np
 from upsweep._calls import arrays
 from upsweep._calls.call import Call, Outcome, members, replaced
 from upsweep._containers import masked
-from upsweep._containers.columns import Library, read_block, read_matrix, scanned_values, wrapped
+from upsweep._containers.columns import (
+    ALL,
+    Library,
+    by_column,
+    dtype_of,
+    read_block,
+    read_matrix,
+    scanned_values,
+    wrapped,
+)
 from upsweep._containers.labels import kept_labels, require_labels
 from upsweep._containers.masked import Gapped
 from upsweep._core.dtypes import Array
@@ -17,6 +26,13 @@ from upsweep._run.host import HOST
 
 # A column this long has the threads to itself, and gathering it with others would only cost a copy.
 LONG = 2**16
+# Up to this many columns take less time by a shortcut each than together by the road.
+FEW = 8
+
+
+def takes_apart(shape: Shape, has_index: bool) -> bool:
+    """Whether a frame's columns are scanned one by one, in which case each reads any index."""
+    return shape[0] >= LONG or (shape[1] <= FEW and not has_index)
 
 
 def _beside_a_frame(library: Library, x: Any) -> Gapped:
@@ -34,18 +50,19 @@ def as_matrix(library: Library, call: Call, like: Any, axis: int) -> Outcome:
         return read_matrix(library, x) if is_frame else _beside_a_frame(library, x)
 
     outcome = scanned_values(
-        call, list(map(read, call.items)), axis=axis, dtype=library.dtype(None)
+        call, list(map(read, call.items)), axis=axis, dtype=library.dtype(call, None)
     )
     kept, missing = kept_labels(call, like.shape[axis]), outcome.missing
-    rows, names = (slice(None), kept) if axis else (kept, slice(None))
+    rows, names = (ALL, kept) if axis else (kept, ALL)
 
     def wrap(values: Array, like: Any) -> Any:
         require_labels(values.shape[1], range(like.shape[1])[names])
         needs_masks = values.dtype.kind in "biu" and missing is not None and missing.any()
-        if not needs_masks and library.matrix(like) is not None:
+        if not needs_masks and library.is_matrix(like):
             return library.frame(values, like, rows, names)
-        gaps = [None] * values.shape[1] if missing is None else missing.T
-        columns = map(library.written, values.T, gaps, library.columns(like)[names])
+        found = by_column(values, masked.gaps_of(call, values, missing))
+        pairs = zip(found, library.columns(like)[names], strict=True)
+        columns = (library.written(*gapped, column) for gapped, column in pairs)
         return library.frame(list(columns), like, rows, names)
 
     return wrapped(call, outcome, like, wrap)
@@ -78,8 +95,9 @@ def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
         return column.dtype, found and found[1] is None
 
     groups: dict[Any, list[int]] = {}
+    has_index = call.has_resets or call.by is not None or call.times is not None
+    alone = takes_apart(shape, has_index) and not whole
     for i, columns in enumerate(zip(*frames.values(), strict=True)):
-        alone = shape[0] >= LONG and not whole
         groups.setdefault(i if alone else tuple(map(kind, columns)), []).append(i)
     if whole and len(groups) != 1:
         raise TypeError(
@@ -111,22 +129,23 @@ def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
                 call.initial, object, lambda x: _chosen(x, shape[1:], chosen, "initial")
             )
         try:
-            dtype = library.dtype(frames[id(like)][chosen[0]])
+            dtype = library.dtype(call, dtype_of(like, call, items))
             return scanned_values(call, items, axis=0, dtype=dtype, **own)
         except TypeError as error:
             raise TypeError(f"column {names[chosen[0]]!r}: {error}") from None
 
     outcomes, rows = list(map(scanned, groups.values())), kept_labels(call, shape[0])
     if not outcomes:
-        return Outcome(library.frame([], like, rows, slice(None)))
+        return Outcome(library.frame([], like, rows, ALL))
 
     def wrap(member: int, like: Any) -> Any:
         columns = list(frames[id(like)])
         for chosen, (value, missing, *_) in zip(groups.values(), outcomes, strict=True):
-            found = library.split(members(value)[member], missing, columns[chosen[0]])
+            values = members(value)[member]
+            found = library.split(values, masked.gaps_of(call, values, missing), columns[chosen[0]])
             for i, column in zip(chosen, found, strict=True):
                 columns[i] = column
-        return library.frame(columns, like, rows, slice(None))
+        return library.frame(columns, like, rows, ALL)
 
     first = outcomes[0]
     places = tuple(range(len(first.value))) if isinstance(first.value, tuple) else 0

@@ -18,7 +18,7 @@ Gapped = tuple[Any, Any]  # values, and what `Call.missing` has for them
 def read(x: Any) -> Gapped:
     if not isinstance(x, MaskedArray):
         return x, None
-    return np.asarray(x.data), x.mask if np.ma.is_masked(x) else None
+    return np.asarray(x), mask if (mask := np.ma.getmask(x)).any() else None
 
 
 def mask_of(values: Array, missing: Any) -> Any:
@@ -34,6 +34,12 @@ def option(name: str, values: Array, missing: Any) -> Array:
     return np.where(missing, np.nan, values.astype(object))
 
 
+def has_only_items(call: Call) -> bool:
+    """Whether no option can be a container, so that none needs a look."""
+    has_no_index = call.reset is call.segments is call.by is call.times is None
+    return has_no_index and call.initial is call.params is call.out is None
+
+
 def without_masks(call: Call) -> Call:
     """The call with plain arrays for its options."""
 
@@ -42,7 +48,7 @@ def without_masks(call: Call) -> Call:
             return index.read(call, name, x)
         return x if name in ("x", "out") else option(name, *read(x))
 
-    return call.mapped(MaskedArray, plain)
+    return call if has_only_items(call) else call.mapped(MaskedArray, plain)
 
 
 def groups(labels: Any) -> Groups:
@@ -59,16 +65,14 @@ def times(given: Any) -> Any:
     return values
 
 
-def gaps_in(call: Call, values: Array, missing: Any) -> Any:
-    """Where one output is missing, or None if it is nowhere. `missing` is the `Outcome`'s."""
-    if call.rules.gaps == "nan" and dtypes.holds_nan(values.dtype):
-        missing = np.isnan(values)
-    return missing if missing is not None and missing.any() else None
+def gaps_of(call: Call, values: Array, missing: Any) -> Any:
+    """Where one output is missing: None, `NAN` or a mask. `missing` is the `Outcome`'s."""
+    return NAN if call.rules.gaps == "nan" and dtypes.holds_nan(values.dtype) else missing
 
 
-def _masked(call: Call, values: Array, missing: Any) -> Any:
+def _masked(values: Array, missing: Any) -> Any:
     mask: Any = np.ma.nomask
-    if (missing := gaps_in(call, values, missing)) is not None:
+    if (missing := mask_of(values, missing)) is not None and missing.any():
         mask = np.empty_like(values, bool)
         mask.T[...] = missing.T  # an item's own axes come last
     return MaskedArray(values, mask)
@@ -91,17 +95,19 @@ def scanned(call: Call, items: list[Gapped], **options: Any) -> Outcome:
     )
     for out, written in zip(members(call.out), members(outcome.value), strict=True):
         if isinstance(out, MaskedArray):
-            out.mask = _masked(call, written, outcome.missing).mask
+            out.mask = _masked(written, gaps_of(call, written, outcome.missing)).mask
     return outcome._replace(value=call.out)
 
 
 def run(call: Call) -> Outcome:
     call = without_masks(call)
-    if not any(isinstance(x, MaskedArray) for x in call.data):
+    data = call.data
+    others = [x for x in data if not isinstance(x, MaskedArray)]
+    if len(others) == len(data):
         return dispatch.run(call)
-    if dispatch.library_among(x for x in call.data if not isinstance(x, MaskedArray)):
+    if dispatch.library_among(others):
         raise TypeError("masked arrays go only with NumPy arrays; convert the others")
     value, missing, *others = scanned(call, list(map(read, call.items)))
     if call.out is None:
-        value = replaced(value, np.ndarray, lambda values: _masked(call, values, missing))
+        value = replaced(value, np.ndarray, lambda x: _masked(x, gaps_of(call, x, missing)))
     return Outcome(value, None, *others)

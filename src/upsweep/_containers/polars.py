@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upsweep._calls.call import Call
+from upsweep._calls.call import NAN, Call
 from upsweep._calls.groups import Groups, codes_of, joint, named, of_array
 from upsweep._calls.times import refuse_missing
-from upsweep._containers import arrow, masked, tables
-from upsweep._containers.columns import end_to_end
+from upsweep._containers import arrow, quick, tables
+from upsweep._containers.columns import end_to_end, read_series
 from upsweep._containers.masked import Gapped
 from upsweep._core.dtypes import Array
+from upsweep._core.expr import I64, DType
+from upsweep._run.indexed.codes import coded
+from upsweep._run.keys import unchanging
 
 _EXACT = (
     pl.Boolean,
@@ -29,28 +32,36 @@ def _numpy_dtype(dtype: Any) -> Any:
 
 
 @functools.cache
-def _null(dtype: Any) -> Any:
-    return pl.Series([None], dtype=dtype)
+def _can_scan(kind: Any) -> bool:
+    """By a dtype's class, which is far quicker to look up than a dtype is to compare."""
+    return bool(kind.is_float() or kind in (*_EXACT, *_TIMES))
 
 
 @functools.cache
-def _widened(method: str, dtype: Any) -> Any:
-    return _numpy_dtype(getattr(pl.Series(dtype=dtype), method)().dtype)
+def _null(dtype: DType) -> Any:
+    return pl.Series(np.empty(0, dtype)).clear(1)
 
 
+@functools.cache
+def _widened(method: str, dtype: DType) -> Any:
+    return _numpy_dtype(getattr(_null(dtype), method)().dtype)
+
+
+@unchanging
 class Polars:
     """A column is a Series."""
 
-    series_type, frame_type = pl.Series, pl.DataFrame
+    series_type, frame_type, nan_is_missing = pl.Series, pl.DataFrame, False
 
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, dtype: Any) -> None:
+        is_own = isinstance(dtype, pl.DataType | type(pl.DataType))
+        self._asked = _numpy_dtype(dtype) if is_own else dtype
 
-    def require_aligned(self, tables: Sequence[Any], axis: int) -> None:
+    def require_aligned(self, call: Call, tables: Sequence[Any], axis: int) -> None:
         frames = [table for table in tables if isinstance(table, pl.DataFrame)]
         if any(frame.columns != frames[0].columns for frame in frames):
             raise ValueError("the frames' columns differ; select the same ones in both")
-        reset = self._call.reset
+        reset = call.reset
         if frames and isinstance(reset, pl.DataFrame) and reset.columns != frames[0].columns:
             raise ValueError("reset has other columns than the input; select the same ones in both")
         if any(len(table) != len(tables[0]) for table in tables):
@@ -72,9 +83,20 @@ class Polars:
     def own_times(self, table: Any, axis: int) -> None:
         return None
 
+    def bare_times(self, table: Any) -> None:
+        return None
+
+    def bare(self, option: str, series: Any, like: Any) -> Any:
+        if _can_scan(type(series.dtype)) and not series.has_nulls():
+            return series.to_numpy()
+        return codes_of(groups(series)) if option == "by" else series
+
+    def copied(self, column: Any) -> Any:
+        return column.clone()
+
     def numbered(self, column: Any) -> Any:
-        rows = pl.Series(column.name, np.arange(len(column)))
-        return rows.zip_with(column.is_not_null(), _null(rows.dtype))
+        rows = pl.Series(column.name, np.arange(len(column), dtype=I64))
+        return rows.zip_with(column.is_not_null(), _null(I64))
 
     def taken(self, column: Any, rows: Any) -> Any:
         return column.gather(rows)
@@ -89,41 +111,40 @@ class Polars:
         return pl.concat(columns, rechunk=True)
 
     def read(self, column: Any) -> Gapped | None:
-        if not ((dtype := column.dtype).is_float() or dtype in (*_EXACT, *_TIMES)):
+        if not _can_scan(type(dtype := column.dtype)):
             return None
         if not column.has_nulls():
             return column.to_numpy(), None
         if dtype.is_numeric():
-            return arrow.read(column.rechunk(), _numpy_dtype(dtype))
+            return arrow.read(column.rechunk(), _numpy_dtype(type(dtype)))
         filled = column if dtype in _TIMES else column.fill_null(False)
         return filled.to_numpy(), column.is_null().to_numpy()
 
-    def matrix(self, frame: Any) -> None:
-        return None
+    def is_matrix(self, frame: Any) -> bool:
+        return False
 
-    def dtype(self, column: Any) -> Any:
-        asked, widens = self._call.dtype, self._call.rules.widens
-        if isinstance(asked, pl.DataType | type(pl.DataType)):
-            return _numpy_dtype(asked)
-        chooses = asked is None and self._call.out is None and column is not None
-        if chooses and widens and column.dtype in _EXACT:
-            return _widened(_METHODS[widens], column.dtype)
-        return asked
+    def matrix(self, frame: Any) -> Gapped:
+        raise TypeError("a Polars frame has its columns apart")
+
+    def dtype(self, call: Call, read: DType | None) -> Any:
+        chooses = self._asked is None and call.out is None and read is not None
+        if chooses and call.rules.widens and read.kind in "biu":
+            return _widened(_METHODS[call.rules.widens], read)
+        return self._asked
 
     def written(self, values: Array, missing: Any, like: Any) -> Any:
-        if values.dtype.kind == "c":
+        if (kind := values.dtype.kind) == "c":
             raise TypeError("the result is complex, which Polars cannot hold; pass NumPy arrays")
-        series = pl.Series(like.name, values)
-        if values.dtype.kind == "M" and (zone := getattr(like.dtype, "time_zone", None)):
+        series = pl.Series(like.name, values, nan_to_null=missing is NAN)  # NaT always becomes null
+        if kind == "M" and (zone := getattr(like.dtype, "time_zone", None)):
             series = series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-        missing = None if values.dtype.kind in "mM" else masked.gaps_in(self._call, values, missing)
-        if missing is None:
+        if kind in "mM" or missing is None or missing is NAN:
             return series
-        return series.zip_with(pl.Series(~missing), _null(series.dtype))
+        return series.zip_with(pl.Series("", ~missing), _null(values.dtype))
 
     def split(self, values: Array, missing: Any, like: Any) -> list[Any]:
-        joined, rows = self.written(*end_to_end(values, missing), like), len(values)
-        return [joined.slice(i * rows, rows) for i in range(values.shape[1])]
+        joined, (rows, count) = self.written(*end_to_end(values, missing), like), values.shape
+        return [joined.slice(i * rows, rows) for i in range(count)] if count > 1 else [joined]
 
     def series(self, column: Any, like: Any, rows: slice) -> Any:
         return column
@@ -135,22 +156,32 @@ class Polars:
         return pl.DataFrame(list(map(pl.Series.alias, columns, labels)))
 
 
-run = functools.partial(tables.run, Polars)
+_READER = Polars(None)
+run, quickly = functools.partial(tables.run, Polars), functools.partial(quick.quickly, _READER)
+
+
+def _of_text(labels: Any) -> Array:
+    """Hashing text takes a tenth of the time of encoding it, and comparing proves the hashes."""
+    found = (codes := coded([labels.hash().to_numpy()])).from_zero()
+    if labels.equals(labels[codes.last_rows()[found]]):
+        return found
+    ranks: Array = labels.rank("dense").fill_null(0).to_numpy()
+    return ranks
 
 
 def _codes(labels: Any) -> Array:
     if labels.dtype == pl.Struct:
         return codes_of(joint([*labels.struct.unnest(), labels.is_null()]))
-    if labels.dtype in (pl.String, pl.Categorical, pl.Enum):
-        if labels.dtype == pl.String:  # categories of its own, so that the global ones do not grow
-            labels = labels.cast(pl.Categorical(pl.Categories.random()))
-        labels = labels.to_physical().cast(pl.Int64).fill_null(-1)
+    if labels.dtype == pl.String and len(labels):
+        return _of_text(labels)
+    if labels.dtype in (pl.Categorical, pl.Enum):
+        labels = labels.to_physical()
     if not (labels.dtype.is_float() or labels.dtype in _EXACT):
-        labels = labels.rank("dense").fill_null(0)
-    if labels.dtype.is_float() or not labels.has_nulls():  # null and NaN are both missing
+        labels = labels.rank("dense")
+    if labels.dtype.is_float():  # null and NaN are both missing
         return codes_of(of_array(labels.to_numpy()))
-    values = labels.to_physical().fill_null(strategy="zero").to_numpy()
-    return codes_of(joint([values, labels.is_null().to_numpy()]))
+    values, missing = read_series(_READER, labels)
+    return codes_of(joint([values] if missing is None else [values * ~missing, missing]))
 
 
 def _of_series(labels: Any) -> Groups:
@@ -175,4 +206,4 @@ def times(given: Any) -> Any:
         raise refuse_missing(given.is_null().arg_max() or 0)
     if getattr(given, "dtype", None) == pl.Time:  # of day
         return given.to_physical().to_numpy().view("m8[ns]")
-    return np.asarray(given)
+    return given.to_numpy() if isinstance(given, pl.Series) else np.asarray(given)

@@ -3,10 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
-from upsweep._calls.call import Call, Outcome
-from upsweep._containers.columns import Library
+import numpy as np
 
-_ALL = slice(None)
+from upsweep._calls.call import Call, Outcome
+from upsweep._containers.columns import ALL, Library
+from upsweep._core import dtypes
+from upsweep._core.dtypes import Array
+
+
+def only_fills(call: Call) -> bool:
+    """Whether it changes nothing but gaps and NaN, and has no index whose values need a check."""
+    return call.rules.selects and call.by is call.times is None and not call.has_resets
+
+
+def is_full(values: Array, missing: Any) -> bool:
+    """Whether there is nothing to fill. The least of some values is NaN if any is."""
+    may_have_nan = dtypes.holds_nan(values.dtype) and values.size
+    return missing is None and not (may_have_nan and np.isnan(values.min()))
 
 
 def run(library: Library, call: Call, scan: Callable[[Call], Outcome]) -> Outcome:
@@ -18,9 +31,9 @@ def run(library: Library, call: Call, scan: Callable[[Call], Outcome]) -> Outcom
 
     def like_table(columns: list[Any]) -> Any:
         return (
-            library.frame(columns, table, _ALL, _ALL)
+            library.frame(columns, table, ALL, ALL)
             if is_frame
-            else library.series(columns[0], table, _ALL)
+            else library.series(columns[0], table, ALL)
         )
 
     columns = columns_of(table)

@@ -11,7 +11,14 @@ from upsweep._calls.call import NAN, Call, Outcome, members, replaced
 from upsweep._calls.checks import as_axis
 from upsweep._containers import masked, selections
 from upsweep._containers.carries import in_order, matched
-from upsweep._containers.columns import Library, read_matrix, read_series, scanned_values, wrapped
+from upsweep._containers.columns import (
+    Library,
+    dtype_of,
+    read_matrix,
+    read_series,
+    scanned_values,
+    wrapped,
+)
 from upsweep._containers.frames import as_matrix, by_dtype
 from upsweep._containers.labels import kept_labels, refuse_arrays, refuse_extra_output
 from upsweep._containers.masked import Gapped
@@ -22,8 +29,7 @@ _AXES = {"index": 0, "rows": 0, "columns": 1}
 
 
 def _with_options_unwrapped(library: Library, call: Call) -> Call:
-    has_no_index = call.reset is call.segments is call.by is call.times is None
-    if has_no_index and call.initial is call.params is call.out is None:
+    if masked.has_only_items(call):
         return call
 
     def unwrapped(name: str, table: Any) -> Any:
@@ -51,7 +57,8 @@ def _with_options_unwrapped(library: Library, call: Call) -> Call:
 
 
 def _require_no_other_library(call: Call, tables: Sequence[Any]) -> None:
-    others = [x for x in call.data if not any(x is table for table in tables)]
+    own = set(map(id, (None, *tables)))
+    others = [x for x in call.data if id(x) not in own]
     marks = call.reset, call.segments, *members(call.by), call.times
     for x in others:
         allowed = ["polars"] * any(x is each for each in marks)
@@ -69,11 +76,13 @@ def _as_series(library: Library, call: Call, like: Any) -> Outcome:
             raise ValueError("an array beside a Series must be a scalar or 1-D")
         return masked.read(x)
 
-    dtype = library.dtype(library.column(like))
-    outcome = scanned_values(call, list(map(read, call.items)), axis=0, dtype=dtype)
+    items = list(map(read, call.items))
+    dtype = library.dtype(call, dtype_of(like, call, items))
+    outcome = scanned_values(call, items, axis=0, dtype=dtype)
 
     def wrap(values: Array, like: Any) -> Any:
-        column = library.written(values, outcome.missing, library.column(like))
+        missing = masked.gaps_of(call, values, outcome.missing)
+        column = library.written(values, missing, library.column(like))
         return library.series(column, like, kept_labels(call, len(like)))
 
     return wrapped(call, outcome, like, wrap)
@@ -103,8 +112,8 @@ def _with_index(library: Library, call: Call, tables: Sequence[Any], axis: int) 
     )
 
 
-def run(make: Callable[[Call], Library], given: Call) -> Outcome:
-    library = make(given)
+def run(make: Callable[[Any], Library], given: Call) -> Outcome:
+    library = make(given.dtype)
     if not (tables := _tables(library, given)):
         return dispatch.run(_with_options_unwrapped(library, given))
     axis = _AXES.get(given.axis, given.axis) if isinstance(given.axis, str) else given.axis
@@ -115,7 +124,7 @@ def run(make: Callable[[Call], Library], given: Call) -> Outcome:
     if call is not given or len(tables) < len(call.items):
         _require_no_other_library(call, tables)
     refuse_arrays(call, any(isinstance(x, library.frame_type) for x in tables))
-    library.require_aligned(tables, axis)
+    library.require_aligned(given, tables, axis)
     if call.rules.selects and not axis and call.carry is None:
         return selections.run(library, call, lambda call: _scanned(library, call, [call.x], axis))
     return _scanned(library, call, tables, axis, given.initial)
@@ -134,7 +143,7 @@ def _scanned(
         refuse_extra_output(call, "the columns' names")
 
     def scanned(call: Call) -> Outcome:
-        if axis or all(library.matrix(frame) is not None for frame in frames):
+        if axis or all(map(library.is_matrix, frames)):
             return as_matrix(library, call, like, axis)
         return by_dtype(library, call, like)
 

@@ -57,6 +57,10 @@ def _labelled(
     values: Any, like: Any, arrays: list[Any], dims: Dims, leading: int, along: dict[Hashable, Any]
 ) -> Any:
     """The name and attributes of `like`, and the coordinates of all the arrays."""
+    if all(x is like for x in arrays) and (dims, values.shape) == (like.dims, like.shape):
+        result = like.copy(deep=False, data=values)
+        result.encoding = {}  # the input's packing need not suit the result
+        return result
     coords = {}
     for x in reversed(arrays):
         coords.update(x.isel(along, missing_dims="ignore").coords)
@@ -98,6 +102,8 @@ def with_index(call: Call, like: Any, dim: Hashable) -> tuple[Call, list[Hashabl
     """The call with `like`'s variables in the place of their names, and those names."""
     if needs_times(call) and dim in like.coords and like[dim].dtype.kind in "mM":
         call = call._replace(times=like[dim])
+    if call.by is call.times is None:
+        return call, []
 
     def find(name: Hashable) -> Any:
         try:
@@ -126,7 +132,7 @@ def run(call: Call) -> Outcome:
     item_ndim = _item_ndim(call)
     axis = _axis(call.axis, dims, item_ndim)
     dim, others = dims[axis], dims[:axis] + dims[axis + 1 :]
-    if any(dim in labels.dims for x in arrays for labels in x.coords.values()):
+    if call.include_initial and any(dim in y.dims for x in arrays for y in x.coords.values()):
         refuse_extra_output(call, f"the coordinates of {dim!r}")
     call, _ = with_index(call, next(x for x in arrays if dim in x.dims), dim)
     wanted: dict[str, Dims] = {"reset": dims[: len(dims) - item_ndim], "initial": others}

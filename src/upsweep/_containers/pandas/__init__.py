@@ -9,30 +9,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from upsweep._calls import dispatch, road
+from upsweep._calls import dispatch as dispatch
+from upsweep._calls import road as road
 from upsweep._calls.call import NAN, Call, members
-from upsweep._calls.groups import Groups, Listed, joint, named, names_of, of_array
+from upsweep._calls.groups import Groups, Listed, codes_of, joint, named, names_of, of_array
 from upsweep._calls.times import refuse_missing
-from upsweep._containers import masked, tables
-from upsweep._containers.columns import end_to_end
+from upsweep._containers import quick, tables
+from upsweep._containers.columns import ALL, by_column, end_to_end
 from upsweep._containers.labels import of_index, refuse_extra_output, require_labels
 from upsweep._containers.masked import Gapped
-from upsweep._containers.named import needs_times
-from upsweep._containers.pandas import private
+from upsweep._containers.named import needs_times as needs_times
+from upsweep._containers.pandas import arrows, private
 from upsweep._core import dtypes
 from upsweep._core.counts import ceil_div
 from upsweep._core.dtypes import Array
-from upsweep._run import shortcuts
+from upsweep._core.expr import DType
+from upsweep._run import shortcuts as shortcuts
 from upsweep._run.keys import unchanging
-from upsweep._run.recorder import refuse
-from upsweep._run.runner import Runner
+from upsweep._run.recorder import refuse as refuse
+from upsweep._run.runner import Runner as Runner
 from upsweep._run.threads import get_num_threads
 
 _NULLABLE = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray} | dict.fromkeys(
     "iu", pd.arrays.IntegerArray
 )
-_INDEX = frozenset({"by", "times"})
-_ALL = slice(None)
 _FACTORIZED_BY_A_THREAD = 2**17  # labels, at least
 
 unchanging(pd.Timedelta)
@@ -46,29 +46,6 @@ def _with_nan(values: Array) -> Gapped:
     return values, NAN if values.dtype.kind in "fcmM" else None
 
 
-def _from_arrow(array: Any) -> Gapped | None:
-    import pyarrow as pa
-
-    column = pa.array(array)
-    kinds = pa.types.is_integer, pa.types.is_boolean
-    others = pa.types.is_floating, pa.types.is_timestamp, pa.types.is_duration, pa.types.is_date
-    if not any(is_kind(column.type) for is_kind in (*kinds, *others)):
-        return None
-    mask = array.isna() if column.null_count else None
-    if column.null_count and any(is_kind(column.type) for is_kind in kinds):
-        column = column.fill_null(pa.scalar(0).cast(column.type))
-    return column.to_numpy(zero_copy_only=False), mask
-
-
-def _to_arrow(values: Array, mask: Any, like: Any) -> Any:
-    import pyarrow as pa
-
-    column = pa.array(values, mask=mask, from_pandas=True)
-    return pd.arrays.ArrowExtensionArray(
-        column.cast(like.pyarrow_dtype) if values.dtype.kind == "M" else column
-    )
-
-
 def _with_attrs(table: Any, like: Any) -> Any:
     if like.attrs:
         table.attrs = copy.deepcopy(like.attrs)
@@ -77,22 +54,27 @@ def _with_attrs(table: Any, like: Any) -> Any:
 
 def _part(index: Any, kept: slice) -> Any:
     """A view at least, so that renaming a result's axis leaves the input's as it is."""
-    return index.view() if kept == _ALL else index[kept]
+    return index.view() if kept == ALL else index[kept]
 
 
+def _instants(times: Any) -> Array:
+    """An index or an array of datetimes as NumPy's, in UTC if they have a zone, with no copy."""
+    instants: Array = times.asi8.view(times.dtype.base)
+    return instants
+
+
+@unchanging
 class Pandas:
     """A column is a NumPy array or an extension array."""
 
-    series_type, frame_type = pd.Series, pd.DataFrame
+    series_type, frame_type, nan_is_missing = pd.Series, pd.DataFrame, True
 
-    def __init__(self, call: Call) -> None:
-        self._call, given = call, call.dtype
-        asked = pd.api.types.pandas_dtype(given) if isinstance(given, str) else given
+    def __init__(self, dtype: Any) -> None:
+        asked = pd.api.types.pandas_dtype(dtype) if isinstance(dtype, str) else dtype
         self._asked = asked if hasattr(asked, "numpy_dtype") else None  # nullable, or Arrow's
-        self._matrices: dict[int, Gapped | None] = {}
 
-    def require_aligned(self, tables: Sequence[Any], axis: int) -> None:
-        first, call = tables[0], self._call
+    def require_aligned(self, call: Call, tables: Sequence[Any], axis: int) -> None:
+        first = tables[0]
         for other in tables[1:]:
             if not all(map(pd.Index.equals, first.axes, other.axes)):
                 raise ValueError("the inputs' indexes or columns differ; align them first")
@@ -128,6 +110,23 @@ class Pandas:
     def own_times(self, table: Any, axis: int) -> Any:
         return table.axes[axis] if table.axes[axis].dtype.kind in "mM" else None
 
+    def bare_times(self, table: Any) -> Array | None:
+        return _instants(index) if type(index := table.index) is pd.DatetimeIndex else None
+
+    def bare(self, option: str, series: Any, like: Any) -> Any:
+        if not like.index.equals(series.index):
+            return series
+        if type(dtype := series.dtype) is pd.CategoricalDtype and option == "by":
+            return series.array.codes
+        if type(dtype) is pd.DatetimeTZDtype:
+            return _instants(series.array)
+        if _is_plain(dtype):
+            return series.values
+        return codes_of(groups(series)) if option == "by" else series
+
+    def copied(self, column: Any) -> Any:
+        return column.copy()
+
     def numbered(self, column: Any) -> Any:
         return pd.arrays.IntegerArray(np.arange(len(column)), np.asarray(pd.isna(column)))
 
@@ -153,35 +152,34 @@ class Pandas:
         if isinstance(dtype, pd.DatetimeTZDtype):
             return _with_nan(column.to_numpy(dtype.base))
         if isinstance(dtype, pd.ArrowDtype):
-            return _from_arrow(column)
+            return arrows.read(column)
         if type(column) not in _NULLABLE.values():
             return None
-        return private.values_of(column), mask if (mask := column.isna()).any() else None
+        return private.values_of(column), mask if (mask := private.mask_of(column)).any() else None
 
-    def matrix(self, frame: Any) -> Gapped | None:
-        if id(frame) not in self._matrices:
-            found = set(frame.dtypes.to_numpy())
-            is_one = len(found) == 1 and _is_plain(*found) and self._asked is None
-            self._matrices[id(frame)] = _with_nan(frame.to_numpy()) if is_one else None
-        return self._matrices[id(frame)]
+    def is_matrix(self, frame: Any) -> bool:
+        found = private.dtypes_of(frame)
+        return len(found) == 1 and _is_plain(*found) and self._asked is None
 
-    def dtype(self, column: Any) -> Any:
-        return self._call.dtype if self._asked is None else self._asked.numpy_dtype
+    def matrix(self, frame: Any) -> Gapped:
+        return _with_nan(frame.to_numpy())
 
-    def _mask(self, values: Array, missing: Any) -> Array:
-        missing = masked.gaps_in(self._call, values, missing)
-        return np.zeros(len(values), bool) if missing is None else np.array(missing)
+    def dtype(self, call: Call, read: DType | None) -> Any:
+        return call.dtype if self._asked is None else self._asked.numpy_dtype
 
     def written(self, values: Array, missing: Any, like: Any) -> Any:
         """Where that family cannot hold the result, it is of one that can."""
         family, kind = like.dtype if self._asked is None else self._asked, values.dtype.kind
+        if isinstance(family, np.dtype) and kind not in "biu":
+            return values
         if isinstance(family, pd.ArrowDtype) and kind != "c":
-            return _to_arrow(values, self._mask(values, missing), family)
+            return arrows.written(values, missing, family)
         nullable = not _is_plain(family) and family.kind != "M" and values.dtype != np.float16
         if kind == "f" and nullable:
             return _NULLABLE[kind](values, np.isnan(values))
         if kind in "biu" and (nullable or (missing is not None and missing.any())):
-            return _NULLABLE[kind](values, self._mask(values, missing))
+            mask = np.zeros(len(values), bool) if missing is None else np.array(missing)
+            return _NULLABLE[kind](values, mask)
         if kind == "M" and isinstance(family, pd.DatetimeTZDtype):
             return pd.array(values).tz_localize("UTC").tz_convert(family.tz)
         return values
@@ -191,13 +189,9 @@ class Pandas:
             joined = self.written(*end_to_end(values, missing), like)
             if type(joined) in _NULLABLE.values():
                 return list(private.rows_of(joined, values.shape[::-1]))
-        gaps = [None] * values.shape[1] if missing is None else missing.T
-        return [
-            self.written(column, mask, like) for column, mask in zip(values.T, gaps, strict=True)
-        ]
+        return [self.written(*gapped, like) for gapped in by_column(values, missing)]
 
-    @staticmethod
-    def series(column: Any, like: Any, rows: slice) -> Any:
+    def series(self, column: Any, like: Any, rows: slice) -> Any:
         require_labels(len(column), index := _part(like.index, rows))
         return _with_attrs(private.series_like(like, column, index), like)
 
@@ -213,7 +207,7 @@ class Pandas:
         return _with_attrs(frame, like)
 
 
-run = functools.partial(tables.run, Pandas)
+run, quickly = functools.partial(tables.run, Pandas), functools.partial(quick.quickly, Pandas(None))
 
 
 def _factorized(values: Any) -> tuple[Array, Any]:
@@ -272,44 +266,3 @@ def times(given: Any) -> Any:
     if isinstance(found[1], np.ndarray):
         raise refuse_missing(int(found[1].argmax()))
     return found[0]
-
-
-def _of_floats(runner: Runner, name: str, own_times: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Records a call on the values of a Series, if its result needs only the same labels."""
-    call = dispatch.FUNCTIONS[name](*args, **kwargs)
-    changes_labels = call.is_tuple or call.include_initial or call.valid
-    if changes_labels or call.out is not None or call.dtype is not None:
-        refuse()
-    if needs_times(call):
-        call = call._replace(times=own_times)
-    values, missing, *_ = road.run(runner, call._replace(missing=(NAN,)))
-    return values if missing is None else refuse()
-
-
-def _instants(times: Any) -> Array:
-    """An index or an array of datetimes as NumPy's, in UTC if they have a zone, with no copy."""
-    instants: Array = times.asi8.view(times.dtype.base)
-    return instants
-
-
-def _bare(name: str, value: Any, like: Any) -> Any:
-    """An option as an array, if it is a Series of labels or times that needs no conversion."""
-    if name not in _INDEX or type(value) is not pd.Series or not like.index.equals(value.index):
-        return value
-    if type(dtype := value.dtype) is pd.CategoricalDtype and name == "by":
-        return value.array.codes
-    if type(dtype) is pd.DatetimeTZDtype:
-        return _instants(value.array)
-    return value.values if isinstance(dtype, np.dtype) else value
-
-
-def quickly(name: str, args: Any, kwargs: Any) -> Any:
-    """The commonest call, on one Series of floats, takes the fewest steps."""
-    like = args[0]
-    if type(like) is pd.Series and isinstance(dtype := like.dtype, np.dtype) and dtype.kind == "f":
-        if not _INDEX.isdisjoint(kwargs):
-            kwargs = {option: _bare(option, value, like) for option, value in kwargs.items()}
-        own_times = _instants(index) if type(index := like.index) is pd.DatetimeIndex else None
-        values = shortcuts.recall(_of_floats, (name, own_times, like.values, *args[1:]), kwargs)
-        return None if values is None else Pandas.series(values, like, _ALL)
-    return None

@@ -13,6 +13,11 @@ def columns_of(frame: Any) -> list[Any]:
     return list(frame._iter_column_arrays())
 
 
+def dtypes_of(frame: Any) -> set[Any]:
+    """Those of its columns, with no Series made of them."""
+    return {block.dtype for block in frame._mgr.blocks}
+
+
 def joined(arrays: Sequence[Any]) -> Any:
     """Extension arrays of one dtype, end to end."""
     return arrays[0]._concat_same_type(arrays)
@@ -22,6 +27,12 @@ def values_of(nullable: Any) -> Array:
     """Its numbers, with no copy, and so with anything at all in its gaps."""
     values: Array = nullable._data
     return values
+
+
+def mask_of(nullable: Any) -> Array:
+    """Where it is missing, with no copy."""
+    mask: Array = nullable._mask
+    return mask
 
 
 def rows_of(nullable: Any, shape: Iterable[int]) -> Iterator[Any]:
