@@ -138,9 +138,7 @@ def read_matrix(library: Library, frame: Any) -> Gapped:
 
 def dtype_of(table: Any, call: Call, items: list[Gapped]) -> DType:
     """That in which one of the call's items was read."""
-    return next(
-        values.dtype for x, (values, _) in zip(call.items, items, strict=True) if x is table
-    )
+    return np.dtype(items[list(map(id, call.items)).index(id(table))][0].dtype)
 
 
 def scanned_values(call: Call, items: list[Gapped], **options: Any) -> Outcome:

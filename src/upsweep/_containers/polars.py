@@ -87,7 +87,7 @@ class Polars:
         return None
 
     def bare(self, option: str, series: Any, like: Any) -> Any:
-        if _can_scan(type(series.dtype)) and not series.has_nulls():
+        if _can_scan(series.dtype.base_type()) and not series.has_nulls():
             return series.to_numpy()
         return codes_of(groups(series)) if option == "by" else series
 
@@ -111,12 +111,12 @@ class Polars:
         return pl.concat(columns, rechunk=True)
 
     def read(self, column: Any) -> Gapped | None:
-        if not _can_scan(type(dtype := column.dtype)):
+        if not _can_scan((dtype := column.dtype).base_type()):
             return None
         if not column.has_nulls():
             return column.to_numpy(), None
         if dtype.is_numeric():
-            return arrow.read(column.rechunk(), _numpy_dtype(type(dtype)))
+            return arrow.read(column.rechunk(), _numpy_dtype(dtype.base_type()))
         filled = column if dtype in _TIMES else column.fill_null(False)
         return filled.to_numpy(), column.is_null().to_numpy()
 
@@ -127,8 +127,8 @@ class Polars:
         raise TypeError("a Polars frame has its columns apart")
 
     def dtype(self, call: Call, read: DType | None) -> Any:
-        chooses = self._asked is None and call.out is None and read is not None
-        if chooses and call.rules.widens and read.kind in "biu":
+        chooses = self._asked is None and call.out is None
+        if chooses and call.rules.widens and read is not None and read.kind in "biu":
             return _widened(_METHODS[call.rules.widens], read)
         return self._asked
 

@@ -65,7 +65,7 @@ def _column(library: Library, name: str, column: Any, times: Any, args: Any, kwa
         if only_fills and selections.is_full(values, missing):
             return library.copied(column)
     found = shortcuts.recall(_scanned, (library, name, times, missing, values, *args), kwargs)
-    return None if found is None else library.written(*found, column)
+    return None if found is None else library.written(found[0], found[1], column)
 
 
 def _frame(library: Library, name: str, frame: Any, times: Any, args: Any, kwargs: Any) -> Any:
