@@ -1,4 +1,4 @@
-"""Cumulative operations on tensors: any associative scan, compiled, fast and right.
+"""Running sums, rolling windows and recurrences, compiled for CPUs, GPUs and the web.
 
 The public interface is the names in `__all__`, and the modules `upsweep.jax`, `upsweep.onnx`,
 `upsweep.torch` and `upsweep.tvm`.
@@ -10,8 +10,8 @@ from upsweep import _locks
 from upsweep._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from upsweep import ops as ops
     from upsweep._functions.names import *  # noqa: F403
-    from upsweep._functions.names import __all__ as __all__
 else:
 
     def __getattr__(name: str) -> Any:
@@ -21,7 +21,8 @@ else:
         if name == "__all__" or not name.startswith("_"):
             _locks.imported("upsweep._floors").require("numpy")
             names = _locks.imported("upsweep._functions.names")
-            globals().update({key: getattr(names, key) for key in ["__all__", *names.__all__]})
+            public = {key: value for key, value in vars(names).items() if not key.startswith("_")}
+            globals().update(public, __all__=sorted(public))
         if name not in globals():
             raise AttributeError(f"module 'upsweep' has no attribute {name!r}")
         return globals()[name]

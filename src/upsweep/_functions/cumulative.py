@@ -1,33 +1,39 @@
-"""Running totals, products and extremes."""
+"""Running totals, products, extremes and the positions of extremes."""
 
 from typing import Any
 
-from numpy.typing import ArrayLike, DTypeLike
+import numpy as np
+from numpy.typing import ArrayLike
 
 from upsweep._calls.call import Call, Rules
-from upsweep._core import builtin
-from upsweep._functions.entry import public
+from upsweep._core import builtin, statistics
+from upsweep._functions import public
+from upsweep._functions.entry import Axis
+
+__all__ = ["cumargmax", "cumargmin", "cummax", "cummin", "cumprod", "cumsum", "logcumsumexp"]
 
 _CUMSUM = Rules("cumsum", flattens=True, widens="sum")
 _CUMPROD = Rules("cumprod", flattens=True, widens="product")
 _CUMMAX, _CUMMIN = Rules("cummax", needs_value=True), Rules("cummin", needs_value=True)
 _LOGCUMSUMEXP = Rules("logcumsumexp")
+_CUMARGMAX, _ARGMAX = Rules("cumargmax"), statistics.position("cumargmax", np.greater)
+_CUMARGMIN, _ARGMIN = Rules("cumargmin"), statistics.position("cumargmin", np.less)
 
 
-@public
+@public.of_x
 def cumsum(
     x: ArrayLike,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     exclusive: bool = False,
     reverse: bool = False,
     include_initial: bool = False,
     initial: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     skipna: bool | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Call:
@@ -44,20 +50,20 @@ def cumsum(
     return Call(_CUMSUM, builtin.add, **locals())
 
 
-@public
+@public.of_x
 def cumprod(
     x: ArrayLike,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     exclusive: bool = False,
     reverse: bool = False,
     include_initial: bool = False,
     initial: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     skipna: bool | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Call:
@@ -72,20 +78,20 @@ def cumprod(
     return Call(_CUMPROD, builtin.mul, **locals())
 
 
-@public
+@public.of_x
 def cummax(
     x: ArrayLike,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     exclusive: bool = False,
     reverse: bool = False,
     include_initial: bool = False,
     initial: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     skipna: bool | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Call:
@@ -97,20 +103,20 @@ def cummax(
     return Call(_CUMMAX, builtin.maximum, **locals())
 
 
-@public
+@public.of_x
 def cummin(
     x: ArrayLike,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     exclusive: bool = False,
     reverse: bool = False,
     include_initial: bool = False,
     initial: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     skipna: bool | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Call:
@@ -122,20 +128,20 @@ def cummin(
     return Call(_CUMMIN, builtin.minimum, **locals())
 
 
-@public
+@public.of_x
 def logcumsumexp(
     x: ArrayLike,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     exclusive: bool = False,
     reverse: bool = False,
     include_initial: bool = False,
     initial: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     skipna: bool | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Call:
@@ -147,3 +153,46 @@ def logcumsumexp(
     if isinstance(initial, tuple):  # values for the rows, and not the operator's own state
         initial = list(initial)
     return Call(_LOGCUMSUMEXP, builtin.logaddexp, **locals())
+
+
+@public.of_x
+def cumargmax(
+    x: ArrayLike,
+    axis: Axis = None,
+    *,
+    reverse: bool = False,
+    skipna: bool | None = None,
+    reset: Any = None,
+    segments: Any = None,
+    by: Any = None,
+    backend: str | None = None,
+) -> Call:
+    """The position of the greatest item so far, counted from the start of the axis.
+
+    A tie goes to the latest in scan order. NaN beats every value unless it is skipped, and then the
+    position is -1 until there is a value.
+
+    >>> us.cumargmax([2, 2, 1, 5])
+    array([0, 1, 1, 3])
+    """
+    return Call(_CUMARGMAX, _ARGMAX, **locals())
+
+
+@public.of_x
+def cumargmin(
+    x: ArrayLike,
+    axis: Axis = None,
+    *,
+    reverse: bool = False,
+    skipna: bool | None = None,
+    reset: Any = None,
+    segments: Any = None,
+    by: Any = None,
+    backend: str | None = None,
+) -> Call:
+    """The position of the least item so far, by the rules of `cumargmax`.
+
+    >>> us.cumargmin([np.nan, 3, 4, 1], skipna=True)
+    array([-1,  1,  1,  3])
+    """
+    return Call(_CUMARGMIN, _ARGMIN, **locals())

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType, NoneType
-from typing import Any, ParamSpec
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from upsweep._core.keywords import naming_keywords
 from upsweep._run import shortcuts
 from upsweep._run.runner import Runner
 
-P = ParamSpec("P")
+Axis = SupportsIndex | str | None  # a text names one of xarray's dimensions
 
 dispatch.ADAPTERS.update(adapters.ADAPTERS)
 # A tensor is told by this, as PyTorch would compile again whenever `sys.modules` had changed.
@@ -72,14 +72,20 @@ class Entry:
         self.on_runner, self.with_containers = on_runner, with_containers
 
 
-def public(make_call: Callable[P, Call]) -> Callable[P, Any]:
+def _without_annotations(function: Callable[..., Any]) -> inspect.Signature:
+    """The signature that `help` shows, where NumPy's aliases would spread over many lines."""
+    parameters = inspect.signature(function).parameters.values()
+    return inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+
+
+def public_function(make_call: Callable[..., Call]) -> Any:
     """The public function that runs `make_call`'s call. Its result has its input's container."""
     make_call = naming_keywords(make_call)
     entry, dispatch.FUNCTIONS[make_call.__name__] = Entry(make_call), make_call
     on_runner, with_containers = entry.on_runner, entry.with_containers
 
     @functools.wraps(make_call)
-    def function(*args: P.args, **kwargs: P.kwargs) -> Any:
+    def function(*args: Any, **kwargs: Any) -> Any:
         for value in args:
             if type(value) not in _PLAIN:
                 return with_containers(args, kwargs)
@@ -90,6 +96,6 @@ def public(make_call: Callable[P, Call]) -> Callable[P, Any]:
         result = shortcuts.recall(on_runner, args, kwargs)
         return dispatch.run(make_call(*args, **kwargs)).returned if result is None else result
 
-    signature = inspect.signature(make_call).replace(return_annotation=Any)
-    function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__signature__ = _without_annotations(make_call)  # type: ignore[attr-defined]
+    function.__module__ = "upsweep"  # a pickle names it, and private modules may move
     return function

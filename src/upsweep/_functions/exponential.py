@@ -11,7 +11,10 @@ from upsweep._calls.checks import as_flag, as_integer, as_real
 from upsweep._calls.durations import Length
 from upsweep._core import symbols
 from upsweep._core.exponential import Smoothing
-from upsweep._functions.entry import public
+from upsweep._functions import public
+from upsweep._functions.entry import Axis
+
+__all__ = ["ewma", "ewmstd", "ewmvar"]
 
 _EWMA, _EWMVAR, _EWMSTD = (
     Rules(name, gaps="nan", skips_nan=True) for name in ("ewma", "ewmvar", "ewmstd")
@@ -54,10 +57,10 @@ def _smoothed(rules: Rules, root: bool = False, **options: Any) -> Call:
     return Call(rules, op, numbers=(1 - alpha, alpha, fewest), window=window, **options)
 
 
-@public
+@public.of_x
 def ewma(
     x: ArrayLike,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     alpha: float | None = None,
     span: float | None = None,
@@ -67,15 +70,15 @@ def ewma(
     min_periods: int = 0,
     ignore_na: bool = False,
     times: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     backend: str | None = None,
 ) -> Call:
     """The exponentially weighted mean, as pandas' `ewm(...).mean()` gives it.
 
-    Pass one of `alpha`, `span`, `halflife` and `com`. As in pandas, NaN and inf are gaps: the mean
-    stands still there, while the older values go on fading.
+    Pass one of `alpha`, `span`, `halflife` and `com`. As in pandas, NaN and inf are skipped: the
+    mean stands still there, while the older values go on fading.
 
     >>> us.ewma([4, 8, np.nan], alpha=0.25, adjust=False)
     array([4., 5., 5.])
@@ -84,25 +87,25 @@ def ewma(
 
     Args:
         x: The items.
-        axis: The axis to run along. It may be left out if there is only one.
-        alpha: Each item leaves those before it `1 - alpha` of their weight.
-        span: `alpha` is `2 / (span + 1)`.
+        axis: The axis to run along, if there are several.
+        alpha: The share of their weight that earlier items lose at each step.
+        span: Sets `alpha` to `2 / (span + 1)`.
         halflife: A weight halves over this many items, or over this span of `times`.
-        com: `alpha` is `1 / (com + 1)`.
-        adjust: Give every value the same weight at first. Otherwise each mean is a step from the
-            one before, by `alpha`, or by all that has faded in the time between them.
+        com: Sets `alpha` to `1 / (com + 1)`.
+        adjust: Give the first value no extra weight, as pandas does by default. Otherwise each mean
+            is a step from the one before, by `alpha`, or by all that has faded since then.
         min_periods: Outputs are NaN until there are this many values.
-        ignore_na: Nothing fades at a gap.
+        ignore_na: Keep the weights as they are at a NaN.
         times: The time of each item along the axis, as for `rolling_sum`.
         reset: As for `scan`, and so are `segments`, `by` and `backend`.
     """
     return _smoothed(_EWMA, **locals())
 
 
-@public
+@public.of_x
 def ewmvar(
     x: ArrayLike,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     alpha: float | None = None,
     span: float | None = None,
@@ -113,25 +116,26 @@ def ewmvar(
     ignore_na: bool = False,
     bias: bool = False,
     times: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     backend: str | None = None,
 ) -> Call:
-    """The variance with the weights and options of `ewma`, by a stable merge.
-
-    It is unbiased as in pandas, and so NaN for one value, unless `bias` is set.
+    """The variance with the weights and options of `ewma`. A large mean costs it no accuracy.
 
     >>> us.ewmvar(np.array([1, 3, 3]) + 1e9, alpha=0.5, bias=True).round(3)
     array([0.   , 0.889, 0.49 ])
+
+    Args:
+        bias: Leave out the correction for a small sample. Otherwise one value gives NaN.
     """
     return _smoothed(_EWMVAR, **locals())
 
 
-@public
+@public.of_x
 def ewmstd(
     x: ArrayLike,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     alpha: float | None = None,
     span: float | None = None,
@@ -142,7 +146,7 @@ def ewmstd(
     ignore_na: bool = False,
     bias: bool = False,
     times: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     backend: str | None = None,

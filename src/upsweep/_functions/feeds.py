@@ -58,6 +58,11 @@ def checked(function: str, options: dict[str, Any]) -> Feed:
     return Feed(function, options)
 
 
+def require_same_count(items: tuple[Any, ...], carry: Carry) -> None:
+    if carry.dtypes and len(items) != len(carry.dtypes):
+        raise ValueError(f"chunk has {len(items)} arrays, not {len(carry.dtypes)} as before")
+
+
 def _as_one_item(value: Any) -> Any:
     if isinstance(value, str | bytes) or not hasattr(value, "__len__"):
         return np.asarray(value)[None] if isinstance(value, Number | np.generic) else [value]
@@ -73,8 +78,7 @@ def pushed(feed: Feed, carry: Carry, chunk: Any, given: dict[str, Any]) -> tuple
     ):
         given = {name: replaced(value, object, _as_one_item) for name, value in given.items()}
         chunk = replaced(chunk, object, _as_one_item)
-    if carry.dtypes and len(items) != len(carry.dtypes):
-        raise ValueError(f"chunk has {len(items)} arrays, not {len(carry.dtypes)} as before")
+    require_same_count(items, carry)
     result, carry = _PUSH.with_containers((feed.function, carry, chunk), feed.options | given)
     is_one = is_number and "op" not in feed.options and len(result) == 1
     return result[0] if is_one else result, carry

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from numpy.typing import ArrayLike, DTypeLike
-
 from upsweep._calls.call import Call, Rules
 from upsweep._core import builtin
 from upsweep._core.operator import Function, Operator
-from upsweep._functions.entry import public
+from upsweep._functions import public
+from upsweep._functions.entry import Axis
+
+__all__ = ["reductions", "scan"]
 
 _SCAN = Rules("scan", ("xs",), takes_tuples=True)
 # By the identity of the operator, as a function may not hash.
@@ -28,11 +29,11 @@ def _of_step(step: Function, **options: Any) -> Call:
     return of_xs(_REDUCTIONS, step, **options)
 
 
-@public
+@public.of_op_xs
 def scan(
     op: Operator | Function,
     xs: Any,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     identity: Any = None,
     item_ndim: int | tuple[int, ...] = 0,
@@ -41,11 +42,11 @@ def scan(
     reverse: bool = False,
     include_initial: bool = False,
     initial: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     skipna: bool | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Call:
@@ -62,32 +63,33 @@ def scan(
     Args:
         op: An `Operator`, a ufunc, or a function of two states.
         xs: An array, or a tuple of arrays that broadcast together.
-        axis: The axis to run along. It may be left out if there is only one.
+        axis: The axis to run along, if there are several.
         identity: The state of no items; needed only where an output would be that.
         item_ndim: How many of the last axes form one item, such as a matrix; or a number for each
             array of `xs`.
         check: Try `op` on some items first, and refuse it if it is plainly not associative.
-        exclusive: Leave item `i` out of output `i`.
+        exclusive: Leave each item out of its own output.
         reverse: Run from the last item to the first.
-        include_initial: Add an output for the state before the first item.
-        initial: A state to combine in before the first item.
-        reset: Booleans; the scan starts afresh at each `True`, in scan order.
-        segments: A label for each item along the axis; each run of equal labels is scanned alone.
-        by: A label for each item along the axis; all that have one label are scanned alone. It may
-            be a tuple or a frame of several keys, names of columns, or what `groups` returned.
-        skipna: Count NaN items as the identity.
-        dtype: Cast the input to this first.
+        include_initial: Add one output, for the moment before the first item.
+        initial: What to start from, before the first item.
+        reset: A boolean for each item; start afresh at each `True`.
+        segments: A label for each item; start afresh wherever the label changes.
+        by: A label for each item; those with the same label are taken alone, wherever they lie. It
+            may be a tuple or a frame of several keys, names of columns, or what `groups` returned.
+        skipna: Skip the items that are NaN.
+        dtype: Convert the input to this type first.
         out: Where to write the result. It may be the input, or overlap it.
-        backend: The back end to run on, or None for where the data is.
+        backend: Where to compute: cpu, cuda, webgpu, webgl, wasm or reference. The default is where
+            the data is.
     """
     return of_xs(_SCANS.get(id(builtin.matching(op) or op), _SCAN), **locals())
 
 
-@public
+@public.of_step_xs
 def reductions(
     step: Function,
     xs: Any,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     initial: Any = None,
     item_ndim: int | tuple[int, ...] = 0,
@@ -97,7 +99,7 @@ def reductions(
     return_state: bool = False,
     include_initial: bool = False,
     reverse: bool = False,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     backend: str | None = None,

@@ -10,7 +10,7 @@ def groups(by: Any) -> Any:
     """The groups of some labels, to pass as `by`. Finding those of text takes longer than a scan.
 
     `by` is a label for each row, or a tuple or a frame of several such keys. The result goes with
-    any data that has the same rows in the same order. Labels that are lazy or traced stay so.
+    any data that has the same rows in the same order. Labels with no values yet stay lazy.
 
     >>> g = us.groups((["a", "b", "a", "a"], [1, 1, 1, 2]))
     >>> us.cumsum([1, 2, 4, 8], by=g), us.cummax([3, 2, 1, 0], by=g)

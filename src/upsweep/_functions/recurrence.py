@@ -6,7 +6,10 @@ from numpy.typing import ArrayLike
 
 from upsweep._calls.call import Call, Rules
 from upsweep._core import builtin
-from upsweep._functions.entry import public
+from upsweep._functions import public
+from upsweep._functions.entry import Axis
+
+__all__ = ["linear_recurrence"]
 
 _RECURRENCE = Rules("linear_recurrence", ("a", "b"), takes_tuples=True, weak_numbers=True)
 
@@ -16,15 +19,15 @@ def _of_pair(a: Any, b: Any, initial: Any, **options: Any) -> Call:
     return Call(_RECURRENCE, builtin.recurrence, (a, b), initial=state, **options)
 
 
-@public
+@public.of_a_b
 def linear_recurrence(
     a: ArrayLike,
     b: ArrayLike,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
-    initial: ArrayLike | None = None,
+    initial: Any = None,
     reverse: bool = False,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,

@@ -12,9 +12,24 @@ from upsweep._calls.durations import Length
 from upsweep._core import builtin, pairs, statistics
 from upsweep._core.operator import Function, Operator
 from upsweep._core.statistics import Statistic
-from upsweep._functions.entry import public
+from upsweep._functions import public
+from upsweep._functions.entry import Axis
 from upsweep._functions.generic import of_xs
 from upsweep._functions.moments import with_ddof
+
+__all__ = [
+    "rolling",
+    "rolling_argmax",
+    "rolling_argmin",
+    "rolling_corr",
+    "rolling_cov",
+    "rolling_max",
+    "rolling_mean",
+    "rolling_min",
+    "rolling_std",
+    "rolling_sum",
+    "rolling_var",
+]
 
 Closed = Literal["right", "left", "both", "neither"]
 
@@ -44,11 +59,11 @@ _CORR = _named("rolling_corr", pairs.window_of_pairs, pairs.correlation, **_TWO)
 _ROLLING = Rules("rolling", ("xs",), takes_tuples=True, windowed=True, gaps="fill")
 
 
-@public
+@public.of_x
 def rolling_sum(
     x: ArrayLike,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int | None = None,
     center: bool = False,
@@ -56,7 +71,7 @@ def rolling_sum(
     closed: Closed = "right",
     reverse: bool = False,
     times: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,
@@ -73,30 +88,31 @@ def rolling_sum(
         x: The items. Integers stay exact where no NaN can arise, and are float64 otherwise.
         window: How many items a window covers, or what span of `times`, such as "5min". It ends at
             its own item.
-        axis: The axis to run along. It may be left out if there is only one.
-        min_periods: A window with fewer values gives NaN. The default is `window`, or with
-            `times` it is 1.
+        axis: The axis to run along, if there are several.
+        min_periods: Give NaN where there are fewer values than this. The default is `window`, or
+            with `times` it is 1.
         center: Centre each window on its item.
         valid: Return only the whole windows.
-        closed: Which ends a window holds: its own item's ("right"), the far one ("left"), "both"
+        closed: Which ends a window includes: "right" (its own item), "left" (the far end), "both"
             or "neither".
         reverse: The same as flip, roll, flip: each window starts at its item and looks ahead.
-        times: For each item along the axis a datetime, a timedelta or a number. They must not
+        times: The time of each item: a datetime, a timedelta or a number. Times must not
             decrease within a group or a segment.
         reset: Booleans; no window reaches back past a `True`, or forward to one.
         segments: A label for each item along the axis; a window keeps to its run of equal labels.
         by: As for `scan`; a window holds only the items of its own group.
         out: Where to write the result. It may be the input, or overlap it.
-        backend: The back end to run on, or None for where the data is.
+        backend: Where to compute: cpu, cuda, webgpu, webgl, wasm or reference. The default is where
+            the data is.
     """
     return Call(*_SUM, **locals())
 
 
-@public
+@public.of_x
 def rolling_mean(
     x: ArrayLike,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int | None = None,
     center: bool = False,
@@ -104,7 +120,7 @@ def rolling_mean(
     closed: Closed = "right",
     reverse: bool = False,
     times: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,
@@ -118,11 +134,11 @@ def rolling_mean(
     return Call(*_MEAN, **locals())
 
 
-@public
+@public.of_x
 def rolling_min(
     x: ArrayLike,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int | None = None,
     center: bool = False,
@@ -130,7 +146,7 @@ def rolling_min(
     closed: Closed = "right",
     reverse: bool = False,
     times: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,
@@ -144,11 +160,11 @@ def rolling_min(
     return Call(*_MIN, **locals())
 
 
-@public
+@public.of_x
 def rolling_max(
     x: ArrayLike,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int | None = None,
     center: bool = False,
@@ -156,7 +172,7 @@ def rolling_max(
     closed: Closed = "right",
     reverse: bool = False,
     times: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,
@@ -170,11 +186,11 @@ def rolling_max(
     return Call(*_MAX, **locals())
 
 
-@public
+@public.of_x
 def rolling_var(
     x: ArrayLike,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int | None = None,
     center: bool = False,
@@ -183,7 +199,7 @@ def rolling_var(
     reverse: bool = False,
     times: Any = None,
     ddof: float = 1,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,
@@ -195,15 +211,18 @@ def rolling_var(
 
     >>> us.rolling_var([1e18, 1, 3, 3], 2)[2:]
     array([2., 0.])
+
+    Args:
+        ddof: A variance divides by the number of values less this, which is 1 by default.
     """
     return with_ddof(*_VAR, **locals())
 
 
-@public
+@public.of_x
 def rolling_std(
     x: ArrayLike,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int | None = None,
     center: bool = False,
@@ -212,7 +231,7 @@ def rolling_std(
     reverse: bool = False,
     times: Any = None,
     ddof: float = 1,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,
@@ -226,11 +245,11 @@ def rolling_std(
     return with_ddof(*_STD, **locals())
 
 
-@public
+@public.of_x
 def rolling_argmax(
     x: ArrayLike,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int | None = None,
     center: bool = False,
@@ -238,7 +257,7 @@ def rolling_argmax(
     closed: Closed = "right",
     reverse: bool = False,
     times: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,
@@ -254,11 +273,11 @@ def rolling_argmax(
     return Call(*_ARGMAX, **locals())
 
 
-@public
+@public.of_x
 def rolling_argmin(
     x: ArrayLike,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int | None = None,
     center: bool = False,
@@ -266,7 +285,7 @@ def rolling_argmin(
     closed: Closed = "right",
     reverse: bool = False,
     times: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,
@@ -280,12 +299,12 @@ def rolling_argmin(
     return Call(*_ARGMIN, **locals())
 
 
-@public
+@public.of_x_y
 def rolling_cov(
     x: ArrayLike,
     y: ArrayLike,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int | None = None,
     center: bool = False,
@@ -294,13 +313,13 @@ def rolling_cov(
     reverse: bool = False,
     times: Any = None,
     ddof: float = 1,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Call:
-    """The covariance of each window's pairs that have both values, by a stable merge.
+    """The covariance of each window's pairs that have both values.
 
     `x` and `y` broadcast together. The options are those of `rolling_var`.
 
@@ -310,12 +329,12 @@ def rolling_cov(
     return _of_two(*_COV, **locals())
 
 
-@public
+@public.of_x_y
 def rolling_corr(
     x: ArrayLike,
     y: ArrayLike,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int | None = None,
     center: bool = False,
@@ -323,13 +342,13 @@ def rolling_corr(
     closed: Closed = "right",
     reverse: bool = False,
     times: Any = None,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Call:
-    """The correlation of the pairs of `rolling_cov`: within [-1, 1], or NaN if either is flat.
+    """The correlation of the pairs of `rolling_cov`: within [-1, 1], or NaN if one is constant.
 
     >>> us.rolling_corr([1, 3, 7, 9], [2, 4, 0, 0], 2).round(9)
     array([nan,  1., -1., nan])
@@ -337,12 +356,12 @@ def rolling_corr(
     return _of_two(*_CORR, **locals())
 
 
-@public
+@public.of_op_xs
 def rolling(
     op: Operator | Function,
     xs: Any,
     window: Length,
-    axis: int | None = None,
+    axis: Axis = None,
     *,
     min_periods: int = 1,
     valid: bool = False,
@@ -350,7 +369,7 @@ def rolling(
     reverse: bool = False,
     times: Any = None,
     check: bool = True,
-    reset: ArrayLike | None = None,
+    reset: Any = None,
     segments: Any = None,
     by: Any = None,
     backend: str | None = None,

@@ -8,7 +8,9 @@ from upsweep._calls import dispatch
 from upsweep._calls.call import Call, Rules
 from upsweep._calls.checks import as_array
 from upsweep._core.trace import rounded_like
-from upsweep._functions.entry import public
+from upsweep._functions import public
+
+__all__ = ["selective_scan"]
 
 _TOKENS, _STATES = ("batch", "length", "channels"), ("batch", "length", "states")
 _AXES = {
@@ -57,7 +59,7 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
     return arrays
 
 
-@public
+@public.of_x_delta
 def selective_scan(
     x: Any,
     delta: Any,
@@ -92,7 +94,8 @@ def selective_scan(
         reset: Booleans, (batch, length). The state is cleared before each item that is `True`.
         reverse: Run from the last item to the first.
         return_state: Also return the last state in scan order, from which a later call can go on.
-        backend: The back end to run on, or None for where the data is.
+        backend: Where to compute: cpu, cuda, webgpu, webgl, wasm or reference. The default is where
+            the data is.
     """
     given = _checked(locals())
     x, delta, A, B, C = (given[name] for name in ("x", "delta", "A", "B", "C"))

@@ -1,11 +1,12 @@
 """A scan that goes on from chunk to chunk."""
 
+from __future__ import annotations
+
 import copy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from upsweep._backends import registry
 from upsweep._calls import operators
@@ -15,10 +16,13 @@ from upsweep._core import builtin
 from upsweep._core.keywords import naming_keywords, refuse
 from upsweep._core.operator import Function, Operator
 from upsweep._functions import feeds
-from upsweep._functions.entry import Entry
+from upsweep._functions.entry import Axis, Entry
 from upsweep._functions.feeds import Feed
 from upsweep._locks import Turns
 from upsweep._run import shortcuts
+
+if TYPE_CHECKING:
+    from upsweep._functions.public import Data, Other, T
 
 # A pickle holds the fields of `_Options` and `Carry` under this number. The parts of each
 # built-in's state belong to the format. Format 1 has no `names`. A stream of a named function,
@@ -50,8 +54,7 @@ def _shown(state: Any) -> Any:
 
 
 def _of_chunk(options: _Options, carry: Carry, chunk: Any, reset: Any, out: Any) -> Call:
-    if carry.dtypes and (count := len(members(chunk))) != len(carry.dtypes):
-        raise ValueError(f"chunk has {count} arrays, not {len(carry.dtypes)} as before")
+    feeds.require_same_count(members(chunk), carry)
     op = builtin.matching(options.op) or options.op
     rules = _OF_EXTREMES if any(op is extreme for extreme in builtin.EXTREMES) else _STREAM
     given = {"x": chunk, "initial": carry.state, "reset": reset, "out": out, "carry": carry}
@@ -91,12 +94,12 @@ class Stream:
     def __init__(
         self,
         op: Operator | Function,
-        axis: int | str | None = None,
+        axis: Axis = None,
         *,
         identity: Any = None,
         exclusive: bool = False,
         initial: Any = None,
-        dtype: DTypeLike | None = None,
+        dtype: Any = None,
         skipna: bool | None = None,
         check: bool = True,
         backend: str | None = None,
@@ -128,7 +131,7 @@ class Stream:
 
     @property
     def state(self) -> Any:
-        """A copy of the carry, as wide as it is computed. Before any item it is `initial`.
+        """A copy of the state so far, before any rounding. Before any item it is `initial`.
 
         That of a window is the items that are kept. By group it is a dict, with one for each label.
         """
@@ -137,15 +140,18 @@ class Stream:
             return _shown(carry.state)
         return feeds.state_of(feed, carry, _shown)
 
+    # An `Operator` may make a tuple of one array, hence the `Any` beside `T`.
+    @overload
+    def push(
+        self, chunk: Data[T], *, reset: Any = ..., by: Any = ..., times: Any = ..., out: Any = ...
+    ) -> T | Any: ...
+    @overload
+    def push(
+        self, chunk: Other, *, reset: Any = ..., by: Any = ..., times: Any = ..., out: Any = ...
+    ) -> Any: ...
     @naming_keywords
     def push(
-        self,
-        chunk: Any,
-        *,
-        reset: ArrayLike | None = None,
-        by: Any = None,
-        times: Any = None,
-        out: Any = None,
+        self, chunk: Any, *, reset: Any = None, by: Any = None, times: Any = None, out: Any = None
     ) -> Any:
         """Scan `chunk`, going on from the chunks before it. All have `by` or `times`, or none."""
         with self._turns.lock:
