@@ -82,11 +82,14 @@ def _statuses(backend: str | None) -> dict[str, registry.Status]:
 
 
 def check(
-    backend: Annotated[str | None, typer.Option(help="Check only this back end.")] = None,
+    backend: Annotated[
+        str | None, typer.Option(help="Test only cpu, cuda, webgpu, webgl or wasm.")
+    ] = None,
 ) -> None:
-    """Compare each back end with the reference on this machine, and print a table for a bug report.
+    """Test that upsweep gives right answers on this machine.
 
-    It takes under a minute, and fails if any result differs.
+    This compares each back end that is available, like the CPU or CUDA, with a plain loop. It takes
+    under a minute, prints a table for a bug report, and fails if any result differs.
     """
     with errors.reported():
         python = f"Python {platform.python_version()} on {platform.platform()}"

@@ -9,20 +9,28 @@ from rich.console import Console
 from upsweep._cli import errors
 from upsweep._export.choices import Choices
 
-app = typer.Typer(help="Write kernels for programs that have no Python.", no_args_is_help=True)
+app = typer.Typer(
+    help="Compile the functions for programs in C, Rust or JavaScript.", no_args_is_help=True
+)
 
 _REFERENCE = "MODULE:NAME"
 Root = Annotated[Path, typer.Argument(metavar="DIR", help="Where to write. It is made if need be.")]
 Operators = Annotated[
-    list[str] | None, typer.Option(metavar=_REFERENCE, help="Add the scan of this operator.")
+    list[str] | None,
+    typer.Option(
+        metavar=_REFERENCE, help="Also export scan(NAME, x), for your own associative function."
+    ),
 ]
 Steps = Annotated[
-    list[str] | None, typer.Option(metavar=_REFERENCE, help="Add the reductions of this step.")
+    list[str] | None,
+    typer.Option(
+        metavar=_REFERENCE, help="Also export reductions(NAME, x), for your own step of a loop."
+    ),
 ]
-Check = Annotated[bool, typer.Option(help="Refuse an operator that is plainly not associative.")]
+Check = Annotated[bool, typer.Option(help="Refuse an --operator that is plainly not associative.")]
 Only = Annotated[
     list[str] | None,
-    typer.Option(metavar="PATTERN", help="Only the functions that match, such as 'cumsum*'."),
+    typer.Option(metavar="PATTERN", help="Export only the functions that match, like 'cumsum*'."),
 ]
 
 
@@ -37,7 +45,8 @@ def c(
         str | None, typer.Option(help="The platform, such as aarch64-linux-gnu. Default: this one.")
     ] = None,
     cpu: Annotated[
-        str | None, typer.Option(help="native, or LLVM's name, such as x86-64-v3. Default: any.")
+        str | None,
+        typer.Option(help="The oldest CPU to run on, such as native or x86-64-v3. Default: any."),
     ] = None,
 ) -> None:
     """Write upsweep.o, with upsweep.h for C and upsweep.rs for Rust."""

@@ -23,7 +23,11 @@ def _cache() -> str:
 
 
 def info() -> None:
-    """List the back ends, the threads and the cache, and say how to get what is missing."""
+    """Show where upsweep can compute on this machine, and how to get what is missing.
+
+    Each such place, like the CPU or CUDA, is a back end. This also shows the number of threads, and
+    the folder where compiled code is kept.
+    """
     with errors.reported():
         typer.echo(f"upsweep {us.__version__}\nthreads: {us.get_num_threads()}\ncache: {_cache()}")
         for name, status in us.backends().items():

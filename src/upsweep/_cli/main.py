@@ -10,7 +10,7 @@ from upsweep._cli.run import run
 from upsweep._cli.show import show
 
 app = typer.Typer(
-    help="Cumulative operations on tensors.",
+    help="Running sums, rolling windows and recurrences, compiled for CPUs, GPUs and the web.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
