@@ -1,11 +1,13 @@
 """Long rows of integers under one instruction, such as sums: a network inside each vector.
 
 No order of combination changes such a result. So items are scanned as they lie in memory, straight
-from the prefix, and nothing is transposed or kept. Threads that share a row first reduce their
-pieces, to pass the prefixes on.
+from the prefix, and nothing is transposed or kept: a lane's state is the one that it had a vector
+ago, joined to the items since. Threads that share a row first reduce their pieces, to pass the
+prefixes on.
 """
 
 import functools
+from typing import NamedTuple
 
 from upsweep._codegen.llvm import inorder, traffic, turns
 from upsweep._codegen.llvm.builder import Cell, Val
@@ -37,6 +39,14 @@ def scratch(spec: Spec, sizes: Sizes) -> Regions:
     return {"carry": carry, **traffic.buffers(spec, _BUFFERED)}
 
 
+class _Last(NamedTuple):
+    """What is kept of the vector before."""
+
+    items: Cell
+    recent: Cell
+    states: Cell
+
+
 class _Piece:
     """Writes the passes over one unit's items."""
 
@@ -44,11 +54,16 @@ class _Piece:
         self.kernel, self.fn, self.program = kernel, kernel.fn, kernel.program
         assert self.program.combine is not None
         self.op, (dtype,), sizes = self.program.combine[0].op, self.program.state, kernel.sizes
-        # Shuffles are cheap only within 16 bytes, so a vector is two halves of at most that.
+        # A shift by 16 bytes is one shuffle, so a vector is two halves of at most that.
         self.half = min(16 // dtype.itemsize, LANES // 2)
         self.lanes = 2 * self.half
         self.neutral = self.fn.constant(_NEUTRAL[self.op], type_of(dtype, self.lanes))
         self.ahead = _BYTES_AHEAD // dtype.itemsize
+        (lift,) = self.program.lift
+        source = row.inputs[lift.detail[1]] if lift.op == "var" else None
+        # Lanes keep the order of memory, which spares a row that runs backwards its reversals.
+        self.descends = isinstance(step := row.outputs[0].step, int) and step < 0
+        self.is_plain = source is not None and source.step == dtype.itemsize * (-1) ** self.descends
         first = turns.head_length(sizes.length) + piece * sizes.span
         self.start, self.count = row.at(first), (sizes.length - first).at_most(sizes.span)
 
@@ -56,44 +71,61 @@ class _Piece:
         return self.fn.emit(left.type, f"{self.op} {left}, {right.ref}")
 
     def _vectors(self, here: Cursor) -> list[Cursor]:
-        return [here.folded(self.lanes, 1).at(i) for i in range(0, _STRIDE, self.lanes)]
+        first = (
+            here.at(self.lanes - 1).folded(self.lanes, -1)
+            if self.descends
+            else here.folded(self.lanes, 1)
+        )
+        return [first.at(i) for i in range(0, _STRIDE, self.lanes)]
 
     def total(self) -> Val:
         sums = [Cell(self.fn, self.neutral) for _ in range(2)]
         with self.fn.loop(0, self.count, _STRIDE) as position:
             traffic.prefetch(self.start.inputs, position + self.ahead, _STRIDE)
             for i, vector in enumerate(self._vectors(self.start.at(position))):
-                (item,) = vector.read([self.program.lift])
-                (lifted,) = vector.compute(self.program.lift, {"item": item})
-                sums[i % 2].set(self.joined(sums[i % 2].get(), lifted))
+                sums[i % 2].set(self.joined(sums[i % 2].get(), self._lifted(vector)))
         both = self.joined(*(each.get() for each in sums))
         return functools.reduce(self.joined, map(both.lane, range(self.lanes)))
 
-    def _shifted(self, x: Val, distance: int) -> Val:
-        """Each half of `x`, moved up by some lanes."""
-        picks = [
-            i - distance if i % self.half >= distance else self.lanes for i in range(self.lanes)
-        ]
-        return x.shuffle(self.neutral, picks)
+    def _shifted(self, before: Val, vector: Val, distance: int) -> Val:
+        """The lanes that lie some positions earlier than those of `vector`."""
+        if self.descends:
+            return vector.shuffle(before, range(distance, self.lanes + distance))
+        return before.shuffle(vector, range(self.lanes - distance, 2 * self.lanes - distance))
 
-    def _scan_vector(self, vector: Cursor, prefixes: Cell, totals: Cell) -> None:
-        """Each half has a prefix and a total, in all its lanes. The cells hold the last ones."""
-        program, half, lanes = self.program, self.half, range(self.lanes)
-        (item,) = vector.read([program.lift, program.project])
-        (local,) = vector.compute(program.lift, {"item": item})
-        for level in range(half.bit_length() - 1):
-            local = self.joined(self._shifted(local, 2**level), local)
-        earlier, own = totals.get(), local.shuffle(local, [i | half - 1 for i in lanes])
-        between = self.joined(earlier, earlier.shuffle(own, [i + half for i in lanes]))
-        prefixes.set(self.joined(prefixes.get(), between))
-        totals.set(own)
-        shown = self.joined(prefixes.get(), self._shifted(local, 1) if program.exclusive else local)
-        vector.write([vector.compute(program.project, {"left": {0: shown}, "item": item})])
+    def _lifted(self, vector: Cursor) -> Val:
+        (item,) = vector.read([self.program.lift])
+        return vector.compute(self.program.lift, {"item": item})[0]
+
+    def _recent(self, vector: Cursor, last: Cell, may_load: bool) -> Val:
+        """For each lane, the total of the half vector of items that ends there."""
+        before, own = last.get(), self._lifted(vector)
+        last.set(own)
+        earlier = (
+            self._lifted(vector.at(-back)) if may_load else self._shifted(before, own, back)
+            for back in range(1, self.half)
+        )
+        return functools.reduce(self.joined, earlier, own)
+
+    def _scan_round(self, here: Cursor, last: _Last) -> None:
+        program, vectors = self.program, self._vectors(here)
+        # Loads are cheaper than shuffles, but in place, the last round's items are gone.
+        recents = [
+            self._recent(x, last.items, self.is_plain and i > 0) for i, x in enumerate(vectors)
+        ]
+        for vector, recent in zip(vectors, recents, strict=True):
+            whole = self.joined(self._shifted(last.recent.get(), recent, self.half), recent)
+            before = last.states.get()
+            last.states.set(after := self.joined(before, whole))
+            last.recent.set(recent)
+            shown = self._shifted(before, after, 1) if program.exclusive else after
+            (item,) = vector.read([program.project])
+            vector.write([vector.compute(program.project, {"left": {0: shown}, "item": item})])
 
     def scan(self, prefix: Val) -> Val:
         """Write the outputs, and return the state after them."""
         fn, streaming = self.fn, self.kernel.spec.streaming
-        prefixes, totals = Cell(fn, prefix.splat(self.lanes)), Cell(fn, self.neutral)
+        last = _Last(*(Cell(fn, x) for x in (self.neutral, self.neutral, prefix.splat(self.lanes))))
         batch = _BUFFERED if streaming else self.count
         with fn.loop(0, self.count, batch) as done:
             here, count = self.start.at(done), (self.count - done).at_most(batch)
@@ -103,9 +135,8 @@ class _Piece:
                 fn.loop(0, count, _STRIDE) as position,
             ):
                 traffic.prefetch(fetched, position + self.ahead, _STRIDE)
-                for vector in self._vectors(target.at(position)):
-                    self._scan_vector(vector, prefixes, totals)
-        return self.joined(prefixes.get(), totals.get()).lane(self.lanes - 1)
+                self._scan_round(target.at(position), last)
+        return last.states.get().lane(0 if self.descends else self.lanes - 1)
 
 
 def build(kernel: Kernel) -> None:

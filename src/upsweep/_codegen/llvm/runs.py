@@ -12,10 +12,8 @@ A narrow inner axis is `interleaved`: a run then covers all its columns, in the 
 """
 
 import functools
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import NamedTuple
 
 from upsweep._codegen.llvm import inorder, traffic, turns
@@ -25,23 +23,8 @@ from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Bindings, Values
 from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, record_bytes, zeros
 from upsweep._codegen.llvm.strands import BLOCK, LANES
-from upsweep._core.expr import BOOL, Expr, Exprs, select, substitute, used, var, walk
-from upsweep._core.program import CACHE_SIZE, Program
-
-
-def _with_extremes(program: Program) -> Program:
-    """The state gains the two extremes that the guard asks for."""
-    if program.guard is None:
-        return program
-    measures, count = (program.guard.low, program.guard.high), len(program.state)
-
-    def extended(state: Exprs, least: Expr | float, greatest: Expr | float) -> Exprs:
-        low, high = substitute(measures, {"left": state})
-        return *state, select(low < least, low, least), select(high > greatest, high, greatest)
-
-    earlier = (var("left", count + i, measure.dtype) for i, measure in enumerate(measures))
-    lift = extended(program.lift, math.inf, -math.inf)
-    return replace(program, lift=lift, step=extended(program.step, *earlier))
+from upsweep._core.expr import BOOL, used, var, walk
+from upsweep._core.program import CACHE_SIZE, Program, with_extremes
 
 
 class Needs(NamedTuple):
@@ -57,7 +40,7 @@ class Needs(NamedTuple):
 @functools.lru_cache(CACHE_SIZE)
 def needs(program: Program) -> Needs:
     assert program.combine is not None
-    state, guard, extended = program.state, program.guard, _with_extremes(program)
+    state, guard, extended = program.state, program.guard, with_extremes(program)
     carry, shown = inorder.live_parts(program), used(program.project, "left")
     local = used([program.combine[i] for i in shown], "right") + (shown if guard else [])
     total = used([*(program.combine[i] for i in carry), *([guard.safe] if guard else [])], "right")
@@ -136,7 +119,7 @@ class Runs:
         return column
 
     def scan_runs(self, tile: Tile) -> None:
-        fn, program, flat = self.fn, _with_extremes(self.program), self._in_memory_order(tile)
+        fn, program, flat = self.fn, with_extremes(self.program), self._in_memory_order(tile)
         runs, column = flat.folded(LANES, tile.run * self.width), Cell(fn, 0)
         held = Registers(fn, zeros(fn, self.parts.total, LANES))
         traffic.touch(flat.inputs + flat.outputs, tile.run * self.width * LANES)

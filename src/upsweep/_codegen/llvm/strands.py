@@ -116,14 +116,16 @@ class Strand(NamedTuple):
 
     @property
     def _wide_lanes(self) -> int:
-        """If the program widens it to 8 bytes, how many of those fill a register; otherwise 0.
+        """How many items to widen together before they are transposed, or 0 for afterwards.
 
-        It is also 0 where one register holds all the lanes, as narrow shuffles are then the fewer.
+        AVX2 has one port for the shuffles that widening a register takes, and WebAssembly's engines
+        spend three shuffles on each. Elsewhere narrow items take fewer shuffles than wide ones.
         """
-        lanes = self.address.fn.module.machine.vector_bytes // 8
+        machine = self.address.fn.module.machine
         wide = self.dtype if self.converted is None else self.converted
-        is_widened = self.dtype.itemsize < wide.itemsize == 8
-        return lanes if is_widened and lanes < LANES else 0
+        if not self.dtype.itemsize < wide.itemsize == 8:
+            return 0
+        return machine.vector_bytes // 8 if machine.is_wasm or machine.vector_bytes == 32 else 0
 
     @property
     def _piece_size(self) -> int:
