@@ -1,6 +1,8 @@
 """Every example in the manual, the docstrings and examples/ runs."""
 
 import doctest
+import inspect
+import operator
 import re
 import runpy
 from pathlib import Path
@@ -33,6 +35,27 @@ def test_manual(page):
 @pytest.mark.parametrize("name", DOCUMENTED)
 def test_docstring(name):
     check(getattr(us, name).__doc__, name, {"us": us, "np": np})
+
+
+def entries():
+    """The text under each third-level heading of the page of functions."""
+    text = (ROOT / "docs/functions.md").read_text()
+    return re.findall(r"^### (\w+)\n(.*?)(?=^#)", text, re.MULTILINE | re.DOTALL)
+
+
+def test_every_public_name_has_one_entry():
+    assert sorted(name for name, _ in entries()) == sorted(us.__all__)
+    assert all(f"`{name}`" in dict(entries())["ops"] for name in us.ops.__all__)
+
+
+@pytest.mark.parametrize(
+    "name", sorted({*us.__all__, "Stream.push"} - {"ops", "BackendUnavailable"})
+)
+def test_an_entry_has_the_whole_signature(name):
+    parameters = inspect.signature(operator.attrgetter(name)(us)).parameters.values()
+    plain = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    expected = f" {name}{inspect.Signature(plain)} ".replace("'", '"')
+    assert expected in " ".join(dict(entries())[name.partition(".")[0]].split())
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
