@@ -102,12 +102,20 @@ class Runs:
             yield Tile(
                 start,
                 ((sizes.length - start) // LANES).at_most(sizes.span),
-                self.tile_items + (start + stride >= stop).choose(self.skipped, 0),
+                self._following(start, start + stride >= stop),
                 Record(scratch["locals"], parts.local)(slot.get() * sizes.span),
                 Record(scratch["totals"], parts.total)(slot.get()),
                 Record(scratch["prefixes"], parts.prefix)(slot.get()),
             )
             slot.set(slot.get() + self.width)
+
+    def _following(self, start: Val, ends_unit: Val) -> Val:
+        """How far ahead to fetch. Lanes that take turns in a page defeat the CPU's own fetching."""
+        if not self.kernel.spec.machine.is_wasm:
+            return self.tile_items + ends_unit.choose(self.skipped, 0)
+        # There fetching is loading, which must stay within the row.
+        beyond = (self.sizes.length - start) * self.width - self.tile_items
+        return beyond.at_most(self.tile_items).at_least(0)
 
     def _in_memory_order(self, tile: Tile) -> Cursor:
         here = self.row.at(tile.start)
@@ -122,9 +130,8 @@ class Runs:
         fn, program, flat = self.fn, with_extremes(self.program), self._in_memory_order(tile)
         runs, column = flat.folded(LANES, tile.run * self.width), Cell(fn, 0)
         held = Registers(fn, zeros(fn, self.parts.total, LANES))
-        traffic.touch(flat.inputs + flat.outputs, tile.run * self.width * LANES)
         with fn.loop(0, tile.run * self.width, BLOCK) as block:
-            traffic.prefetch(flat.inputs, tile.following + block * LANES, BLOCK * LANES)
+            traffic.fetch(flat.inputs, tile.following + block * LANES, BLOCK * LANES)
             items, local = (
                 runs.at(block).read([program.lift, program.step], BLOCK),
                 tile.locals(block),
@@ -204,7 +211,7 @@ class Runs:
 
     def _fetch_while_writing(self, tile: Tile, flat: Cursor, done: Val) -> None:
         if not self.kernel.spec.streaming:
-            traffic.prefetch(flat.outputs, tile.following + done, BLOCK * LANES)
+            traffic.fetch(flat.outputs, tile.following + done, BLOCK * LANES)
             return
         # Memory would idle in this phase, so it brings half of a tile of this thread's next unit.
         later = self.skipped + (self.sizes.tiles + 1) * self.tile_items

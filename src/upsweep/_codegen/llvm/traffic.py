@@ -21,31 +21,32 @@ def prefetch_line(address: Val, level: int = 1) -> None:
     address.fn.call(VOID, "llvm.prefetch.p0", address, *hints)
 
 
-def prefetch(strands: Iterable[Strand], first: Index, count: int) -> None:
-    """Ask for `count` positions from `first` on. An address past the end does no harm."""
+def _lines(strands: Iterable[Strand], first: Index, count: int) -> Iterator[Val]:
+    """An address in each cache line of `count` positions, for the strands that are dense."""
     for strand in strands:
-        dense = strand.address.type == POINTER and strand.step in (
+        if strand.address.type == POINTER and strand.step in (
             strand.item_bytes,
             -strand.item_bytes,
-        )
-        if dense and not strand.address.fn.module.machine.is_wasm:
+        ):
             start = strand.at(first)
             for position in range(0, count, CACHE_LINE // strand.item_bytes):
-                prefetch_line(start.at(position).address)
+                yield start.at(position).address
 
 
-def touch(strands: Iterable[Strand], count: Val) -> None:
-    """In WebAssembly, load a byte of each cache line of the next `count` positions, in order.
+def prefetch(strands: Iterable[Strand], first: Index, count: int) -> None:
+    """Ask for `count` positions from `first` on. An address past the end does no harm."""
+    for address in _lines(strands, first, count):
+        if not address.fn.module.machine.is_wasm:
+            prefetch_line(address)
 
-    It cannot prefetch, and lanes that take turns in a page defeat the hardware's own prefetching.
-    """
-    fn = count.fn
-    if dense := [
-        strand for strand in strands if fn.module.machine.is_wasm and strand.is_dense(strand.step)
-    ]:
-        with fn.loop(0, count, CACHE_LINE // max(x.dtype.itemsize for x in dense)) as position:
-            for strand in dense:
-                fn.emit(Type("i8"), f"load volatile i8, {strand.at(position).address}")
+
+def fetch(strands: Iterable[Strand], first: Index, count: int) -> None:
+    """`prefetch`, for positions that exist. WebAssembly, which has none, loads a byte a line."""
+    for address in _lines(strands, first, count):
+        if address.fn.module.machine.is_wasm:
+            address.fn.emit(Type("i8"), f"load volatile i8, {address}")
+        else:
+            prefetch_line(address)
 
 
 def written_items(program: Program, access: tuple[Access, ...]) -> dict[int, int]:
