@@ -212,6 +212,8 @@ VARYING = {
 WITH_GRADIENTS = {
     "a sum's gradient": with_gradient(lambda x, n: us.cumsum(x, 1, reverse=True) ** 2),
     "a product's gradient": with_gradient(lambda x, n: us.cumprod(x, 1)),
+    "with resets": with_gradient(lambda x, n: us.cumprod(x, axis=1, reset=x > 0.9)),
+    "in bfloat16": with_gradient(lambda x, n: us.cummax(x.bfloat16(), 1)),
     "two gradients": with_gradient(lambda x, n: us.linear_recurrence(x, x * n, 1)),
     "a summed gradient": with_gradient(lambda x, n: us.linear_recurrence(x[:1], x, 1)),
 }

@@ -78,11 +78,11 @@ def test_autograd_sees_all_of_a_call_that_took_a_shortcut(monkeypatch):
         result.sum().backward()
 
 
-@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.uint8, torch.int16])
-def test_narrow_integers_widen_as_in_pytorch_however_often_they_are_scanned(dtype):
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.uint8, torch.bfloat16])
+def test_narrow_dtypes_give_what_pytorch_does_however_often_they_are_scanned(dtype):
     x = torch.tensor([100, 0, 100, 100]).to(dtype)
     for _ in range(3):
-        same(us.cumsum(x, 0).numpy(), x.cumsum(0).numpy())
+        torch.testing.assert_close(us.cumsum(x, 0), x.cumsum(0), rtol=0, atol=0)
 
 
 def test_a_transformed_function_may_scan_a_tensor_that_it_captured():

@@ -17,7 +17,7 @@ from upsweep._run.foreign import array_at
 DENSE_TYPES = frozenset({torch.Tensor, torch.nn.Parameter})  # a subclass may hold anything
 # Their results have the same dtypes in NumPy as in PyTorch.
 PLAIN_DTYPES = frozenset(
-    {torch.float16, torch.float32, torch.float64}
+    {torch.bfloat16, torch.float16, torch.float32, torch.float64}
     | {torch.bool, torch.int8, torch.int16, torch.int32, torch.int64}
 )
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
@@ -80,20 +80,18 @@ def plain_view(x: Any) -> Any:
     if x.is_neg() or has_no_memory(x) or is_wrapped(x):
         return x
     try:
-        return np.from_dlpack(_Exported((x,)))
+        return view(x) if x.dtype is torch.bfloat16 else np.from_dlpack(_Exported((x,)))
     except (BufferError, RuntimeError):  # it is not dense, which the road reports
         return x
 
 
-def tensor(array: Array) -> torch.Tensor:
-    if array.dtype.kind == "V":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
-
-
-def tensor_if_array(x: Any) -> Any:
-    """A tensor for a NumPy array, which undoes `plain_view`. Any other value stays as it is."""
-    return torch.from_numpy(x) if type(x) is np.ndarray else x
+def tensor(x: Any) -> Any:
+    """The tensor that shares a NumPy array's memory. Any other value stays as it is."""
+    if type(x) is not np.ndarray:
+        return x
+    if x.dtype.kind == "V":
+        return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(x)
 
 
 def mark_written(outs: Sequence[torch.Tensor]) -> None:

@@ -214,7 +214,7 @@ class UpsweepJob(torch.autograd.Function):  # type: ignore[misc]
         if not (torch.is_grad_enabled() or all_are_watched()):
             views = map(memory.plain_view, given)
             if found := shortcuts.recall(_recordable_gradients, (*known, *views), {}):
-                return None, *map(memory.tensor_if_array, found)
+                return None, *map(memory.tensor, found)
         arguments = _pullback_arguments(*known, *given)
         if vectorized := [x for x in cotangents if x is not None and is_vectorized(x)]:
             return None, *_Vectorized(Batches(vectorized)).pullback(*arguments)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import from_numpy, is_grad_enabled
+from torch import is_grad_enabled
 
 from upsweep._calls.call import Call, replaced
 from upsweep._calls.lower import lower
@@ -24,7 +24,7 @@ from upsweep._run.runner import Runner
 
 @dataclass(frozen=True)
 class _Wiring:
-    """Where a job's arrays are among the positional arguments, and the form of its results."""
+    """Where a job's arrays are among the arguments, and the form of its results."""
 
     places: tuple[int, ...]
     form: Form
@@ -56,12 +56,12 @@ def _with_job(make_call: Callable[..., Call]) -> Callable[..., Any]:
         call = make_call(*args, **kwargs)
         if call.carry is not None or call.return_state:
             refuse()
-        lowered, places = lower(runner, call), {id(x): i for i, x in enumerate(args)}
+        lowered = lower(runner, call)
         job, operands, form = lowered.job, lowered.operands, lowered.definition.result
+        places = {id(x): i for i, x in enumerate((*args, *kwargs.values()))}
         # Autograd must itself see any view or copy that lies between an argument and the job.
-        if len(job.results) != len(form.shapes) or any(
-            id(x) not in places for x in operands.arrays
-        ):
+        takes_arguments = all(id(x) in places for x in operands.arrays)
+        if job.is_indexed or not takes_arguments or len(job.results) != len(form.shapes):
             refuse()
         wiring = _Wiring(tuple(places[id(x)] for x in operands.arrays), form)
         outline = job, operands.with_arrays(()), tuple(x.shape for x in operands.arrays)
@@ -72,13 +72,15 @@ def _with_job(make_call: Callable[..., Call]) -> Callable[..., Any]:
 
 @never_compiled
 def _with_gradient(make_call: Callable[..., Call], args: Any, kwargs: Any) -> Any:
-    if is_under_torch_func() or np.ndarray in map(type, args):
+    given = (*args, *kwargs.values())
+    if is_under_torch_func() or np.ndarray in map(type, given):
         return None
-    found = shortcuts.recall(_with_job(make_call), tuple(map(plain_view, args)), kwargs)
+    keywords = kwargs and {name: plain_view(value) for name, value in kwargs.items()}
+    found = shortcuts.recall(_with_job(make_call), tuple(map(plain_view, args)), keywords)
     if found is None:
         return None
     wiring, computed = found
-    return wiring.form.pack(_attach(computed, *map(args.__getitem__, wiring.places)))
+    return wiring.form.pack(_attach(computed, *map(given.__getitem__, wiring.places)))
 
 
 def result(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any) -> Any:
@@ -87,4 +89,4 @@ def result(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: An
         if type(x) in DENSE_TYPES and x.requires_grad and is_grad_enabled():
             return _with_gradient(make_call, args, kwargs)
     found = shortcuts.recall(on_runner, tuple(map(plain_view, args)), kwargs)
-    return from_numpy(found) if type(found) is np.ndarray else replaced(found, np.ndarray, tensor)
+    return replaced(found, np.ndarray, tensor) if type(found) is tuple else tensor(found)
