@@ -330,6 +330,6 @@ def test_jax_arrays_by_group_and_in_time(jax_on_gpu):
 @pytest.mark.parametrize("row", [race.ROWS[0], race.ROWS[-1]], ids=lambda row: row.function)
 def test_the_race_checks_and_times_its_contenders(simulator, row):
     small = row._replace(shape=(9,) * len(row.shape))
-    seconds = race.race(small, 1, "cpu" if simulator else "cuda")
-    assert set(seconds) == {"upsweep", "copy", *row.peers}
-    assert race.table([(small, seconds)]).row_count == 1
+    result = race.race(small, 1, "cpu" if simulator else "cuda")
+    assert set(result.peers) == set(row.peers)
+    assert result.copy > 0

@@ -272,7 +272,7 @@ def test_a_cluster_short_of_memory_that_loses_a_worker(tmp_path, rng):
     for found, lazy in zip(on_the_cluster, indexed, strict=True):
         same(found, lazy.compute(scheduler="synchronous"))
     assert events.count("remove-worker") == 1
-    assert cluster_bench.table(raced).row_count == 3
+    assert raced.bytes_moved.keys() == {"upsweep", *raced.result.peers} > {"Dask", "upsweep"}
 
 
 def never(block):

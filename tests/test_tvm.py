@@ -111,4 +111,4 @@ def test_the_target_chooses_the_instructions(tmp_path):
 
 def test_the_benchmark_races_equal_models():
     duel = bench.DUELS[-1]._replace(shape=(64, 2))
-    assert frameworks.run(duel, rounds=1).keys() == {"upsweep", "TVM"}
+    assert frameworks.run(duel, rounds=1).rival == "TVM"

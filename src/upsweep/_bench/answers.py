@@ -1,10 +1,12 @@
-"""The right answer to each task, in float64 and with NumPy alone."""
+"""Checks of outputs: against each other, or against the right answer in NumPy's float64."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from upsweep._bench.timing import Contenders
 from upsweep._bench.workloads import Arrays, Workload
 from upsweep._core.dtypes import Array
 
@@ -82,3 +84,29 @@ def checker(workload: Workload, arrays: Arrays) -> Callable[[object, float], boo
         return bool(np.allclose(actual, expected, 0, tolerance * scale, equal_nan=True))
 
     return agrees
+
+
+def _as_floats(result: Any) -> Array:
+    """A container's values in the order of its rows, with NaN where they are missing."""
+    if hasattr(result, "iloc"):
+        if result.index.nlevels > 1:  # pandas gives the results of windows group by group
+            result = result.droplevel(0).sort_index()
+        result = result.to_numpy(float, na_value=np.nan)
+    elif hasattr(result, "to_dataarray"):
+        result = result.to_dataarray()
+    return np.ravel(result.filled(np.nan) if np.ma.isMaskedArray(result) else np.asarray(result))
+
+
+def _agree(ours: Any, theirs: Any) -> bool:
+    """A framework's arrays come in a sequence. Their sums cancel in float32, so norms count."""
+    if isinstance(ours, list | tuple):
+        pairs = zip(ours, theirs, strict=True)
+        return all(np.linalg.norm(a - b) <= 1e-2 * np.linalg.norm(a) for a, b in pairs)
+    return np.allclose(_as_floats(ours), _as_floats(theirs), rtol=1e-4, atol=0, equal_nan=True)
+
+
+def require_agreement(row: str, contenders: Contenders) -> None:
+    ours = contenders["upsweep"]()
+    for name, contender in contenders.items():
+        if name != "upsweep" and not _agree(ours, contender()):
+            raise AssertionError(f"upsweep and {name} disagree on {row}")

@@ -5,19 +5,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from rich import box
-from rich.table import Table
 
 import upsweep as us
+from upsweep._bench.results import Result
 
 NAME, ITEMS, FLOOR = "Dask, cumsum, 2^28, on worker processes", 2**28, 1.5
 _CHUNKS_PER_WORKER = 4
 
 
 class Raced(NamedTuple):
-    """For each contender, its best round."""
+    """Each contender's best round."""
 
-    seconds: dict[str, float]
+    result: Result
     bytes_moved: dict[str, int]
 
 
@@ -53,7 +52,8 @@ def race(client: Any, items: int, rounds: int) -> Raced:
             raise AssertionError(f"{name} is wrong on {NAME}")
     tries = [{name: _round(client, f, x) for name, f in contenders.items()} for _ in range(rounds)]
     best = {name: min(each[name] for each in tries) for name in contenders}
-    return Raced({name: best[name][0] for name in best}, {name: best[name][1] for name in best})
+    seconds, moved = ({name: best[name][i] for name in best} for i in range(2))
+    return Raced(Result.of(NAME, seconds, FLOOR), {name: int(x) for name, x in moved.items()})
 
 
 def run(rounds: int) -> Raced:
@@ -68,14 +68,3 @@ def run(rounds: int) -> Raced:
         Client(cluster) as client,
     ):
         return race(client, ITEMS, rounds)
-
-
-def table(outcome: Raced) -> Table:
-    ours = outcome.seconds["upsweep"]
-    rows = Table(NAME, "Time", "Moved between workers", "Ratio", "Floor", "", box=box.MARKDOWN)
-    for name, seconds in outcome.seconds.items():
-        ratio = seconds / ours
-        verdict = f"{ratio:.2f}x", f"{FLOOR:g}x", "met" if ratio >= FLOOR else "MISSED"
-        measured = f"{seconds:.3g} s", f"{outcome.bytes_moved[name]:,} bytes"
-        rows.add_row(name, *measured, *(() if name == "upsweep" else verdict))
-    return rows

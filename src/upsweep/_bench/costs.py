@@ -43,6 +43,9 @@ class Cost(NamedTuple):
     measure: Callable[[], float]
     package: str = "numpy"
 
+    def shown(self, value: float) -> str:
+        return f"{value:.3g}{'' if self.unit in ('x', '%') else ' '}{self.unit}"
+
 
 def in_new_processes(code: str, tries: int = 5, warm: bool = False) -> list[float]:
     """The least of each number that it prints. Bytecode is cached, as an installation's is."""
@@ -114,7 +117,7 @@ def _tensor_overhead() -> float:
 
 _READY = "import upsweep as us; x = np.ones(2**16, 'f4')"
 COSTS = (
-    Cost("import, beyond NumPy's", "ms", 50, _milliseconds("pass", "import upsweep")),
+    Cost("import upsweep, after NumPy", "ms", 50, _milliseconds("pass", "import upsweep")),
     Cost(
         "first call, with no cache, loading the library and LLVM",
         "ms",
@@ -127,7 +130,9 @@ COSTS = (
         400,
         _milliseconds(f"{_READY}; us.cummax(x)", "us.cumsum(x)"),
     ),
-    Cost("import and five first calls, from the cache, over NumPy's import", "x", 2, _warm_start),
+    Cost(
+        "import and five first calls from the cache, against importing NumPy", "x", 2, _warm_start
+    ),
     Cost("extra memory on 2^26 items", "%", 5, lambda: 100 * in_new_processes(_PEAK_GROWTH, 1)[0]),
     Cost("time per item, 10 x 2^24 items against 2^24", "x", 1.5, _growth_with_length),
     Cost("time per item, window 10,000 against 10", "x", 1.5, _growth_with_window),
@@ -145,5 +150,5 @@ COSTS = (
             (us.rolling_mean, {"window": 20}),
         )
     ),
-    Cost("a PyTorch tensor against an array, per call", "µs", 10, _tensor_overhead, "torch"),
+    Cost("extra time of a call on a PyTorch tensor", "µs", 10, _tensor_overhead, "torch"),
 )

@@ -6,14 +6,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from rich import box
-from rich.table import Table
 
 import upsweep as us
-from upsweep._bench.timing import best_seconds
+from upsweep._bench.results import Result
+from upsweep._bench.timing import Contenders, best_seconds
 from upsweep._core.forms import Shape
-
-Contenders = dict[str, Callable[[], Any]]
 
 
 class Row(NamedTuple):
@@ -73,8 +70,8 @@ def _can_race(package: str, device: str) -> bool:
     return device == "cpu" or not on_cpu
 
 
-def race(row: Row, rounds: int, device: str = "cuda") -> dict[str, float]:
-    """Seconds for upsweep, for a copy of as many bytes, and for each peer that is installed."""
+def race(row: Row, rounds: int, device: str = "cuda") -> Result:
+    """It times upsweep, a copy of as many bytes, and each peer that is installed."""
     import torch
 
     function = getattr(us, row.function)
@@ -99,22 +96,5 @@ def race(row: Row, rounds: int, device: str = "cuda") -> dict[str, float]:
     def finished(call: Callable[[], Any]) -> Callable[[], Any]:
         return lambda: (call(), wait())
 
-    return best_seconds({name: finished(call) for name, call in contenders.items()}, rounds)
-
-
-def table(results: list[tuple[Row, dict[str, float]]]) -> Table:
-    columns = ("Workload", "upsweep, µs", "Of a copy", "Fastest peer", "Speed-up", "Floor")
-    made = Table(*columns, box=box.MARKDOWN)
-    for row, seconds in results:
-        ours, peers = seconds["upsweep"], [name for name in row.peers if name in seconds]
-        cells = [row.name, f"{ours * 1e6:.0f}", f"{ours / seconds['copy']:.2f}x"]
-        if peers:
-            peer = min(peers, key=seconds.__getitem__)
-            ratio = seconds[peer] / ours
-            cells += [
-                peer,
-                f"{ratio:.2f}x",
-                f"{row.floor:.2g}x, {'met' if ratio >= row.floor else 'MISSED'}",
-            ]
-        made.add_row(*cells)
-    return made
+    seconds = best_seconds({name: finished(call) for name, call in contenders.items()}, rounds)
+    return Result.of(row.name, seconds, row.floor)

@@ -6,19 +6,21 @@ The peers are the methods that a user already has.
 import functools
 import importlib
 import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import upsweep as us
-from upsweep._bench.timing import best_seconds, best_seconds_on_new_inputs
+from upsweep._bench.answers import require_agreement
+from upsweep._bench.peers import module_of
+from upsweep._bench.results import Result
+from upsweep._bench.timing import Contenders, best_seconds, best_seconds_on_new_inputs
 
 Arguments = tuple[Any, ...]
 Functions = dict[str, Callable[..., Any]]
 
 _IN_A_BATCH = 100  # of new shapes
-_PACKAGES = {"NumPy": "numpy", "PyTorch": "torch", "Bottleneck": "bottleneck", "Polars": "polars"}
 
 
 class Errand(NamedTuple):
@@ -31,18 +33,7 @@ class Errand(NamedTuple):
 
     @property
     def installed_peers(self) -> list[str]:
-        return [x for x in self.peers if importlib.util.find_spec(_PACKAGES.get(x, x))]
-
-
-class Timed(NamedTuple):
-    errand: Errand
-    ours: float
-    rival: str
-    theirs: float
-
-    @property
-    def speedup(self) -> float:
-        return self.theirs / self.ours
+        return [x for x in self.peers if importlib.util.find_spec(module_of(x))]
 
 
 def _values(*shape: int) -> Any:
@@ -136,21 +127,25 @@ _PANDAS = functools.partial(Errand, contenders=_pandas_sums, peers=("pandas",))
 ERRANDS = (
     Errand("cumsum, new lengths of 20 to 2,000", 1, _sums, _array, _SHORT),
     Errand("cumsum, new lengths of 2,000 to 20,000", 2, _sums, _array, _LONGER),
-    _NEW_MEANS("rolling_mean, new lengths to 2,000 and windows", 0.7, sizes=_SHORT),
-    _NEW_MEANS("rolling_mean, new lengths to 20,000 and windows", 1, sizes=_LONGER),
+    _NEW_MEANS("rolling_mean, new lengths of 20 to 2,000", 0.7, sizes=_SHORT),
+    _NEW_MEANS("rolling_mean, new lengths of 2,000 to 20,000", 1, sizes=_LONGER),
     Errand(
-        "cumsum, float32 tensors (8, new n)",
+        "cumsum, tensors of 8 rows, new lengths",
         0.7,
         _tensor_sums,
         _tensor,
         range(100, 3001),
         ("PyTorch",),
     ),
-    Errand("cumsum, 10^7", 1.5, _sums, _array, _just(10**7), ("NumPy", "PyTorch")),
-    _PANDAS("cumsum, pandas, 1,000 with NaN", 1, arguments=_pandas_series, sizes=_just(1000)),
-    _PANDAS("cumsum, pandas, 100,000 with NaN", 2, arguments=_pandas_series, sizes=_just(10**5)),
+    Errand("cumsum, 10^7 items", 1.5, _sums, _array, _just(10**7), ("NumPy", "PyTorch")),
+    _PANDAS(
+        "cumsum, pandas Series of 1,000 with NaN", 1, arguments=_pandas_series, sizes=_just(1000)
+    ),
+    _PANDAS(
+        "cumsum, pandas Series of 100,000 with NaN", 2, arguments=_pandas_series, sizes=_just(10**5)
+    ),
     Errand(
-        "cumsum, Polars, 100,000 with nulls",
+        "cumsum, Polars Series of 100,000 with nulls",
         1,
         _polars_sums,
         _polars_series,
@@ -158,7 +153,7 @@ ERRANDS = (
         ("Polars",),
     ),
     Errand(
-        "cumsum, Polars, (250, 1000) with nulls",
+        "cumsum, Polars frame of 250 by 1,000 with nulls",
         0.25,
         _polars_frame_sums,
         _polars_frame,
@@ -166,31 +161,17 @@ ERRANDS = (
         ("Polars",),
     ),
     _PANDAS(
-        "cumsum, pandas, (250, 1000) of Float64", 1, arguments=_pandas_frame, sizes=_just(1000)
+        "cumsum, pandas frame of 250 by 1,000, Float64",
+        1,
+        arguments=_pandas_frame,
+        sizes=_just(1000),
     ),
     Errand("Stream.push, 16 items", 0.5, _pushes, _array, _just(16)),
 )
 
 
-def missing_packages() -> list[str]:
-    peers = {x: None for errand in ERRANDS for x in errand.peers if x not in errand.installed_peers}
-    return [_PACKAGES.get(peer, peer) for peer in peers]
-
-
-def _as_floats(result: Any) -> Any:
-    if hasattr(result, "iloc"):  # pandas has no float for its NA
-        return result.to_numpy(float, na_value=np.nan)
-    return np.asarray(result)
-
-
-def _require_agreement(errand: Errand, functions: Functions, batch: Sequence[Arguments]) -> None:
-    for arguments in batch:
-        ours, *others = (function(*arguments) for function in functions.values())
-        for theirs in others:
-            if not np.allclose(
-                _as_floats(ours), _as_floats(theirs), rtol=1e-4, atol=0, equal_nan=True
-            ):
-                raise AssertionError(f"upsweep and a peer disagree on {errand.name}")
+def _called(functions: Functions, arguments: Arguments) -> Contenders:
+    return {name: functools.partial(f, *arguments) for name, f in functions.items()}
 
 
 def _is_implemented(function: Callable[..., Any], arguments: Any) -> bool:
@@ -202,7 +183,7 @@ def _is_implemented(function: Callable[..., Any], arguments: Any) -> bool:
     return True
 
 
-def run(errand: Errand, rounds: int) -> Timed:
+def run(errand: Errand, rounds: int) -> Result:
     every = errand.contenders()
     functions = {name: every[name] for name in ("upsweep", *errand.installed_peers)}
     if "PyTorch" in functions:
@@ -214,11 +195,10 @@ def run(errand: Errand, rounds: int) -> Timed:
     )
     tried = errand.contenders()  # others, as a stream would remember the trial
     functions = {name: f for name, f in functions.items() if _is_implemented(tried[name], first[0])}
-    _require_agreement(errand, functions, first)
+    for arguments in first:
+        require_agreement(errand.name, _called(functions, arguments))
     if len(sizes) > 1:
         seconds = best_seconds_on_new_inputs(functions, first, batches)
     else:
-        calls = {name: functools.partial(f, *first[0]) for name, f in functions.items()}
-        seconds = best_seconds(calls, rounds)
-    ours, rival = seconds.pop("upsweep"), min(seconds, key=seconds.__getitem__)
-    return Timed(errand, ours, rival, seconds[rival])
+        seconds = best_seconds(_called(functions, first[0]), rounds)
+    return Result.of(errand.name, seconds, errand.floor)

@@ -1,20 +1,21 @@
 """Races inside PyTorch and JAX, where gradients, compiling and their threads count too."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import upsweep as us
-from upsweep._bench.timing import best_seconds
+from upsweep._bench.answers import require_agreement
+from upsweep._bench.results import Result
+from upsweep._bench.timing import Contenders, best_seconds
 from upsweep._core.forms import Shape
-
-Contenders = dict[str, Callable[[], Any]]  # each returns the arrays to compare
-LIMIT = "fused by hand"  # a contender that shows what can be had, and is no peer
 
 
 class Duel(NamedTuple):
+    """Each of its contenders returns a sequence of arrays to compare."""
+
     name: str
     package: str
     contenders: Callable[[Shape], Contenders]
@@ -26,19 +27,21 @@ def _uniform(shape: Shape, count: int) -> list[Any]:
     return list(np.random.default_rng(0).random((count, *shape), np.float32) * 0.98 + 0.01)
 
 
-def _with_backward(functions: dict[str, Callable[..., Any]], arrays: list[Any]) -> Contenders:
+def in_pytorch(
+    functions: dict[str, Callable[..., Any]], arrays: Sequence[Any], backward: bool
+) -> Contenders:
+    """Each function on those arrays as float32 tensors. `backward`, it gives their gradients."""
     import torch
 
     torch.set_num_threads(us.get_num_threads())
-    inputs, cotangent = (
-        [torch.from_numpy(x).requires_grad_() for x in arrays],
-        torch.ones(arrays[0].shape),
-    )
+    inputs = [torch.tensor(x, dtype=torch.float32, requires_grad=backward) for x in arrays]
+    cotangent = torch.rand(functions["upsweep"](*inputs).shape)
 
-    def both_ways(function: Callable[..., Any]) -> Any:
-        return torch.autograd.grad(function(*inputs), inputs, cotangent)
+    def run(function: Callable[..., Any]) -> Any:
+        result = function(*inputs)
+        return torch.autograd.grad(result, inputs, cotangent) if backward else [result]
 
-    return {name: functools.partial(both_ways, function) for name, function in functions.items()}
+    return {name: functools.partial(run, function) for name, function in functions.items()}
 
 
 def _torch_recurrence(shape: Shape) -> Contenders:
@@ -55,14 +58,13 @@ def _torch_recurrence(shape: Shape) -> Contenders:
         return (decay + (b.log() - decay).logcumsumexp(1)).exp()
 
     ours = functools.partial(us.linear_recurrence, axis=1)
-    return _with_backward(
-        {"upsweep": ours, "a loop": loop, "log space": log_space}, _uniform(shape, 2)
-    )
+    arrays = _uniform(shape, 2)
+    return in_pytorch({"upsweep": ours, "a loop": loop, "log space": log_space}, arrays, True)
 
 
 def cumprod(shape: Shape) -> Contenders:
     functions = {"upsweep": lambda x: us.cumprod(x, 1), "PyTorch": lambda x: x.cumprod(1)}
-    return _with_backward(functions, [1 - x / 20 for x in _uniform(shape, 1)])
+    return in_pytorch(functions, [1 - x / 20 for x in _uniform(shape, 1)], True)
 
 
 def _between_products(shape: Shape) -> Contenders:
@@ -102,14 +104,9 @@ def _jax_recurrence(shape: Shape, compiling: bool) -> Contenders:
     return {"upsweep": contender(ours), "associative_scan": contender(associative_scan)}
 
 
-def run(duel: Duel, rounds: int) -> dict[str, float]:
-    contenders = duel.contenders(duel.shape)
-    ours = contenders["upsweep"]()
-    for name, contender in contenders.items():
-        for actual, expected in zip(contender(), ours, strict=True):
-            if np.linalg.norm(actual - expected) > 1e-2 * np.linalg.norm(expected):
-                raise AssertionError(f"upsweep and {name} disagree on {duel.name}")
-    return best_seconds(contenders, rounds)
+def run(duel: Duel, rounds: int) -> Result:
+    require_agreement(duel.name, contenders := duel.contenders(duel.shape))
+    return Result.of(duel.name, best_seconds(contenders, rounds), duel.floor)
 
 
 _SEQUENCES, _BOTH_WAYS = (16, 2048, 512), "forward and backward"
@@ -126,7 +123,7 @@ DUELS = (
         f"JAX, {_RECURRENCE}, {_BOTH_WAYS}", "jax", lambda s: _jax_recurrence(s, False), _SEQUENCES
     ),
     Duel(
-        "JAX, compiling that again, our kernels cached",
+        "JAX, compiling that again, once upsweep has its kernels",
         "jax",
         lambda s: _jax_recurrence(s, True),
         _SEQUENCES,

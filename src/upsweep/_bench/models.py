@@ -3,34 +3,21 @@
 import functools
 import importlib.util
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import upsweep as us
 from upsweep._bench.costs import Cost, in_new_processes
-from upsweep._bench.frameworks import LIMIT, Contenders, Duel, cumprod
+from upsweep._bench.frameworks import Duel, cumprod, in_pytorch
+from upsweep._bench.timing import Contenders
 from upsweep._core.forms import Shape
 
 Functions = dict[str, Callable[..., Any]]
 
 MAMBA, CRF, ATTENTION = (1, 1024, 1536, 16), (32, 256, 16), (8, 1024, 64)
 _CHUNK = 64
-
-
-def _contenders(functions: Functions, arrays: Sequence[Any], backward: bool) -> Contenders:
-    import torch
-
-    torch.set_num_threads(us.get_num_threads())
-    inputs = [torch.tensor(x, dtype=torch.float32, requires_grad=backward) for x in arrays]
-    cotangent = torch.rand(functions["upsweep"](*inputs).shape)
-
-    def run(function: Callable[..., Any]) -> Any:
-        result = function(*inputs)
-        return torch.autograd.grad(result, inputs, cotangent) if backward else [result]
-
-    return {name: functools.partial(run, function) for name, function in functions.items()}
 
 
 def mamba_inputs(shape: Shape) -> list[Any]:
@@ -56,6 +43,11 @@ def _mambapy(x: Any, delta: Any, A: Any, B: Any, C: Any) -> Any:
     return MambaBlock.selective_scan(None, x, delta, A, B, C, 0)
 
 
+def mamba_and_loop(shape: Shape, backward: bool) -> Contenders:
+    functions: Functions = {"upsweep": us.selective_scan, "a loop": _mamba_loop}
+    return in_pytorch(functions, mamba_inputs(shape), backward)
+
+
 def _mamba(shape: Shape, backward: bool) -> Contenders:
     functions: Functions = {"upsweep": us.selective_scan, "a loop": _mamba_loop}
     if importlib.util.find_spec("mambapy"):
@@ -66,8 +58,8 @@ def _mamba(shape: Shape, backward: bool) -> Contenders:
         from upsweep._bench.numba_mamba import Fused
 
         numba.set_num_threads(min(us.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
-        functions[LIMIT] = Fused.apply
-    return _contenders(functions, mamba_inputs(shape), backward)
+        functions["fused"] = Fused.apply
+    return in_pytorch(functions, mamba_inputs(shape), backward)
 
 
 def _crf_step(scores: Any, emitted: Any, transitions: Any) -> Any:
@@ -80,12 +72,28 @@ def log_partition(emissions: Any, transitions: Any) -> Any:
     return last.logsumexp(1)
 
 
+def _crf_inputs(shape: Shape) -> list[Any]:
+    rng = np.random.default_rng(0)
+    return [rng.normal(size=shape), rng.normal(size=(shape[2], shape[2]))]
+
+
+def _crf_loop(emissions: Any, transitions: Any) -> Any:
+    scores, *others = emissions.unbind(1)
+    for emitted in others:
+        scores = (scores[..., None] + transitions).logsumexp(1) + emitted
+    return scores.logsumexp(1)
+
+
+def crf_and_loop(shape: Shape, backward: bool) -> Contenders:
+    return in_pytorch({"upsweep": log_partition, "a loop": _crf_loop}, _crf_inputs(shape), backward)
+
+
 def _crf(shape: Shape) -> Contenders:
     """Only the partition function is raced. pytorch-crf's public call adds a path's score."""
     import torch
     import torchcrf
 
-    layer, rng = torchcrf.CRF(shape[2]), np.random.default_rng(0)
+    layer = torchcrf.CRF(shape[2])
     mask = torch.ones(shape[1::-1], dtype=torch.bool)
     del layer.start_transitions, layer.end_transitions, layer.transitions
     layer.start_transitions = layer.end_transitions = torch.zeros(shape[2])
@@ -94,8 +102,7 @@ def _crf(shape: Shape) -> Contenders:
         layer.transitions = transitions
         return layer._compute_normalizer(emissions.transpose(0, 1), mask)
 
-    arrays = rng.normal(size=shape), rng.normal(size=(shape[2], shape[2]))
-    return _contenders({"upsweep": log_partition, "pytorch-crf": theirs}, arrays, True)
+    return in_pytorch({"upsweep": log_partition, "pytorch-crf": theirs}, _crf_inputs(shape), True)
 
 
 def _attention_step(state: Any, item: Any) -> Any:
@@ -130,7 +137,7 @@ def _chunked(gate: Any, k: Any, v: Any, q: Any) -> Any:
 def _attention(shape: Shape, backward: bool) -> Contenders:
     rng = np.random.default_rng(0)
     arrays = rng.uniform(0.9, 1, shape[:2]), *rng.normal(size=(3, *shape))
-    return _contenders({"upsweep": _attend, "chunked products": _chunked}, arrays, backward)
+    return in_pytorch({"upsweep": _attend, "chunked products": _chunked}, arrays, backward)
 
 
 _BOTH_WAYS, _partial = "forward and backward", functools.partial
@@ -186,7 +193,7 @@ def _first_call(states: int) -> float:
 
 COSTS = (
     Cost(
-        f"selective_scan, {_BOTH_WAYS}: peak memory over all its states'",
+        f"selective_scan, {_BOTH_WAYS}: peak memory, as a share of all its states",
         "x",
         0.5,
         _share_of_states,

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 import upsweep as us
+from upsweep._bench.timing import Contender
 from upsweep._bench.workloads import Arrays, Workload
 from upsweep._core.dtypes import Array
 
-Contender = Callable[[], Any]  # does the work, and returns something that converts to an array
 Peer = Callable[[Workload, Arrays, Array, int], Contender | None]
 
 
@@ -193,6 +193,10 @@ _PEERS: dict[str, tuple[Peer, tuple[str, ...]]] = {
     "Polars": (_polars, ("polars",)),
     "Numba": (_numba, ("numba",)),
 }
+
+
+def module_of(peer: str) -> str:
+    return _PEERS[peer][1][0] if peer in _PEERS else peer
 
 
 def missing_packages() -> list[str]:

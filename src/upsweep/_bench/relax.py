@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._bench.frameworks import Contenders, Duel
+from upsweep._bench.frameworks import Duel
+from upsweep._bench.timing import Contenders
 from upsweep._core.forms import Shape
 
 

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+Contender = Callable[[], Any]  # does the work, and returns its output
+Contenders = dict[str, Contender]  # upsweep first, and then its peers
+
 _ROUND_SECONDS = 0.02
 _SAMPLE_SECONDS = 2e-4  # shorter calls are timed in batches of about this long
 _NAP_SECONDS = 0.005
@@ -22,7 +25,7 @@ def _let_threads_sleep() -> None:
             return
 
 
-def _round(call: Callable[[], Any]) -> float:
+def _round(call: Contender) -> float:
     _let_threads_sleep()
     timer, best = timeit.Timer(call), math.inf
     seconds, end = timer.timeit(1), time.perf_counter() + _ROUND_SECONDS  # a warm-up
@@ -33,7 +36,7 @@ def _round(call: Callable[[], Any]) -> float:
     return best
 
 
-def best_seconds(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
+def best_seconds(contenders: Mapping[str, Contender], rounds: int) -> dict[str, float]:
     """The time of one call of each."""
     times = [{name: _round(call) for name, call in contenders.items()} for _ in range(rounds)]
     return {name: min(each[name] for each in times) for name in contenders}

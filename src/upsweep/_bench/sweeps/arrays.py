@@ -1,16 +1,17 @@
-"""The hunt for cliffs: one thing is varied at a time, at sizes from the cache's to memory's."""
+"""The sweep of NumPy arrays: against every peer, at sizes from the cache's to memory's."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import upsweep as us
-from upsweep._bench.peers import Peer
-from upsweep._bench.race import Result, race
+from upsweep._bench import peers
+from upsweep._bench.race import race
+from upsweep._bench.results import Point, Result
+from upsweep._bench.sweeps import ROUNDS
 from upsweep._bench.workloads import Workload
 
 POWERS = (12, 14, 16, 18, 22)
 _LENGTH_POWERS = (0, 3, 6, 9, 11, 13, 15, 17, 19, 20, 21, 23, 25, 27)
-_ROUNDS = 3
 _DATA = {
     "segment sums": ("normal", "flags"),
     "cumprod": ("near one",),
@@ -28,9 +29,15 @@ _FUNCTIONS = (
     *("ffill", "ewma", "logcumsumexp", "recurrence", "xor"),
     *("rolling_mean", "rolling_max", "rolling_std"),
 )
+_NAMES = {
+    "suffix sums": "cumsum, exclusive and reverse",
+    "segment sums": "cumsum with resets",
+    "recurrence": "linear_recurrence",
+    "xor": "scan of a ^ b",
+}
 
 
-class SweepCell(NamedTuple):
+class Cell(NamedTuple):
     """A place on the map: the workload's name is that of its line."""
 
     panel: str
@@ -42,6 +49,29 @@ class SweepCell(NamedTuple):
     def name(self) -> str:
         return f"{self.panel}: {self.workload.name}, 2^{self.power}"
 
+    def is_cliff(self, result: Result) -> bool:
+        """Slower than NumPy from 2^12 items, or 1.5 times the best peer's time from 2^14.
+
+        A user's function is held to both from 2^16.
+        """
+        numpy_from, peers_from = (16, 16) if self.workload.task == "xor" else (12, 14)
+        loses_to_numpy = result.peers.get("NumPy", result.ours) < result.ours
+        far_behind = (result.ratio or 1) < 1 / 1.5
+        return (loses_to_numpy and self.power >= numpy_from) or (
+            far_behind and self.power >= peers_from
+        )
+
+    def measure(self) -> Point:
+        """JAX is left out, as it would compile for each shape."""
+        rivals = {name: peer for name, peer in peers.installed().items() if name != "JAX"}
+        usual = us.get_num_threads()
+        us.set_num_threads(self.threads or usual)
+        try:
+            result = race(self.workload, rivals, ROUNDS)
+        finally:
+            us.set_num_threads(usual)
+        return Point(self.panel, 2, self.power, result, self.is_cliff(result))
+
 
 def _line(
     panel: str,
@@ -51,17 +81,17 @@ def _line(
     powers: Iterable[int] = POWERS,
     threads: int | None = None,
     **options: Any,
-) -> Iterator[SweepCell]:
+) -> Iterator[Cell]:
     wide = task.startswith("rolling") or task == "ewma"
     usual = {"dtype": "int32" if task == "xor" else "float64" if wide else "float32"}
     options = {**usual, "data": _DATA.get(task, ("normal",)), **options}
     for power in powers:
         workload = Workload(name, task, shape(2**power), floor=1, **options)
         if workload.shape[workload.axis] >= (workload.window if wide else 1):
-            yield SweepCell(panel, power, workload, threads)
+            yield Cell(panel, power, workload, threads)
 
 
-def _dtypes() -> Iterator[SweepCell]:
+def _dtypes() -> Iterator[Cell]:
     for task, dtypes in _DTYPES.items():
         for dtype in dtypes:
             inexact = _DATA.get(task, ("normal",))
@@ -69,18 +99,18 @@ def _dtypes() -> Iterator[SweepCell]:
             yield from _line("Dtype", f"{task}, {dtype}", task, dtype=dtype, data=data)
 
 
-def _columns(task: str, inner: int) -> Iterator[SweepCell]:
+def _columns(task: str, inner: int) -> Iterator[Cell]:
     return _line("Axis 0", f"{task}, (n, {inner})", task, lambda size: (size // inner, inner))
 
 
-def _rows(task: str, length: int) -> Iterator[SweepCell]:
+def _rows(task: str, length: int) -> Iterator[Cell]:
     name = f"{task}, (n, {length})"
     return _line("Axis 1", name, task, lambda size: (size // length, length), axis=1)
 
 
-def cells() -> Iterator[SweepCell]:
+def cells() -> Iterator[Cell]:
     for task in _FUNCTIONS:
-        yield from _line("Function", task, task)
+        yield from _line("Function", _NAMES.get(task, task), task)
     yield from _dtypes()
     for inner in (2, 3, 7, 8, 15, 17, 33, 100, 512, 4096):
         yield from _columns("cumsum", inner)
@@ -100,31 +130,3 @@ def cells() -> Iterator[SweepCell]:
         yield from _line("Threads", f"cumsum, threads={threads}", threads=threads)
     for power in _LENGTH_POWERS:
         yield from _line("Length", "cumsum, one row", powers=[power])
-
-
-class Measured(NamedTuple):
-    cell: SweepCell
-    result: Result
-
-    @property
-    def is_cliff(self) -> bool:
-        """Slower than NumPy from 2^12 items, or 1.5 times the best peer's time from 2^14.
-
-        A user's function is held to both from 2^16.
-        """
-        result, power = self.result, self.cell.power
-        numpy_from, peers_from = (16, 16) if result.workload.task == "xor" else (12, 14)
-        loses_to_numpy = result.peers.get("NumPy", result.ours) < result.ours
-        far_behind = (result.speedup or 1) < 1 / 1.5
-        return (loses_to_numpy and power >= numpy_from) or (far_behind and power >= peers_from)
-
-
-def measure(cell: SweepCell, peers: Mapping[str, Peer]) -> Measured:
-    """JAX is left out, as it would compile for each shape."""
-    usual = us.get_num_threads()
-    rivals = {name: peer for name, peer in peers.items() if name != "JAX"}
-    us.set_num_threads(cell.threads or usual)
-    try:
-        return Measured(cell, race(cell.workload, rivals, _ROUNDS))
-    finally:
-        us.set_num_threads(usual)
