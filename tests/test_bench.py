@@ -34,7 +34,7 @@ def test_bench_prints_a_table_and_draws_a_chart(tmp_path):
     assert matplotlib.image.imread(tmp_path / "chart.png").std() > 0
 
 
-@pytest.mark.parametrize("only", ["16 items", "extra time of a call"])
+@pytest.mark.parametrize("only", ["push, 16 items", "extra time of a call"])
 def test_floors_are_shown_only_with_their_flag(only):
     plain, asked = (run("bench", "--only", only, *flag).stdout for flag in ((), ["--floors"]))
     assert not re.search(verdicts := r"\b(Floor|Limit|Verdict|met|MISSED|as a copy)\b", plain)

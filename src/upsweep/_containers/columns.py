@@ -138,8 +138,9 @@ def read_matrix(library: Library, frame: Any) -> Gapped:
 
 def dtype_of(table: Any, call: Call, items: list[Gapped]) -> DType:
     """That in which one of the call's items was read."""
-    values: Array = items[list(map(id, call.items)).index(id(table))][0]
-    return values.dtype
+    values = items[list(map(id, call.items)).index(id(table))][0]
+    dtype: DType = values.dtype
+    return dtype
 
 
 def scanned_values(call: Call, items: list[Gapped], **options: Any) -> Outcome:
