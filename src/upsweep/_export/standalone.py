@@ -21,6 +21,7 @@ from upsweep._codegen.llvm.builder import (
     Type,
     Val,
 )
+from upsweep._codegen.llvm.compiler import Target
 from upsweep._codegen.llvm.kernel import Schedule, Spec, padded
 from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.plans import scans, windows
@@ -69,9 +70,10 @@ def fail_if(condition: Val, status: ExitCode) -> None:
 class Standalone:
     """An LLVM module, to which the caller adds its public functions. Equal kernels are shared."""
 
-    def __init__(self, triple: str, pointer_bits: int = 64) -> None:
+    def __init__(self, target: Target, pointer_bits: int = 64) -> None:
         self.module, self.size_type = Module(), Type(f"i{pointer_bits}")
-        self._machine, self._most_bytes = Machine(triple, alone=True), 2 ** (pointer_bits - 1) - 1
+        self._machine = Machine(target.triple, alone=True, vector_bytes=target.vector_bytes)
+        self._most_bytes = 2 ** (pointer_bits - 1) - 1
         self._names: dict[Spec | Job, str] = {}
 
     def __str__(self) -> str:

@@ -16,7 +16,6 @@ from upsweep._codegen.llvm.machine import Machine
 from upsweep._locks import COMPILING
 
 _X86_LEVELS = {"avx512": ("x86-64-v4", "avx512vl"), "avx2": ("x86-64-v3", "avx2")}
-_VECTOR_BYTES = ("+avx512vl", "x86-64-v4", 64), ("+avx2", "x86-64-v3", 32)
 
 # One core of Skylake's servers writes past the cache more slowly than through it.
 _SLOW_TO_STREAM, _THREADS_TO_FILL_MEMORY = ("skylake-avx512", "cascadelake", "cooperlake"), 8
@@ -49,9 +48,8 @@ def machine() -> Machine:
     fuses = "+fma," in features or cpu.startswith("x86-64-v")
     # AMD's Zen cores divide a vector in less time than the steps that would replace it take.
     avoids_division = fuses and not cpu.startswith("znver")
-    widths = (size for flag, level, size in _VECTOR_BYTES if flag in features or cpu == level)
     streams_from = _THREADS_TO_FILL_MEMORY if cpu in _SLOW_TO_STREAM else 1
-    return Machine(triple, False, avoids_division, next(widths, 16), streams_from)
+    return Machine(triple, False, avoids_division, target().vector_bytes, streams_from)
 
 
 def _target_machine() -> Any:

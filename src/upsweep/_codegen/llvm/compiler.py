@@ -9,12 +9,23 @@ from upsweep._locks import COMPILING
 
 _floors.require("llvmlite")  # an export comes here with no back end
 VERSION = llvm.llvm_version_info
+_VECTOR_BYTES = ("+avx512vl", "x86-64-v4", 64), ("+avx2", "x86-64-v3", 32)
 
 
 class Target(NamedTuple):
     triple: str
     cpu: str
     features: str = ""
+
+    @property
+    def vector_bytes(self) -> int:
+        """The width of its registers, as far as its features or its level of x86 tell."""
+        known = (
+            size
+            for flag, level, size in _VECTOR_BYTES
+            if flag in self.features or self.cpu == level
+        )
+        return next(known, 16)
 
 
 def optimized(source: str, machine: Any) -> Any:

@@ -60,7 +60,7 @@ def _define(library: Standalone, function: CFunction) -> None:
 
 
 def module(functions: Sequence[CFunction], target: compiler.Target) -> str:
-    library = Standalone(target.triple, compiler.pointer_bits(target))
+    library = Standalone(target, compiler.pointer_bits(target))
     for function in functions:
         _define(library, function)
     return str(library)

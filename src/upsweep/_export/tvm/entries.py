@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Cell, Val
+from upsweep._codegen.llvm.compiler import Target
 from upsweep._core import builtin
 from upsweep._core.expr import DType
 from upsweep._export import samples
@@ -89,8 +90,8 @@ def _define(library: Standalone, scan: Scan) -> None:
     succeed(fn)
 
 
-def module(scans: Iterable[Scan], triple: str) -> str:
-    library = Standalone(triple)
+def module(scans: Iterable[Scan], target: Target) -> str:
+    library = Standalone(target)
     for scan in scans:
         _define(library, scan)
     return str(library)

@@ -71,7 +71,7 @@ class _Replacer(relax.PyExprMutator):  # type: ignore[misc]
 def _library(scans: Collection[Scan], cpu: compiler.Target) -> Any:
     with TemporaryDirectory() as folder:
         path = Path(folder, "upsweep.o")
-        path.write_bytes(compiler.object_file(entries.module(scans, cpu.triple), cpu))
+        path.write_bytes(compiler.object_file(entries.module(scans, cpu), cpu))
         return tvm.runtime.load_static_library(str(path), [scan.name for scan in scans])
 
 

@@ -15,7 +15,7 @@ _WINDOW = ("window", "lead", "outputs")
 
 
 def compiled(variants: Mapping[str, Variant]) -> dict[str, Any]:
-    library = Standalone(webassembly.TARGET.triple, 32)
+    library = Standalone(webassembly.TARGET, 32)
     entries = {key: "_".join(["run", *key.split()]) for key in variants}
     for key, (job, _) in variants.items():
         count = sum(not isinstance(source, Position) for source in job.sources) + len(job.results)
