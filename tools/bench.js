@@ -1,6 +1,7 @@
-/** `node bench.js PACKAGE [BACKEND...]` races the plug-in against TensorFlow.js's own cumsum. */
+/** `node bench.js PACKAGE [BACKEND...] [--floors]` races the plug-in and TensorFlow.js's cumsum. */
 
 import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
 import { HOSTS } from "./hosts.js";
 
 const WORKLOADS = [
@@ -10,7 +11,9 @@ const WORKLOADS = [
   { backend: "webgpu", shape: [2 ** 20], axis: 0, floor: 1.5, goal: 10 },
 ];
 
-const [directory, ...only] = process.argv.slice(2);
+const options = { floors: { type: "boolean" } };
+const { values, positionals } = parseArgs({ options, allowPositionals: true });
+const [directory, ...only] = positionals;
 const race = fileURLToPath(new URL("race.js", import.meta.url));
 const rows = [];
 for (const [name, Host] of Object.entries(HOSTS)) {
@@ -30,7 +33,9 @@ for (const [name, Host] of Object.entries(HOSTS)) {
       "our ms": Number(own.best.toPrecision(3)),
       ratio: Number(ratio.toPrecision(3)),
       passes: backend === "wasm" ? "" : `${own.passes} against ${peer.passes}`,
-      verdict: ratio >= goal ? "goal" : ratio >= floor ? "floor" : `MISSED ${floor}`,
+      ...(values.floors && {
+        verdict: ratio >= goal ? "goal" : ratio >= floor ? "floor" : `MISSED ${floor}`,
+      }),
     });
   }
 }

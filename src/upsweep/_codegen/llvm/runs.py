@@ -114,7 +114,7 @@ class Runs:
         if not self.kernel.spec.machine.is_wasm:
             return self.tile_items + ends_unit.choose(self.skipped, 0)
         # There fetching is loading, which must stay within the row.
-        beyond = (self.sizes.length - start) * self.width - self.tile_items
+        beyond: Val = (self.sizes.length - start) * self.width - self.tile_items
         return beyond.at_most(self.tile_items).at_least(0)
 
     def _in_memory_order(self, tile: Tile) -> Cursor:
