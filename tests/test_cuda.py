@@ -23,8 +23,8 @@ from typer.testing import CliRunner
 
 import upsweep as us
 import upsweep._containers.jax.lowering as jax_adapter
-from upsweep._backends import cache
 from upsweep._backends.cuda import device, resident
+from upsweep._backends.once import once
 from upsweep._bench import cuda as race
 from upsweep._calls import dispatch
 from upsweep._cli.main import app
@@ -123,7 +123,7 @@ def test_the_call_after_one_that_ran_out_of_memory_works(simulator, monkeypatch)
 def test_the_simulator_sees_a_missing_barrier(monkeypatch, request):
     request.addfinalizer(forget_plans)
     compile_whole = device.compiler.cubin
-    monkeypatch.setattr(gpu := device.numbered(0), "kernel", cache.once(gpu._load))
+    monkeypatch.setattr(gpu := device.numbered(0), "kernel", once(gpu._load))
     monkeypatch.setattr(
         device.compiler,
         "cubin",

@@ -10,19 +10,15 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import platformdirs
 
 from upsweep import _system
 from upsweep._core.expr import Expr, walk
-from upsweep._core.program import CACHE_SIZE
-from upsweep._locks import COMPILING
 from upsweep._version import __version__
-
-T = TypeVar("T")
 
 MOST_BYTES = 2**28
 # Subfolders, by a name's first digit, so that a write looks over only a few entries.
@@ -30,18 +26,6 @@ _SHELVES = "0123456789abcdef"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _ENTRY = re.compile(f"[{_SHELVES}]{{{2 * _DIGEST_BYTES}}}")  # or the start of its draft's name
 _GENERATORS = ("_core", "_codegen", "_backends")
-
-
-def once(make: Callable[..., T], size: int | None = CACHE_SIZE) -> Callable[..., T]:
-    """`make` with its last results kept in memory. Threads that need the same one make it once."""
-    made = functools.lru_cache(size)(make)
-
-    @functools.lru_cache(size)
-    def in_turn(*arguments: Hashable) -> T:
-        with COMPILING:
-            return made(*arguments)
-
-    return in_turn
 
 
 def folder() -> Path | None:

@@ -8,7 +8,8 @@ compiled code follows it. On a device it serves the same layouts and numbers, an
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from upsweep._backends import cache, registry
+from upsweep._backends import registry
+from upsweep._backends.once import once
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.symbols import Unrecordable
 from upsweep._run.direct import Direct
@@ -33,7 +34,7 @@ def recall(function: Function, args: Any, kwargs: Any, /) -> Any:
     """
 
 
-@cache.once
+@once
 def started() -> Function:
     """Put compiled code in the place of `recall`, if it can read this NumPy, and return it."""
     global recall

@@ -2,6 +2,7 @@
 
 from upsweep._backends import cache
 from upsweep._backends.cpu import jit, launcher, openmp, pages, pool
+from upsweep._backends.once import once
 from upsweep._codegen import llvm
 from upsweep._codegen.llvm import plans
 from upsweep._codegen.llvm.kernel import NAME, Spec
@@ -13,7 +14,7 @@ _RELEASES_GIL_FROM = 2**11  # items; a shorter call would spend longer on gettin
 _WORTH_WAKING_FROM = 2**18
 
 
-@cache.once
+@once
 def _compiled(spec: Spec) -> jit.Code:
     return jit.Code(spec, lambda: llvm.render(spec))
 

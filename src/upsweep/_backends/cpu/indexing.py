@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from upsweep._backends import cache
 from upsweep._backends.cpu import jit, launcher, pool
+from upsweep._backends.once import once
 from upsweep._codegen.llvm import indexing
 from upsweep._codegen.llvm.builder import Module
 from upsweep._codegen.llvm.kernel import NAME
@@ -14,7 +14,7 @@ from upsweep._core.dtypes import Array
 _RELEASES_GIL_FROM = 2**17  # rows
 
 
-@cache.once
+@once
 def _compiled(name: str, *spec: Any) -> jit.Code:
     def source() -> str:
         getattr(indexing, name)(module := Module(), *spec)

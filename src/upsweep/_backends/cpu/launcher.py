@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upsweep import _system
-from upsweep._backends import cache
 from upsweep._backends.cpu import jit, openmp, pages, pool
 from upsweep._backends.cpu.pool import PYTHON
 from upsweep._backends.cpu.task import Task
+from upsweep._backends.once import once
 from upsweep._codegen.llvm import atomics, kernel
 from upsweep._codegen.llvm.builder import INT, POINTER, VOID, WORD, Cell, Module, Val
 
@@ -101,7 +101,7 @@ def _module() -> Module:
     return module
 
 
-@cache.once
+@once
 def runtime() -> jit.Code:
     code = PYTHON.loaded(("runtime", pool.CLOCK), _module)
     forget = functools.partial(pool.forget_workers, code.address(pool.NAME))

@@ -11,11 +11,11 @@ import numpy as np
 from cuda.bindings import driver
 
 from upsweep import _locks
-from upsweep._backends import cache
 from upsweep._backends.cuda import compiler
 from upsweep._backends.gpu import tuning
 from upsweep._backends.gpu.compute import Compute
 from upsweep._backends.gpu.plan import SCRATCH, Plan
+from upsweep._backends.once import once
 from upsweep._backends.protocol import BackendUnavailable
 from upsweep._backends.staging import RESULT, SOURCE
 from upsweep._codegen.gpu.cuda import CUDA
@@ -85,7 +85,7 @@ class Device(Compute):
         super().__init__(tuning.CUDA._replace(workgroups=workgroups))
         self._handle = handle
         # A kernel is never unloaded, as a stream or a graph may hold it.
-        self.kernel = cache.once(self._load, None)
+        self.kernel = once(self._load, None)
 
     @_locks.CachedProperty
     def _context(self) -> Any:

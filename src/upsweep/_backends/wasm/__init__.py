@@ -7,6 +7,7 @@ import numpy as np
 
 from upsweep import _locks
 from upsweep._backends import cache
+from upsweep._backends.once import once
 from upsweep._backends.protocol import Launch
 from upsweep._backends.staging import Staged
 from upsweep._codegen import llvm
@@ -25,7 +26,7 @@ def _source(spec: Spec) -> str:
     return str(kernel.module)
 
 
-@cache.once
+@once
 def _compiled(spec: Spec) -> Any:
     from upsweep._backends.wasm import runtime
 
