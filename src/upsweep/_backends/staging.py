@@ -9,8 +9,7 @@ import numpy as np
 
 from upsweep._backends import views
 from upsweep._core.counts import round_up
-from upsweep._core.expr import DType, used
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape, used
 from upsweep._core.problem import POSITIONS, Field, Problem
 from upsweep._core.program import CACHE_SIZE, Program
 

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape
 from upsweep._core.problem import Field
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import upsweep as us
 from upsweep._bench.results import Result
 from upsweep._bench.timing import Contenders, best_seconds
-from upsweep._core.forms import Shape
+from upsweep._core.expr import Shape
 
 
 class Row(NamedTuple):

@@ -12,7 +12,7 @@ import upsweep as us
 from upsweep._bench.costs import Cost, in_new_processes
 from upsweep._bench.frameworks import Duel, cumprod, in_pytorch
 from upsweep._bench.timing import Contenders
-from upsweep._core.forms import Shape
+from upsweep._core.expr import Shape
 
 Functions = dict[str, Callable[..., Any]]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from upsweep._bench.frameworks import Duel
 from upsweep._bench.timing import Contenders
-from upsweep._core.forms import Shape
+from upsweep._core.expr import Shape
 
 
 def _cumsum(shape: Shape, native: bool) -> Contenders:

@@ -12,13 +12,13 @@ from upsweep._calls.call import NAN, Call
 from upsweep._calls.checks import as_array, as_integer, as_number, converted, require_vector
 from upsweep._core import dtypes
 from upsweep._core.algebra import DTypes
+from upsweep._core.axes import along, broadcasts_to, on_axis
 from upsweep._core.dtypes import Array
-from upsweep._core.expr import BOOL, DType
-from upsweep._core.forms import MAX_SCALARS, Form, Shape, broadcasts_to, of_scalars, on_axis
+from upsweep._core.expr import BOOL, DType, Shape
+from upsweep._core.forms import MAX_SCALARS, Form, of_scalars
 from upsweep._core.job import Number, Slot
 from upsweep._core.symbols import Symbol, example_of
 from upsweep._run.runner import Runner
-from upsweep._run.segments import along
 
 
 class Given(NamedTuple):

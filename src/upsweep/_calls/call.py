@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from upsweep._core.algebra import DTypes
-from upsweep._core.forms import Shape
+from upsweep._core.expr import Shape
 from upsweep._run.keys import unchanging
 
 NAN = "nan"  # among `Call.missing`, for a member whose missing items are its NaN or NaT

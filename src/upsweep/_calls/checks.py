@@ -16,8 +16,7 @@ import numpy as np
 from upsweep._calls import dispatch
 from upsweep._core import dtypes, symbols
 from upsweep._core.dtypes import Array
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape
 from upsweep._core.symbols import Symbol, example_of
 
 # What no adapter has taken. Converting one would drop its mask, index or device in silence.

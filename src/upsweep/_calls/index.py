@@ -8,11 +8,10 @@ from upsweep._calls import groups, times
 from upsweep._calls.arrays import Operand
 from upsweep._calls.call import Call
 from upsweep._calls.checks import require_vector
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.axes import along
+from upsweep._core.expr import DType, Shape
 from upsweep._core.job import Role, Slot
 from upsweep._run.runner import Runner
-from upsweep._run.segments import along
 
 
 class Times(NamedTuple):

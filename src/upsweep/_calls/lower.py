@@ -18,8 +18,8 @@ from upsweep._core import dtypes, unrolled
 from upsweep._core.algebra import Algebra, DTypes
 from upsweep._core.counts import greatest
 from upsweep._core.exponential import Smoothing
-from upsweep._core.expr import BOOL, DType
-from upsweep._core.forms import SCALAR, Shape
+from upsweep._core.expr import BOOL, DType, Shape
+from upsweep._core.forms import SCALAR
 from upsweep._core.gaps import Gaps
 from upsweep._core.job import Job, Number, Operands, Slot
 from upsweep._core.operator import Definition
@@ -168,7 +168,7 @@ def _with_flags_checked(call: Call) -> Call:
     return call
 
 
-def placed(runner: Runner, call: Call) -> tuple[Call, Items, int]:
+def checked_input(runner: Runner, call: Call) -> tuple[Call, Items, int]:
     """The call with its flags checked, and flattened if it is to be; its items; and its axis."""
     items, call = arrays.items_of(runner, call), _with_flags_checked(call)
     if call.rules.flattens and call.axis is None and len(items.shape) > 1:
@@ -187,7 +187,7 @@ class _Settled:
     """A call with its items, its axis and its operator settled, and then its dtypes."""
 
     def __init__(self, runner: Runner, call: Call) -> None:
-        call, items, self.axis = placed(runner, call)
+        call, items, self.axis = checked_input(runner, call)
         self.other_axes = items.shape[: self.axis] + items.shape[self.axis + 1 :]
         self.times = index.times_of(runner, call, items.shape, self.axis)
         self.window: Windows | None = None

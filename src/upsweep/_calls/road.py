@@ -6,7 +6,7 @@ from upsweep._backends import registry
 from upsweep._calls import streams
 from upsweep._calls.call import Call, Carry, Outcome
 from upsweep._calls.lower import Lowered, lower
-from upsweep._core.forms import on_axis
+from upsweep._core.axes import on_axis
 from upsweep._run.runner import Runner
 
 

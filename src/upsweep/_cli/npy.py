@@ -12,8 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from upsweep._core.dtypes import Array
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape
 from upsweep._export import temporary
 
 _DAMAGED, _SHORT = (

@@ -9,8 +9,9 @@ from upsweep._calls.call import Call
 from upsweep._calls.checks import as_array, as_axis
 from upsweep._calls.lower import lower
 from upsweep._core import chunks
+from upsweep._core.axes import along, with_length
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import Shape, with_length
+from upsweep._core.expr import Shape
 from upsweep._core.job import Operands
 from upsweep._core.window import Extent, Window
 from upsweep._run import carried, chunked, segments
@@ -30,7 +31,7 @@ class _Starts:
     def __getitem__(self, selection: chunked.Selection) -> Any:
         start, stop, _ = selection[self._axis].indices(len(self._labels))
         starts = segments.segment_starts(self._labels, self._reverse, start, stop)
-        return segments.along(starts, len(self.shape), self._axis)
+        return along(starts, len(self.shape), self._axis)
 
 
 class _Files(Host):

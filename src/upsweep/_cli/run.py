@@ -14,7 +14,7 @@ from rich.progress import Progress
 from upsweep._cli import errors, flags, functions, interrupts, npy
 from upsweep._cli.portions import Portions
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import Shape
+from upsweep._core.expr import Shape
 
 
 def _function(name: str, options: dict[str, Any]) -> functions.Function:

@@ -10,7 +10,7 @@ import upsweep as us
 from upsweep._backends import registry
 from upsweep._calls.call import members
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import Shape
+from upsweep._core.expr import Shape
 
 _LONG = 2**21 + 3  # for many threads and many passes
 # These are relative. A product's float32 factors each add a rounding on the web.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from upsweep._calls.call import Call, Carry, Names, Outcome, replaced
+from upsweep._core.axes import on_axis
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import on_axis
 
 
 def _key(label: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from upsweep._calls import road
 from upsweep._calls.call import Call, Outcome
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import Shape
+from upsweep._core.expr import Shape
 from upsweep._core.problem import Layout
 from upsweep._run import shortcuts
 from upsweep._run.device import DeviceRunner

@@ -20,8 +20,9 @@ from upsweep._containers.columns import (
 )
 from upsweep._containers.labels import kept_labels, require_labels
 from upsweep._containers.masked import Gapped
+from upsweep._core.axes import broadcasts_to
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import Shape, broadcasts_to
+from upsweep._core.expr import Shape
 from upsweep._run.host import HOST
 
 # A column this long has the threads to itself, and gathering it with others would only cost a copy.

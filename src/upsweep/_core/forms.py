@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from upsweep._core import trace
-from upsweep._core.expr import Shape as Shape
+from upsweep._core.expr import Shape
 from upsweep._core.trace import Tape, Traced, Tracer
 from upsweep._core.traced_arrays import TracedArray, as_array
 
@@ -66,19 +66,3 @@ def record(
     results = tuple(tracer.number_of(member.value) for member in members)
     form = Form(tuple(member.shape for member in members), isinstance(result, tuple))
     return Tape(tuple(tracer.steps), results), form
-
-
-def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(size in (goal, 1) for size, goal in pairs)
-
-
-def with_length(shape: Sequence[int], axis: int, length: int) -> Shape:
-    changed = list(shape)
-    changed[axis] = length
-    return tuple(changed)
-
-
-def on_axis(axis: int, index: Any) -> tuple[Any, ...]:
-    """The subscript that applies `index` to one axis, counted from the first."""
-    return *[slice(None)] * axis, index

@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 from upsweep import _locks
 from upsweep._core import dtypes
-from upsweep._core.expr import I64, DType, Expr, Exprs, substitute, typed, used, variables
-from upsweep._core.forms import Shape, on_axis, with_length
+from upsweep._core.axes import on_axis, with_length
+from upsweep._core.expr import I64, DType, Expr, Exprs, Shape, substitute, typed, used, variables
 from upsweep._core.program import Program
 from upsweep._core.window import Windows
 

@@ -12,8 +12,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from upsweep._core import forms
-from upsweep._core.expr import DType, Exprs
-from upsweep._core.forms import SCALAR, Form, Shape
+from upsweep._core.expr import DType, Exprs, Shape
+from upsweep._core.forms import SCALAR, Form
 from upsweep._core.keywords import naming_keywords
 from upsweep._core.program import Guard
 from upsweep._core.symbols import example_of

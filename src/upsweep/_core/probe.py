@@ -11,8 +11,8 @@ import numpy as np
 from upsweep._core import dtypes, values
 from upsweep._core.algebra import Algebra, DTypes
 from upsweep._core.evaluate import Evaluator
-from upsweep._core.expr import F32, F64, Expr, Exprs, substitute, var, walk
-from upsweep._core.forms import Form, Shape
+from upsweep._core.expr import F32, F64, Expr, Exprs, Shape, substitute, var, walk
+from upsweep._core.forms import Form
 from upsweep._core.operator import Definition
 
 _SAMPLED = 64

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape
 from upsweep._core.program import Program
 from upsweep._core.window import Window
 

@@ -55,7 +55,7 @@ def contiguous(
     written = length - window.shrink if window else length
     arrays = tuple(layout(slot, length) for slot in job.slots)
     results = tuple(layout(slot, written) for slot in job.results)
-    return problems.placed(job, (outer, length, inner), arrays, results, window)
+    return problems.body_problem(job, (outer, length, inner), arrays, results, window)
 
 
 def succeed(fn: Function) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from upsweep._calls import dispatch, durations, times, windows
 from upsweep._calls.call import Call, Carry, members, replaced
 from upsweep._calls.checks import as_flag
-from upsweep._core.forms import on_axis
+from upsweep._core.axes import on_axis
 from upsweep._functions.entry import Entry
 
 _OF_CHUNKS = "reset", "by", "times", "out"

@@ -6,7 +6,8 @@ from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
 from upsweep._core import chunks, ranged
-from upsweep._core.forms import Shape, with_length
+from upsweep._core.axes import with_length
+from upsweep._core.expr import Shape
 from upsweep._core.job import Job, JobRunner, Operands, Slot, shifted
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.window import Window

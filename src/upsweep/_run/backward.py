@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._core.expr import I64
-from upsweep._core.forms import Shape, on_axis
+from upsweep._core.axes import on_axis
+from upsweep._core.expr import I64, Shape
 from upsweep._core.job import Job, JobRunner, Operands, stored_parts
 from upsweep._gradients import unfused
 from upsweep._run import chunked

@@ -13,16 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upsweep._core import chunks
+from upsweep._core.axes import along, on_axis, with_length
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64
-from upsweep._core.forms import on_axis, with_length
 from upsweep._core.job import Job, Operands, Slot
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.window import Extent
 from upsweep._run import indexed
 from upsweep._run.host import HOST
 from upsweep._run.indexed.index import Index
-from upsweep._run.segments import along
 
 Rows = Sequence[Array]  # a job's arrays at some rows
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 from upsweep._core import centred, chunks
-from upsweep._core.forms import Shape, on_axis
+from upsweep._core.axes import on_axis
+from upsweep._core.expr import Shape
 from upsweep._core.job import Job, JobRunner, Operands, shifted
 from upsweep._core.window import Window
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from upsweep import _locks
-from upsweep._core.forms import with_length
+from upsweep._core.axes import with_length
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout, Layouts
 from upsweep._run import indexed, problems

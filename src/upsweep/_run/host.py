@@ -8,9 +8,9 @@ import numpy as np
 
 from upsweep._backends import registry
 from upsweep._backends.protocol import Launch
+from upsweep._core.axes import on_axis
 from upsweep._core.counts import round_up
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import on_axis
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout
 from upsweep._core.program import CACHE_SIZE

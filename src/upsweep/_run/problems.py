@@ -1,6 +1,6 @@
 """From a job and its operands' layouts to problems, which say where each scalar lies.
 
-Sizes and strides may be symbols, and for `placed`, values in generated code.
+Sizes and strides may be symbols, and for `body_problem`, values in generated code.
 """
 
 import itertools
@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from upsweep._core import chunks, dtypes
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape, broadcasts_to
+from upsweep._core.axes import broadcasts_to
+from upsweep._core.expr import DType, Shape
 from upsweep._core.job import Job, Number, Operands, Position, Slot
 from upsweep._core.problem import POSITIONS, Field, Layout, Layouts, Problem, merged
 from upsweep._core.window import Window, Windows
@@ -84,7 +84,7 @@ def _fields(operand: int, layout: Layout, slot: Slot, axis: int) -> Iterator[Fie
         offset += part.itemsize
 
 
-def placed(
+def body_problem(
     job: Job, shape: Shape, arrays: Layouts, results: Layouts, window: Window | None, start: int = 0
 ) -> Problem:
     """The problem of the job's body. An axis of size 1 must have a stride of 0."""
@@ -123,7 +123,7 @@ def problems_of(placement: Placement) -> list[Problem]:
     job, arrays, results, window, start, groups = placement
     shape = job.shape(arrays)
     arrays, results = (tuple(map(_repeating, layouts)) for layouts in (arrays, results))
-    body = placed(job, shape, arrays, results, window, start)._replace(groups=groups)
+    body = body_problem(job, shape, arrays, results, window, start)._replace(groups=groups)
     problems = [body]
     if job.prologue is not None:
         firsts = tuple(field.advanced(-1) for field in body.outputs)

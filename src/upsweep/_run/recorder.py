@@ -5,8 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape
 from upsweep._core.problem import Layout
 from upsweep._core.symbols import Unrecordable
 from upsweep._run.direct import Direct

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from upsweep._core import dtypes
+from upsweep._core.axes import along, with_length
 from upsweep._core.dtypes import Array
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape, with_length
+from upsweep._core.expr import DType, Shape
 from upsweep._core.job import Job, Operands, shifted
 from upsweep._run import chunked, segments
 from upsweep._run.workspace import ON_HOST
@@ -127,4 +127,4 @@ class Runner:
         else:
             changes = segments.label_changes(labels, dtypes.kind(self.dtype_of(labels)))
             starts = shifted(self, changes, 0, int(not reverse), labels.shape[0])
-        return segments.along(starts, rank, axis)
+        return along(starts, rank, axis)

@@ -8,17 +8,6 @@ from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
 
 
-def along(vector: Any, rank: int, axis: int) -> Any:
-    """The vector with `rank` axes, of which `axis` is its own."""
-    subscript = tuple(slice(None) if i == axis else None for i in range(rank))
-    return vector[subscript] if rank > 1 else vector
-
-
-def first_row(x: Any, axis: int) -> Any:
-    """The vector along one axis, at the first index of the others. It undoes `along`."""
-    return x[tuple([slice(None) if i == axis % x.ndim else 0 for i in range(x.ndim)])]
-
-
 def label_changes(labels: Any, kind: str) -> Any:
     """Whether each label differs from the next, in any library. Missing ones equal each other."""
     changes = labels[1:] != labels[:-1]

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from itertools import compress
 
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape
 from upsweep._core.job import Job, broadcast_shape
 from upsweep._core.window import Window, Windows
 

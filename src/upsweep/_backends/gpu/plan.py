@@ -8,8 +8,7 @@ from upsweep._backends.gpu.arrangement import pitch
 from upsweep._backends.staging import dense_strides
 from upsweep._codegen.gpu.spec import Spec
 from upsweep._core.counts import round_up
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape
 from upsweep._core.problem import Field
 
 SCRATCH = -2  # an operand that the back end provides

@@ -17,8 +17,7 @@ from upsweep._backends.gpu.tuning import WEBGPU
 from upsweep._backends.staging import SOURCE, dense_strides, inputs_read, steady_inputs
 from upsweep._codegen.glsl.shader import DRAW_BUFFERS, SAMPLERS, TEXEL_WORDS, Read, Shader
 from upsweep._core.counts import ceil_div, either, greatest, round_up
-from upsweep._core.expr import I32, U32, apply, used, var, variables
-from upsweep._core.forms import Shape
+from upsweep._core.expr import I32, U32, Shape, apply, used, var, variables
 from upsweep._core.problem import POSITIONS, Field, Problem
 from upsweep._core.program import CACHE_SIZE, Program, segmented
 from upsweep._core.window import Window

@@ -7,12 +7,11 @@ import numpy as np
 
 from upsweep._calls import arrays
 from upsweep._calls.call import Call, Ledger, Outcome
-from upsweep._calls.lower import Lowered, placed
+from upsweep._calls.lower import Lowered, checked_input
 from upsweep._calls.streams.ledger import Rows
+from upsweep._core.axes import along, with_length
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import with_length
 from upsweep._run.runner import Runner
-from upsweep._run.segments import along
 
 
 def _moved(x: Any, source: int, target: int) -> Any:
@@ -25,7 +24,7 @@ def _moved(x: Any, source: int, target: int) -> Any:
 
 class Push:
     def __init__(self, runner: Runner, call: Call) -> None:
-        self.runner, (self.call, self.items, self.axis) = runner, placed(runner, call)
+        self.runner, (self.call, self.items, self.axis) = runner, checked_input(runner, call)
         assert call.carry is not None
         assert call.carry.ledger is not None
         self.carry, self.earlier = call.carry, call.carry.ledger

@@ -13,8 +13,8 @@ from upsweep._calls.call import NAN, Call, Ledger, Outcome
 from upsweep._calls.lower import Lowered, lower
 from upsweep._calls.streams.ledger import Rows
 from upsweep._calls.streams.push import Push
+from upsweep._core.axes import on_axis, with_length
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import on_axis, with_length
 from upsweep._core.window import Extent
 from upsweep._run import indexed
 

@@ -12,12 +12,11 @@ from upsweep._calls.call import Call, Outcome
 from upsweep._containers.dask import indexed, scans, windows
 from upsweep._containers.dask.graph import Graph
 from upsweep._core import chunks
-from upsweep._core.expr import I64, DType
-from upsweep._core.forms import Shape, on_axis
+from upsweep._core.axes import along, on_axis
+from upsweep._core.expr import I64, DType, Shape
 from upsweep._core.job import Job, Operands, Position, shifted
 from upsweep._run.indexed import check_if_at_hand, with_positions
 from upsweep._run.runner import Runner
-from upsweep._run.segments import along
 
 
 def _without_empty_chunks(x: Any) -> Any:

@@ -15,7 +15,8 @@ from dask.task_spec import List, Task, TaskRef
 
 from upsweep._calls.checks import as_array
 from upsweep._containers.dask import parcels
-from upsweep._core.forms import Shape, with_length
+from upsweep._core.axes import with_length
+from upsweep._core.expr import Shape
 from upsweep._core.job import Job, Operands, Slot
 
 Index = tuple[int, ...]

@@ -13,14 +13,13 @@ from dask.task_spec import List
 
 from upsweep._containers.dask.graph import Chunk, Graph
 from upsweep._containers.dask.totals import joined, total
+from upsweep._core.axes import along, on_axis, with_length
 from upsweep._core.chunks import with_summary
 from upsweep._core.dtypes import Array
-from upsweep._core.forms import on_axis, with_length
 from upsweep._core.job import Job, Operands
 from upsweep._core.window import Window
 from upsweep._run import chunked
 from upsweep._run.host import HOST
-from upsweep._run.segments import along
 
 # Among the edges that make up a stretch: the chunk itself, and an item that stands for others.
 _OWN, _SUMMARY = "own", "summary"

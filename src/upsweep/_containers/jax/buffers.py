@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from upsweep._core.counts import ceil_div
-from upsweep._core.forms import Shape
+from upsweep._core.expr import Shape
 from upsweep._core.problem import Layout
 from upsweep._run import problems
 from upsweep._saved.fitting import Types

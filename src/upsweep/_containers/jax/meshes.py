@@ -10,7 +10,7 @@ import jax
 from jax.sharding import NamedSharding, PartitionSpec
 
 from upsweep._containers.jax.versions import cotangent_type, manual_axes, partitions
-from upsweep._core.forms import Shape
+from upsweep._core.expr import Shape
 from upsweep._core.job import Job
 from upsweep._core.window import Windows
 

@@ -23,7 +23,7 @@ from upsweep._backends.cpu.xla import frames
 from upsweep._containers.jax import serving
 from upsweep._containers.jax.buffers import Buffer, spelt
 from upsweep._containers.jax.meshes import row_axes
-from upsweep._core.forms import Shape
+from upsweep._core.expr import Shape
 from upsweep._core.job import Job, Operands
 from upsweep._core.window import Windows
 

@@ -11,8 +11,7 @@ from upsweep._containers.jax import meshes
 from upsweep._containers.jax.primitive import PRIMITIVE
 from upsweep._core import words
 from upsweep._core.dtypes import Array
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape
 from upsweep._core.job import Job, Operands
 from upsweep._gradients import unfused
 from upsweep._run import indexed

@@ -25,8 +25,7 @@ from upsweep._containers.torch.tensors import (
     is_unwatched,
 )
 from upsweep._containers.torch.vectorized import Batches
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape
 from upsweep._core.job import Job, Operands
 from upsweep._core.problem import Layout
 from upsweep._core.window import Window, Windows

@@ -15,8 +15,7 @@ from upsweep._containers.torch.private import (
     is_wrapped,
 )
 from upsweep._core.dtypes import Array
-from upsweep._core.expr import I64, U64, DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import I64, U64, DType, Shape
 from upsweep._core.problem import Layout
 from upsweep._run.device import DeviceRunner
 from upsweep._run.runner import Runner

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from upsweep._core import chunks, ranged
+from upsweep._core.axes import along, first_row, with_length
 from upsweep._core.expr import I64, U8, DType
-from upsweep._core.forms import with_length
 from upsweep._core.job import Job, Number, Operands, Position, Slot, Source
 from upsweep._core.program import CACHE_SIZE, with_inputs
 from upsweep._core.symbols import stored
@@ -23,7 +23,6 @@ from upsweep._run import chunked
 from upsweep._run.indexed import blocks
 from upsweep._run.indexed.index import Index
 from upsweep._run.runner import Runner
-from upsweep._run.segments import along, first_row
 
 
 def index_of(runner: Runner, job: Job, operands: Operands) -> Index:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upsweep import _locks
+from upsweep._core.axes import first_row
 from upsweep._core.counts import greatest, least
 from upsweep._core.dtypes import NAT, Array
 from upsweep._core.expr import F64, I64
@@ -14,7 +15,6 @@ from upsweep._core.window import Extent
 from upsweep._core.words import whole
 from upsweep._run.indexed import native
 from upsweep._run.indexed.codes import Codes, coded
-from upsweep._run.segments import first_row
 from upsweep._run.workspace import ON_HOST, Workspace
 
 

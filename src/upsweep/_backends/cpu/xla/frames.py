@@ -13,8 +13,7 @@ import numpy as np
 
 from upsweep._codegen.llvm.builder import POINTER, Function, Val
 from upsweep._core import dtypes
-from upsweep._core.expr import DType
-from upsweep._core.forms import Shape
+from upsweep._core.expr import DType, Shape
 
 EXTENSION, API, ARGUMENTS, RESULTS, ATTRIBUTES = 8, 16, 40, 80, 120  # of a call frame
 COUNT, KINDS, BUFFERS = 16, 24, 32  # of the arguments or the results; the first two, of attributes

@@ -11,6 +11,7 @@ from upsweep._calls.call import Call, Outcome
 from upsweep._containers.torch.onnx import loop, sums
 from upsweep._containers.torch.tensors import Tensors
 from upsweep._core import dtypes
+from upsweep._core.axes import along
 from upsweep._core.job import Job, Operands
 from upsweep._run import segments
 
@@ -27,7 +28,7 @@ class _Exporter(Tensors):
             return super().segment_starts(labels, reverse, rank, axis)
         longer = torch.cat((labels, labels[-1:]) if reverse else (labels[:1], labels))
         changes = segments.label_changes(longer, dtypes.kind(self.dtype_of(labels)))
-        return segments.along(changes, rank, axis)
+        return along(changes, rank, axis)
 
 
 def _require_exportable(call: Call) -> None:

@@ -9,9 +9,9 @@ from upsweep._containers.torch.onnx import nodes
 from upsweep._containers.torch.onnx.nodes import Node, cast, elementwise, reshaped
 from upsweep._containers.torch.onnx.rewrites import spellable
 from upsweep._core import shaped
+from upsweep._core.axes import with_length
 from upsweep._core.elimination import elimination
 from upsweep._core.expr import BOOL, F32, F64, I32, I64, U8, Expr, Exprs, Role, Shape, walk
-from upsweep._core.forms import with_length
 
 Bindings = Mapping[Role, Sequence[Node]]
 
