@@ -39,8 +39,8 @@ def cumsum(
 ) -> Call:
     """The running total: `y[i] = x[0] + ... + x[i]`. The options are those of `scan`.
 
-    Floats accumulate in float64, and a sum of non-negative items never decreases. Bool and narrow
-    integers widen, and with no `axis` the input is flattened, as in NumPy.
+    Floats are added up in float64, and a sum of non-negative items never decreases. As in NumPy,
+    bool and small integers give 64 bits, and with no `axis` the input is flattened.
 
     >>> us.cumsum([1, 2, 3, 4])
     array([ 1,  3,  6, 10])
@@ -169,7 +169,7 @@ def cumargmax(
 ) -> Call:
     """The position of the greatest item so far, counted from the start of the axis.
 
-    A tie goes to the latest in scan order. NaN beats every value unless it is skipped, and then the
+    A tie goes to the one met last. NaN beats every value unless it is skipped, and then the
     position is -1 until there is a value.
 
     >>> us.cumargmax([2, 2, 1, 5])

@@ -81,7 +81,8 @@ def _without_annotations(function: Callable[..., Any]) -> inspect.Signature:
 def public_function(make_call: Callable[..., Call]) -> Any:
     """The public function that runs `make_call`'s call. Its result has its input's container."""
     make_call = naming_keywords(make_call)
-    entry, dispatch.FUNCTIONS[make_call.__name__] = Entry(make_call), make_call
+    dispatch.FUNCTIONS[make_call.__name__] = make_call
+    entry = Entry(make_call)
     on_runner, with_containers = entry.on_runner, entry.with_containers
 
     @functools.wraps(make_call)

@@ -1,6 +1,6 @@
 """What a `Stream` of a public function does with its options, its chunks and its state."""
 
-from collections.abc import Callable
+import copy
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ _OF_CHUNKS = "reset", "by", "times", "out"
 
 
 class Feed(NamedTuple):
+    """The name of a stream's function, and the options that are the same for every chunk."""
+
     function: str
     options: dict[str, Any]
 
@@ -84,7 +86,18 @@ def pushed(feed: Feed, carry: Carry, chunk: Any, given: dict[str, Any]) -> tuple
     return result[0] if is_one else result, carry
 
 
-def state_of(feed: Feed, carry: Carry, shown: Callable[[Any], Any]) -> Any:
+def copied(state: Any) -> Any:
+    # A tensor's `clone` keeps its gradient, and a JAX array never changes.
+    return replaced(state, object, lambda x: x.clone() if hasattr(x, "clone") else copy.deepcopy(x))
+
+
+def shown(state: Any) -> Any:
+    """A copy for the caller, with NumPy's scalars for its arrays of no axes."""
+    return replaced(copied(state), np.ndarray, lambda x: x[()])
+
+
+def state_of(feed: Feed, carry: Carry) -> Any:
+    """What `Stream.state` gives: a state or a window's items, or a dict of those by label."""
     ledger = carry.ledger
     assert ledger is not None
     if carry.state is None or carry.other_axes is None:

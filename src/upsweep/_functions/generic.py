@@ -52,8 +52,8 @@ def scan(
 ) -> Call:
     """The running `op`, compiled: `y[0] = xs[0]` and `y[i] = op(y[i - 1], xs[i])`.
 
-    `op` must be associative, as its calls are regrouped. Their order is kept, so it need not
-    commute.
+    `op` must be associative, as parts of the axis are scanned at the same time and then joined. The
+    earlier state is always its first argument.
 
     >>> us.scan(lambda a, b: a ^ b, [1, 3, 7])
     array([1, 2, 5])
@@ -123,6 +123,6 @@ def reductions(
         params: An array, or a tuple of them, that is the same at every step. It is the last
             argument of `step` and of `output`, and has a gradient.
         output: `output(state, x)` gives what is stored, from the state after `x`.
-        return_state: Also return the last state in scan order, from which a later call can go on.
+        return_state: Also return the last state, from which a later call can go on.
     """
     return _of_step(**locals())

@@ -265,7 +265,7 @@ def rolling_argmax(
 ) -> Call:
     """The position on the axis of each window's greatest value, or -1 if it has too few.
 
-    A tie goes to the latest in scan order. The options are those of `rolling_sum`.
+    A tie goes to the one met last. The options are those of `rolling_sum`.
 
     >>> us.rolling_argmax([4, 6, 1, 1, np.nan], 2)
     array([-1,  1,  1,  3, -1])

@@ -93,7 +93,7 @@ def selective_scan(
         initial: The state before the first item, (batch, channels, states), or None for zeros.
         reset: Booleans, (batch, length). The state is cleared before each item that is `True`.
         reverse: Run from the last item to the first.
-        return_state: Also return the last state in scan order, from which a later call can go on.
+        return_state: Also return the last state, from which a later call can go on.
         backend: Where to compute: cpu, cuda, webgpu, webgl, wasm or reference. The default is where
             the data is.
     """

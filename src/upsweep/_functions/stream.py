@@ -10,7 +10,7 @@ import numpy as np
 
 from upsweep._backends import registry
 from upsweep._calls import operators
-from upsweep._calls.call import Call, Carry, Ledger, Rules, members, replaced
+from upsweep._calls.call import Call, Carry, Ledger, Rules, members
 from upsweep._calls.checks import as_dtype, as_flag, as_integer
 from upsweep._core import builtin
 from upsweep._core.keywords import naming_keywords, refuse
@@ -44,15 +44,6 @@ class _Options(NamedTuple):
     backend: str | None
 
 
-def _copied(state: Any) -> Any:
-    # A tensor's `clone` keeps its gradient, and a JAX array never changes.
-    return replaced(state, object, lambda x: x.clone() if hasattr(x, "clone") else copy.deepcopy(x))
-
-
-def _shown(state: Any) -> Any:
-    return replaced(_copied(state), np.ndarray, lambda x: x[()])
-
-
 def _of_chunk(options: _Options, carry: Carry, chunk: Any, reset: Any, out: Any) -> Call:
     feeds.require_same_count(members(chunk), carry)
     op = builtin.matching(options.op) or options.op
@@ -65,7 +56,7 @@ _PUSH = Entry(_of_chunk)
 
 
 class Stream:
-    """Pushing chunks gives what one `scan` of them all would. The options are those of `scan`.
+    """A scan that goes on from chunk to chunk, as one `scan` of them all, with the same options.
 
     Chunks may differ in length along the axis, and in dtype, which is then promoted. A chunk that
     is refused leaves the stream as it was. Columns that come in another order are matched by name.
@@ -117,7 +108,7 @@ class Stream:
             as_flag(check, "check"),
             backend,
         )
-        self._carry, self._turns = Carry(_copied(initial)), Turns()
+        self._carry, self._turns = Carry(feeds.copied(initial)), Turns()
         if name := feeds.name_of(op):
             self._feed = feeds.checked(name, self._chosen() | copy.deepcopy(options))
             self._options, self._carry = self._options._replace(op=None), Carry(ledger=Ledger())
@@ -137,8 +128,8 @@ class Stream:
         """
         carry, feed = self._carry, self._feed
         if carry.ledger is None or feed is None:
-            return _shown(carry.state)
-        return feeds.state_of(feed, carry, _shown)
+            return feeds.shown(carry.state)
+        return feeds.state_of(feed, carry)
 
     # An `Operator` may make a tuple of one array, hence the `Any` beside `T`.
     @overload
@@ -153,7 +144,10 @@ class Stream:
     def push(
         self, chunk: Any, *, reset: Any = None, by: Any = None, times: Any = None, out: Any = None
     ) -> Any:
-        """Scan `chunk`, going on from the chunks before it. All have `by` or `times`, or none."""
+        """The results for `chunk`, going on from the chunks before it.
+
+        If one chunk has `by` or `times`, all must.
+        """
         with self._turns.lock:
             if self._feed is not None or by is not None or times is not None:
                 return self._fed(chunk, {"reset": reset, "by": by, "times": times, "out": out})
@@ -180,7 +174,10 @@ class Stream:
         with self._turns.lock:
             carry, feed = self._carry, self._feed
         saved = {"format": _FORMAT, **self._options._asdict(), **carry._asdict()}
-        saved |= {"state": _shown(carry.state), "ledger": carry.ledger and carry.ledger._asdict()}
+        saved |= {
+            "state": feeds.shown(carry.state),
+            "ledger": carry.ledger and carry.ledger._asdict(),
+        }
         return saved | (feed._asdict() if feed else {})
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
