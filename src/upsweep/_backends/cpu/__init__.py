@@ -1,6 +1,5 @@
 """The CPU back end: vector kernels compiled by LLVM, run by a pool of native threads."""
 
-from upsweep._backends import cache
 from upsweep._backends.cpu import jit, launcher, openmp, pages, pool
 from upsweep._backends.once import once
 from upsweep._codegen import llvm
