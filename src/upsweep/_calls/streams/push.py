@@ -15,7 +15,7 @@ from upsweep._run.runner import Runner
 
 
 def _moved(x: Any, source: int, target: int) -> Any:
-    """The array with one axis moved. Every library has `swapaxes`."""
+    """Returns the array with one axis moved. Every library has `swapaxes`."""
     step = 1 if target > source else -1
     for axis in range(source, target, step):
         x = x.swapaxes(axis, axis + step)
@@ -23,6 +23,11 @@ def _moved(x: Any, source: int, target: int) -> Any:
 
 
 class Push:
+    """One chunk's call, with what the stream kept of the earlier chunks.
+
+    The kept arrays have their rows on the last leading axis, and a chunk has them on `axis`.
+    """
+
     def __init__(self, runner: Runner, call: Call) -> None:
         self.runner, (self.call, self.items, self.axis) = runner, checked_input(runner, call)
         assert call.carry is not None
@@ -38,6 +43,7 @@ class Push:
         return along(vector, len(self.shape), self.axis)
 
     def own(self, x: Any) -> Any:
+        """Returns `x` as an array of the runner's."""
         return arrays.own(self.runner, arrays.given(self.runner, x, "chunk"))
 
     def kept(self) -> list[Any]:
@@ -50,7 +56,7 @@ class Push:
         return self.runner.concatenated(xs, self.axis)
 
     def in_every_row(self, flags: Any) -> Array | None:
-        """The flags that are set in all of the batch, as a vector on the host."""
+        """Returns the flags that are set in all of the batch, as a vector on the host."""
         if flags is None:
             return None
         rows = np.moveaxis(self.runner.fetched(flags), self.axis, -1)
@@ -66,14 +72,15 @@ class Push:
         self,
         lowered: Lowered,
         results: Sequence[Any],
-        entry: Ledger,
+        ledger: Ledger,
         rows: Rows,
         state: Sequence[Any],
     ) -> Outcome:
+        """Returns the chunk's results, with a carry that keeps `state` for those `rows`."""
         carry = self.carry._replace(
             state=tuple([_moved(x, self.axis, self.last_axis) for x in state]),
             dtypes=() if self.call.rules.windowed else lowered.cast,
             other_axes=lowered.other_axes,
-            ledger=entry._replace(**rows._asdict()),
+            ledger=ledger._replace(**rows._asdict()),
         )
         return lowered.outcome(self.call, results)._replace(carry=carry)

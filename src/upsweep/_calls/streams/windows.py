@@ -22,7 +22,7 @@ Arrays = dict[str, Any]  # the items, as "x", and any flags that go with them
 
 
 def _arrays(push: Push) -> tuple[Arrays, Arrays]:
-    """Those that were kept, and the chunk's. Each gets any flags that only the other has."""
+    """Returns the kept arrays and the chunk's. Each side gets any flags that only the other has."""
     broadcast, (mask,) = push.runner.broadcast, push.call.missing or (None,)
     kept = dict(zip(("x", *push.earlier.marks), push.kept(), strict=False))
     given = {"x": push.call.x, "missing": None if mask is NAN else mask, "reset": push.reset()}
@@ -33,17 +33,17 @@ def _arrays(push: Push) -> tuple[Arrays, Arrays]:
     return kept, own
 
 
-def _are_read(earlier: Rows, entry: Ledger, rows: Rows) -> Array:
-    """Which of the kept rows belong to the chunk's own groups."""
+def _are_read(earlier: Rows, ledger: Ledger, rows: Rows) -> Array:
+    """Tells which of the kept rows belong to the chunk's own groups."""
     if earlier.codes is None:
         return np.ones(0 if earlier.positions is None else len(earlier.positions), bool)
-    is_present = np.zeros(len(entry.labels or ()), bool)
+    is_present = np.zeros(len(ledger.labels or ()), bool)
     is_present[rows.codes] = True
     return np.asarray(is_present[earlier.codes])
 
 
 def _longer_out(push: Push, outputs: int, skipped: int) -> Any:
-    """An array in the place of `out`, with room for the kept rows' outputs too."""
+    """Returns an array in the place of `out`, with room for the kept rows' outputs too."""
     if (out := push.call.out) is None:
         return None
     push.runner.require_output(out)
@@ -54,7 +54,7 @@ def _longer_out(push: Push, outputs: int, skipped: int) -> Any:
 
 
 def _rolled(push: Push, arrays: Arrays, rows: Rows) -> tuple[Lowered, Sequence[Any]]:
-    """The outputs of the last rows, which are the chunk's."""
+    """Rolls over all the rows, and returns the outputs of the last ones, which are the chunk's."""
     runner, call, count = push.runner, push.call, len(rows.positions)
     outputs = max(count - (windows.in_rows(call)[1] if call.valid and rows.times is None else 0), 0)
     skipped = max(outputs - push.length, 0)
@@ -77,9 +77,9 @@ def _extent(call: Call, rows: Rows) -> Extent:
     return extent
 
 
-def run(push: Push, entry: Ledger, rows: Rows) -> Outcome:
+def run(push: Push, ledger: Ledger, rows: Rows) -> Outcome:
     earlier, (kept, arrays) = push.kept_rows, _arrays(push)
-    is_read = _are_read(earlier, entry, rows)
+    is_read = _are_read(earlier, ledger, rows)
     read, unread = np.flatnonzero(is_read), np.flatnonzero(~is_read)
     rows = earlier.at(read).then(rows)
     if kept:
@@ -95,5 +95,6 @@ def run(push: Push, entry: Ledger, rows: Rows) -> Outcome:
         }
     if push.call.out is not None:
         push.runner.assign(push.call.out, results[0])
-    entry, rows = entry._replace(marks=tuple(arrays)[1:]), earlier.at(unread).then(rows.at(reached))
-    return push.finished(lowered, results, entry, rows, list(arrays.values()))
+    ledger = ledger._replace(marks=tuple(arrays)[1:])
+    rows = earlier.at(unread).then(rows.at(reached))
+    return push.finished(lowered, results, ledger, rows, list(arrays.values()))
