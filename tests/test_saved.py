@@ -115,6 +115,7 @@ def test_a_newer_format_is_named():
         ("bfloat16", '"axis":-1', '"axis":-1,"windowed":true', "window is not of the kind"),
         ("bfloat16", '"lift"', '"lookup":[0],"lift"', "looks up addresses"),
         pytest.param("bfloat16", "-1", "[" * 10**5, "not a list of nodes", id="nested"),
+        ("complex numbers, with finals", '"closing":[10,', '"closing":[9,', "closing reads a var"),
         ("matrices", '"item":[2,2]}}],"axis"', '"item":[2]}}],"axis"', "do not hold its outputs"),
         ("matrices", '"item":[2,2]', '"item":[4194304,4194304]', "an impossible shape"),
         ("a centred window", '"axis":-1', '"axis":-1,"reverse":true', "options of a scan"),

@@ -10,7 +10,8 @@ import numpy as np
 
 from upsweep._core.expr import DType
 
-Length = float | str | timedelta | np.timedelta64  # a count of items, or a span of times
+# A count of items, or a span of times.
+Length = float | np.integer[Any] | str | timedelta | np.timedelta64
 
 _SECONDS = {"W": Fraction(604_800), "D": Fraction(86_400), "h": Fraction(3600), "m": Fraction(60)}
 _SECONDS |= {f"{prefix}s": Fraction(1, 1000**n) for n, prefix in enumerate(["", *"munpfa"])}
@@ -33,7 +34,7 @@ def is_duration(value: Any) -> bool:
     return isinstance(value, str | timedelta | np.timedelta64)
 
 
-def _refuse_calendars(value: Any, argument: str) -> ValueError:
+def _calendar_error(value: Any, argument: str) -> ValueError:
     return ValueError(
         f"{argument} is {value!r}, but months and years have no one length; "
         "give it in days, such as '30D'"
@@ -56,7 +57,7 @@ def _parsed(text: str, argument: str) -> Fraction:
         if (start := term.end()) == len(terms):
             return total
     if term and _OF_CALENDARS.fullmatch(term[2]):
-        raise _refuse_calendars(text, argument)
+        raise _calendar_error(text, argument)
     raise ValueError(
         f"{argument} is {text!r}, which is not a duration; write numbers with the units "
         "ns, us, ms, s, min, h, D or W, as in '5min' or '1h30m'"
@@ -73,5 +74,5 @@ def in_seconds(duration: Any, argument: str) -> Fraction:
     if np.isnat(duration) or np.datetime_data(duration.dtype)[0] == "generic":
         raise ValueError(f"{argument} is {duration!r}, which has no length; give it a unit")
     if (tick := tick_of(duration.dtype)) is None:
-        raise _refuse_calendars(duration, argument)
+        raise _calendar_error(duration, argument)
     return int(duration.astype(np.int64)) * tick

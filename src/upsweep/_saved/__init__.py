@@ -51,14 +51,14 @@ def _text(saved: Saved) -> str:
 
 
 def text_of(job: Job, operands: Operands) -> str:
-    """The job with its window, its start and any numbers that the operands have."""
+    """Writes the job with its window, its start and any numbers that the operands have."""
     numbers = tuple([x.tobytes() for x in operands.numbers])
     return _text(Saved(job, operands.window, operands.start, numbers))
 
 
 @functools.lru_cache(CACHE_SIZE)
 def loaded(text: str) -> tuple[Job, Operands]:
-    """What `text_of` was given, without the arrays."""
+    """Returns what `text_of` was given, without the arrays."""
     try:
         saved = records.read(_content(text))
         checks.require_sound(saved)
@@ -72,7 +72,7 @@ def loaded(text: str) -> tuple[Job, Operands]:
 
 
 def applied(text: str, arrays: Sequence[Any], types: fitting.Types) -> tuple[Job, Operands]:
-    """A job that was saved with its numbers, and its operands with arrays of these types."""
+    """Loads a job that was saved with its numbers, and gives it arrays of these types."""
     job, saved = loaded(text)
     if len(saved.numbers) != len(job.numbers):
         raise ValueError("job was saved without its numbers")

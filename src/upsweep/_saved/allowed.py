@@ -30,7 +30,7 @@ from upsweep._core.window import Extent, Window, Windows
 
 
 class UnsoundError(Exception):
-    """What is wrong with a saved job."""
+    """A saved job is damaged. The message says how."""
 
 
 def require(condition: object, fault: str) -> None:
@@ -39,6 +39,8 @@ def require(condition: object, fault: str) -> None:
 
 
 class Saved(NamedTuple):
+    """All that a text holds: a job, and those of its operands that are not arrays."""
+
     job: Job
     window: Windows | None = None
     start: int = 0
@@ -61,7 +63,7 @@ ROLES = {
     "combine": ("item", "left", "right"),
     "project": ("item", "left", "earlier"),
     "opening": ("item",),
-    "closing": ("item", "left"),
+    "closing": ("left",),
     "guard": ("left", "right", "extreme"),
     "blank": (),
 }
@@ -71,7 +73,7 @@ Rule: TypeAlias = Callable[[DType, Exprs, Any], bool]
 
 
 def _alike(count: int, kinds: str, *details: str, result: DType | None = None) -> Rule:
-    """So many operands of one dtype, which is the result's too unless another is named."""
+    """Returns the rule for so many operands of one dtype, which is by default the result's too."""
     return lambda dtype, args, detail: (
         len(args) == count
         and all(x.dtype == args[0].dtype and x.dtype.kind in kinds for x in args)

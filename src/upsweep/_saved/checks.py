@@ -32,7 +32,7 @@ def _require_bound(name: str, roots: Exprs, scope: Scope) -> None:
 
 
 def _gives(roots: Exprs, state: Sequence[DType]) -> bool:
-    """A scalar may stand for each of an array's."""
+    """Tells whether the roots have the state's types. A scalar may fill an array."""
     pairs = zip(roots, state, strict=False)
     return len(roots) == len(state) and all(x.type in (part, part.base) for x, part in pairs)
 

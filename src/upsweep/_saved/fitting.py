@@ -11,7 +11,7 @@ Types = Sequence[tuple[DType, Shape]]
 
 
 def require_types(job: Job, arrays: Types) -> None:
-    """It reads no size of a leading axis, so those may be symbolic."""
+    """Refuses arrays of other dtypes, ranks or items. The leading sizes may be symbolic."""
     if len(arrays) != len(job.slots):
         raise ValueError(f"job takes {len(job.slots)} operands, but was given {len(arrays)}")
     summed = (-axis for result in job.results for axis in result.summed)
@@ -40,7 +40,7 @@ def _require_seeds(job: Job, arrays: Types) -> None:
 
 
 def fitted(job: Job, window: Windows | None, arrays: Types) -> Windows | None:
-    """The window, cut to the arrays' length, which may not be the one that it was made for."""
+    """Checks the arrays, and returns the window cut to their length, which may be a new one."""
     require_types(job, arrays)
     if not (job.prologue or job.finals or type(window) is Window):
         return window
