@@ -167,6 +167,13 @@ def test_missing_labels_equal_each_other(labels):
     same(us.cumsum(np.ones(4), segments=labels), np.array([1.0, 1, 2, 1]))
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("rows", [2, 3])
+def test_a_vector_of_resets_goes_down_the_rows_of_groups(frame, rows):
+    ones, reset = frame({"a": [1.0] * rows, "b": [1] * rows}), np.arange(rows) == 1
+    equal(us.cumsum(ones, reset=reset, by=[0] * rows).to_numpy().T, [[1, 1, 2][:rows]] * 2)
+
+
 def test_a_stream_of_frames():
     totals = us.Stream(us.ops.add)
     matches(pd.concat(map(totals.push, [UNIFORM[:1], UNIFORM[1:3], UNIFORM[3:]])), UNIFORM.cumsum())

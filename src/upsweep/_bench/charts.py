@@ -66,7 +66,9 @@ def _draw_point(axes: Axes, point: Point, column: int, line: int) -> None:
     shade, edge = colormaps["RdBu"](0.5 + 0.3 * strength), "black" if point.is_cliff else "white"
     axes.add_patch(Rectangle((column + 0.03, line - 0.45), 0.94, 0.9, fc=shade, ec=edge))
     # A loss is rounded down, so that it never reads as a draw.
-    shown = f"{math.floor(ratio * 100) / 100:.2f}x" if ratio < 1 else f"{ratio:.1f}x"
+    shown = (
+        f"{math.floor(ratio * 100) / 100:.2f}x" if ratio < 1 else f"{ratio:.{int(ratio < 10)}f}x"
+    )
     right = column + (0.64 if result.copy else 0.8)
     axes.text(right, line, shown * bool(result.ratio), ha="right", va="center", size=8)
     if result.copy:

@@ -13,11 +13,14 @@ from upsweep._calls.call import Call, Outcome, members
 from upsweep._containers.labels import refuse_arrays
 from upsweep._containers.named import Finder
 from upsweep._core.exponential import Smoothing
-from upsweep._core.expr import F64
+from upsweep._core.expr import BOOL, F64, I64
 from upsweep._core.forms import of_scalars
+from upsweep._core.program import CACHE_SIZE
 from upsweep._core.statistics import Statistic
+from upsweep._run.recorder import mapped
 
 _VECTORS = "x", "by", "times", "reset", "segments"
+_REHEARSED: dict[Any, Any] = {}
 _NO_NULL: dict[str, Any] = {"empty_as_null": False}
 _EXPLODES_TO_NOTHING = not pl.__version__.startswith("1.")  # an empty list, that is
 
@@ -90,14 +93,33 @@ def _on_series(call: Call, columns: Sequence[Any]) -> Any:
     return dispatch.run(call.mapped(pl.Expr, series)).value
 
 
+def _rehearsed(call: Call, columns: Sequence[Any]) -> Any:
+    """The result for made-up rows. It is kept, as a query asks for it several times."""
+    options = mapped(call, lambda x: None if isinstance(x, pl.Expr) else (type(x), x))
+    key = options, *((x.dtype, len(x)) for x in columns)
+    try:
+        found = _REHEARSED.get(key)
+    except TypeError:  # an option is an array or a list
+        return _on_series(call, columns)
+    if found is None:
+        if len(_REHEARSED) >= CACHE_SIZE:
+            _REHEARSED.clear()
+        found = _REHEARSED[key] = _on_series(call, columns)
+    return found
+
+
+@functools.cache
+def _one_row(dtype: Any) -> Any:
+    return pl.Series(np.ones(1, dtype))
+
+
 def _tried(call: Call) -> Any:
     """A result for some type of item. If there is none, the fault is in the options."""
-    errors = []
-    for dtype in pl.Float64, pl.Int64:
-        like = {"x": pl.Series([1], dtype=dtype), "reset": pl.Series([True])}
-        like["times"] = pl.Series(np.zeros(1, times.like(call.window)))
+    errors, names = [], [name for name, _ in _inputs(call)]
+    others = {"reset": BOOL} | ({"times": times.like(call.window)} if "times" in names else {})
+    for dtype in F64, I64:
         try:
-            return _on_series(call, [like.get(name, like["x"]) for name, _ in _inputs(call)])
+            return _rehearsed(call, [_one_row(others.get(name, dtype)) for name in names])
         except TypeError as error:
             errors.append(error)
     raise errors[0]
@@ -142,29 +164,19 @@ def _is_as_by_group(call: Call) -> bool:
     return not (has_labels or counts_rows or call.rules.selects)
 
 
-class _Sample:
-    """Polars finds the dtype from made-up rows, many times over in one query.
-
-    It would hide an error, so the real rows raise that.
-    """
-
-    def __init__(self, call: Call, index: int) -> None:
-        self._call, self._index, self._known = call, index, dict[Any, Any]()
-
-    def __call__(self, columns: Sequence[Any]) -> Any:
-        if (key := tuple(x.dtype for x in columns)) not in self._known:
-            try:
-                self._known[key] = _member(self._call, self._index, columns)
-            except (TypeError, ValueError):
-                self._known[key] = columns[0]
-        return self._known[key]
+def _sample(call: Call, index: int, columns: Sequence[Any]) -> Any:
+    """Polars finds the dtype from made-up rows. It would hide an error, so the real ones raise."""
+    try:
+        return members(_rehearsed(call, columns))[index]
+    except (TypeError, ValueError):
+        return columns[0]
 
 
 def _result(call: Call, index: int) -> Any:
     inputs, real = [x for _, x in _inputs(call)], functools.partial(_member, call, index)
     if any(x.meta.has_multiple_outputs() for x in inputs):  # which `dtype_of` must not have
         return pl.map_batches(inputs, real)
-    dtype = pl.dtype_of(pl.map_batches(inputs, _Sample(call, index)))
+    dtype = pl.dtype_of(pl.map_batches(inputs, functools.partial(_sample, call, index)))
     if not (_EXPLODES_TO_NOTHING and _is_as_by_group(call)):
         return pl.map_batches(inputs, real, dtype)
     # Inside `.over` Polars would call Python for each group, but it passes all their lists at once.

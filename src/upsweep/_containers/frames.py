@@ -1,6 +1,7 @@
 """Scanning the columns of a frame, as one matrix or as one for each dtype."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -83,28 +84,34 @@ def _chosen(value: Any, shape: Shape, chosen: list[int], argument: str) -> Any:
     return array[..., chosen] if chosen[1:] else array[..., chosen[0], None]
 
 
-def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
-    """Scan each group of columns that have the same dtypes as one matrix, in one launch."""
-    shape, names = like.shape, list(like.columns)
-    frames = {id(x): library.columns(x) for x in call.items if isinstance(x, library.frame_type)}
+def _alike(
+    library: Library, call: Call, frames: Sequence[list[Any]], shape: Shape
+) -> list[list[int]]:
+    """The places of the columns that are scanned together. `frames` has each one's columns."""
     whole = call.carry is not None or call.out is not None
-    # Where an output covers no items, only a column that has gaps shows it as missing.
-    gaps_matter = call.rules.needs_value and call.skipna is not None and not whole
-
-    def kind(column: Any) -> Any:
-        found = library.read(column) if gaps_matter else None
-        return column.dtype, found and found[1] is None
-
-    groups: dict[Any, list[int]] = {}
     has_index = call.has_resets or call.by is not None or call.times is not None
-    alone = takes_apart(shape, has_index) and not whole
-    for i, columns in enumerate(zip(*frames.values(), strict=True)):
-        groups.setdefault(i if alone else tuple(map(kind, columns)), []).append(i)
+    if takes_apart(shape, has_index) and not whole:
+        return [[i] for i in range(shape[1])]
+    traits = [[column.dtype for column in columns] for columns in frames]
+    # Where an output covers no items, only a column that has gaps shows it as missing.
+    if call.rules.needs_value and call.skipna is not None and not whole:
+        traits += ([x and x[1] is None for x in map(library.read, each)] for each in frames)
+    groups: dict[Any, list[int]] = {}
+    for i, kind in enumerate(zip(*traits, strict=True)):
+        groups.setdefault(kind, []).append(i)
     if whole and len(groups) != 1:
         raise TypeError(
             "out and Stream take a frame only if its columns have one dtype; "
             "take the columns one by one"
         )
+    return list(groups.values())
+
+
+def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
+    """Scan each group of columns that have the same dtypes as one matrix, in one launch."""
+    shape, names = like.shape, list(like.columns)
+    frames = {id(x): library.columns(x) for x in call.items if isinstance(x, library.frame_type)}
+    groups = _alike(library, call, list(frames.values()), shape)
     # Labels are compared only once.
     if (
         len(groups) > 1
@@ -125,7 +132,8 @@ def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
 
         items, own = list(map(read, call.items)), dict[str, Any]()
         if len(groups) > 1:
-            own["reset"] = _chosen(call.reset, shape, chosen, "reset")
+            if np.ndim(call.reset) > 1:  # a vector goes down the rows
+                own["reset"] = _chosen(call.reset, shape, chosen, "reset")
             own["initial"] = replaced(
                 call.initial, object, lambda x: _chosen(x, shape[1:], chosen, "initial")
             )
@@ -135,13 +143,13 @@ def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
         except TypeError as error:
             raise TypeError(f"column {names[chosen[0]]!r}: {error}") from None
 
-    outcomes, rows = list(map(scanned, groups.values())), kept_labels(call, shape[0])
+    outcomes, rows = list(map(scanned, groups)), kept_labels(call, shape[0])
     if not outcomes:
         return Outcome(library.frame([], like, rows, ALL))
 
     def wrap(member: int, like: Any) -> Any:
         columns = list(frames[id(like)])
-        for chosen, (value, missing, *_) in zip(groups.values(), outcomes, strict=True):
+        for chosen, (value, missing, *_) in zip(groups, outcomes, strict=True):
             values = members(value)[member]
             found = library.split(values, masked.gaps_of(call, values, missing), columns[chosen[0]])
             for i, column in zip(chosen, found, strict=True):

@@ -15,8 +15,9 @@ from upsweep._containers.columns import end_to_end, read_series
 from upsweep._containers.masked import Gapped
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, DType
-from upsweep._run.indexed.codes import coded
+from upsweep._run.indexed import native
 from upsweep._run.keys import unchanging
+from upsweep._run.workspace import ON_HOST
 
 _EXACT = (
     pl.Boolean,
@@ -150,10 +151,9 @@ class Polars:
         return column
 
     def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
-        labels = like.columns[names]
-        if "" in labels:  # the quicker way would give that column a name
-            return pl.DataFrame(dict(zip(labels, columns, strict=True)))
-        return pl.DataFrame(list(map(pl.Series.alias, columns, labels)))
+        if not (own := list(map(pl.Series.alias, columns, like.columns[names]))):
+            return pl.DataFrame()
+        return own[0].to_frame().hstack(own[1:])  # the constructor would check each in Python
 
 
 _READER = Polars(None)
@@ -162,9 +162,11 @@ run, quickly = functools.partial(tables.run, Polars), functools.partial(quick.qu
 
 def _of_text(labels: Any) -> Array:
     """Hashing text takes a tenth of the time of encoding it, and comparing proves the hashes."""
-    found = (codes := coded([labels.hash().to_numpy()])).from_zero()
-    if labels.equals(labels[codes.last_rows()[found]]):
-        return found
+    hashes, count = native.hashed(ON_HOST, labels.hash().to_numpy().view(I64))
+    rows = np.empty(count, np.min_scalar_type(len(hashes)))  # one of each hash
+    rows[hashes] = np.arange(len(hashes), dtype=rows.dtype)
+    if labels.equals(labels[rows.take(hashes)]):
+        return hashes
     ranks: Array = labels.rank("dense").fill_null(0).to_numpy()
     return ranks
 

@@ -13,6 +13,7 @@ from upsweep._bench.timing import Contenders, best_seconds
 
 _POWERS = (4, 5, 6)
 _MOST_ITEMS = 4 * 10**6
+_MOST_STEPPED = 5 * 10**7  # scalars that a model's steps compute
 _LENGTH = 100  # of each sequence of a model
 _FEW = 0.01  # the share of items that are missing, where some are
 _FUNCTIONS = (
@@ -91,10 +92,10 @@ def _groups() -> Iterator[Cell]:
     panel = "Polars expressions"
     for name in ("cumsum", "rolling_mean"):
         yield from _line(panel, name, name, "Polars expression")
-    yield from _line(panel, "cumsum by 100 keys", "cumsum", "Polars expression", groups=100)
+    yield from _line(panel, "cumsum with by, 100 keys", "cumsum", "Polars expression", groups=100)
     for count in (3, 100, 5000):
         yield from _line(
-            panel, f"cumsum over {count:,} keys", "cumsum", "Polars over", groups=count
+            panel, f"cumsum in .over, {count:,} keys", "cumsum", "Polars over", groups=count
         )
 
 
@@ -111,7 +112,7 @@ def _in_time() -> Iterator[Cell]:
 
 
 def _tensors() -> Iterator[Cell]:
-    for panel, container in (("Tensors", "PyTorch"), ("Forward and backward", "PyTorch backward")):
+    for panel, container in (("Tensors", "PyTorch"), ("With backward", "PyTorch backward")):
         for name in ("cumsum", "cumprod", "cummax", "logcumsumexp"):
             yield from _line(panel, name, name, container, "float32")
         for name in ("cumsum", "cumprod"):
@@ -133,7 +134,7 @@ def _states() -> Iterator[Cell]:
             line = f"{name}, {states} states" + ", and backward" * backward
             contenders = functools.partial(model, states, backward)
             for power in _POWERS:
-                if 10**power * states**cost <= 12 * _MOST_ITEMS // (4 if backward else 1):
+                if 10**power * states**cost <= _MOST_STEPPED // (4 if backward else 1):
                     yield Cell("Size of a state", line, power, contenders, ("torch",))
 
 

@@ -121,7 +121,7 @@ class Pandas:
         if type(dtype) is pd.DatetimeTZDtype:
             return _instants(series.array)
         if _is_plain(dtype):
-            return series.values
+            return self.column(series)
         return codes_of(groups(series)) if option == "by" else series
 
     def copied(self, column: Any) -> Any:
@@ -135,7 +135,9 @@ class Pandas:
         return column.take(np.where(rows.isna(), np.arange(len(rows)), private.values_of(rows)))
 
     def column(self, series: Any) -> Any:
-        return series.values if isinstance(series.dtype, np.dtype) else series.array
+        if type(array := private.array_of(series)) is np.ndarray:
+            return array
+        return series.values if isinstance(array.dtype, np.dtype) else array
 
     def columns(self, frame: Any) -> list[Any]:
         return private.columns_of(frame)
@@ -158,8 +160,7 @@ class Pandas:
         return private.values_of(column), mask if (mask := private.mask_of(column)).any() else None
 
     def is_matrix(self, frame: Any) -> bool:
-        found = private.dtypes_of(frame)
-        return len(found) == 1 and _is_plain(*found) and self._asked is None
+        return self._asked is None and _is_plain(private.numpy_dtype_of(frame))
 
     def matrix(self, frame: Any) -> Gapped:
         return _with_nan(frame.to_numpy())

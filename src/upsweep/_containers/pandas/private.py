@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from upsweep._core.dtypes import Array
@@ -13,9 +14,16 @@ def columns_of(frame: Any) -> list[Any]:
     return list(frame._iter_column_arrays())
 
 
-def dtypes_of(frame: Any) -> set[Any]:
-    """Those of its columns, with no Series made of them."""
-    return {block.dtype for block in frame._mgr.blocks}
+def numpy_dtype_of(frame: Any) -> Any:
+    """That of all its columns, or else None. `dtypes` would make a Series."""
+    dtypes = (block.dtype for block in frame._mgr.blocks)
+    first = next(dtypes, None)
+    return first if isinstance(first, np.dtype) and all(x == first for x in dtypes) else None
+
+
+def array_of(series: Any) -> Any:
+    """Its NumPy array of numbers or objects, or else its extension array."""
+    return series._values
 
 
 def joined(arrays: Sequence[Any]) -> Any:
