@@ -166,3 +166,19 @@ def test_groups_that_are_empty_or_ordered_or_have_a_number(frame):
     assert_frame_equal(frame.select(ours), frame.select(theirs))
     ours = us.linear_recurrence(Y.max() * 0 + 1, Y).over("key")
     assert_frame_equal(frame.select(ours), frame.select(Y.cum_sum().over("key")))
+
+
+@pytest.mark.parametrize("name", ["cum_sum", "rolling_max_by"])
+def test_several_columns_alone_and_inside_over(frame, name):
+    both = pl.col("x", "y")
+    ours, theirs = {
+        "cum_sum": (us.cumsum(both), both.cum_sum()),
+        "rolling_max_by": (
+            us.rolling_max(both, "5m", times="time"),
+            both.rolling_max_by("time", "5m"),
+        ),
+    }[name]
+    frame = frame.with_columns(X.fill_null(0).cast(pl.Float32))
+    for found, wanted in ((ours, theirs), (ours.over("key"), theirs.over("key"))):
+        assert frame.lazy().select(found).collect_schema() == frame.select(wanted).schema
+        assert_frame_equal(frame.select(found), frame.select(wanted))

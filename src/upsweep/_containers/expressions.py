@@ -174,15 +174,15 @@ def _sample(call: Call, index: int, columns: Sequence[Any]) -> Any:
 
 def _result(call: Call, index: int) -> Any:
     inputs, real = [x for _, x in _inputs(call)], functools.partial(_member, call, index)
-    if any(x.meta.has_multiple_outputs() for x in inputs):  # which `dtype_of` must not have
-        return pl.map_batches(inputs, real)
-    dtype = pl.dtype_of(pl.map_batches(inputs, functools.partial(_sample, call, index)))
+    is_one = not any(x.meta.has_multiple_outputs() for x in inputs)  # as `dtype_of` must be
+    sample = functools.partial(_sample, call, index)
+    dtype = pl.dtype_of(pl.map_batches(inputs, sample)) if is_one else None
     if not (_EXPLODES_TO_NOTHING and _is_as_by_group(call)):
         return pl.map_batches(inputs, real, dtype)
     # Inside `.over` Polars would call Python for each group, but it passes all their lists at once.
     lists, on_lists = [x.implode() for x in inputs], functools.partial(_in_lists, call, index)
-    found = pl.map_batches(lists, on_lists, dtype.wrap_in_list(), is_elementwise=True)
-    return found.explode(**_NO_NULL)
+    dtype = None if dtype is None else dtype.wrap_in_list()
+    return pl.map_batches(lists, on_lists, dtype, is_elementwise=True).explode(**_NO_NULL)
 
 
 def run(call: Call) -> Outcome:
