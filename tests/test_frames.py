@@ -313,6 +313,17 @@ def test_a_shortcut_from_a_table_gives_what_the_road_does(name, rng, monkeypatch
             matches(call(table), wanted)
 
 
+def test_a_shortcut_fills_text_and_times_as_the_road_does(monkeypatch):
+    text, times = [None, "a", None, "b", None], pd.to_datetime([None, 5, None, 3, None], unit="D")
+    columns = {"text": text, "kind": pd.Categorical(text), "time": times, "span": times - times[1]}
+    frame = pd.DataFrame(columns | {"zoned": times.tz_localize("Asia/Tokyo"), "count": range(5)})
+    polar = pl.from_pandas(frame).with_columns(day=pl.col("time").dt.date())
+    for _ in range(2):
+        matches(us.ffill(frame), frame.ffill())
+        matches(us.ffill(polar), polar.select(pl.all().forward_fill()))
+        monkeypatch.setattr(dispatch, "quickly_for", lambda kind: None)
+
+
 def test_a_shortcut_leaves_to_the_road_what_changes_labels_or_dtypes():
     x = pd.Series([1.0, 2, 4], list("abc"))
     matches(us.cumsum(x), x.cumsum())

@@ -51,6 +51,9 @@ class Library(Protocol):
 
     def copied(self, column: Any) -> Any: ...
 
+    def filled(self, column: Any) -> Any:
+        """A column that cannot be scanned, with the last value in each gap; or else None."""
+
     def numbered(self, column: Any) -> Any:
         """A column with the number of each row, missing where this one is."""
 

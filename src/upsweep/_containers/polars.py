@@ -95,6 +95,9 @@ class Polars:
     def copied(self, column: Any) -> Any:
         return column.clone()
 
+    def filled(self, column: Any) -> Any:
+        return column.forward_fill()
+
     def numbered(self, column: Any) -> Any:
         rows = pl.Series(column.name, np.arange(len(column), dtype=I64))
         return rows.zip_with(column.is_not_null(), _null(I64))
@@ -118,6 +121,8 @@ class Polars:
             return column.to_numpy(), None
         if dtype.is_numeric():
             return arrow.read(column.rechunk(), _numpy_dtype(dtype.base_type()))
+        if dtype in (pl.Datetime, pl.Duration):
+            return arrow.read(column.rechunk(), _numpy_dtype(dtype))
         filled = column if dtype in _TIMES else column.fill_null(False)
         return filled.to_numpy(), column.is_null().to_numpy()
 
@@ -136,10 +141,14 @@ class Polars:
     def written(self, values: Array, missing: Any, like: Any) -> Any:
         if (kind := values.dtype.kind) == "c":
             raise TypeError("the result is complex, which Polars cannot hold; pass NumPy arrays")
-        series = pl.Series(like.name, values, nan_to_null=missing is NAN)  # NaT always becomes null
-        if kind == "M" and (zone := getattr(like.dtype, "time_zone", None)):
-            series = series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-        if kind in "mM" or missing is None or missing is NAN:
+        if kind in "mM":  # the constructor would look for NaT far more slowly
+            numbers = self.written(values.view(I64), np.isnat(values), like)
+            dtype, zone = _null(values.dtype).dtype, getattr(like.dtype, "time_zone", None)
+            return numbers.cast(
+                pl.Datetime(dtype.time_unit, zone) if zone and dtype == pl.Datetime else dtype
+            )
+        series = pl.Series(like.name, values, nan_to_null=missing is NAN)
+        if missing is None or missing is NAN:
             return series
         return series.zip_with(pl.Series("", ~missing), _null(values.dtype))
 

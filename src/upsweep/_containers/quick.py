@@ -23,17 +23,15 @@ from upsweep._run import shortcuts
 from upsweep._run.recorder import refuse
 from upsweep._run.runner import Runner
 
-
-def plain_call(name: str, args: Any, kwargs: Any) -> Call:
-    """The call, if it has one array and its result needs only that one's labels."""
-    call = dispatch.FUNCTIONS[name](*args, **kwargs)
-    if call.x is not args[0] or call.include_initial or call.valid:
-        refuse()
-    return call if call.out is None and call.dtype is None else refuse()
+_NONE = np.empty(0)
 
 
 def _down_the_rows(library: Library, name: str, args: Any, kwargs: Any) -> Call:
-    call = plain_call(name, args, kwargs)
+    """The call, if it has one array and its result needs only that one's labels."""
+    call = dispatch.FUNCTIONS[name](*args, **kwargs)
+    changes_labels = call.x is not args[0] or call.include_initial or call.valid
+    if changes_labels or call.out is not None or call.dtype is not None:
+        refuse()
     if call.axis is not None and as_axis(call.axis, call.x.ndim):
         refuse()
     return call._replace(axis=0, dtype=library.dtype(call, call.x.dtype))
@@ -57,8 +55,9 @@ def _only_fills(runner: Runner, library: Library, name: str, /, *args: Any, **kw
 
 
 def _column(library: Library, name: str, column: Any, times: Any, args: Any, kwargs: Any) -> Any:
-    if (read := library.read(column)) is None:
-        return None
+    if (read := library.read(column)) is None:  # such as text, which its library fills sooner
+        is_bare = not (args or kwargs) and shortcuts.recall(_only_fills, (library, name, _NONE), {})
+        return library.filled(column) if is_bare else None
     values, missing = read
     if missing is None:
         only_fills = shortcuts.recall(_only_fills, (library, name, values, *args), kwargs)

@@ -127,6 +127,9 @@ class Pandas:
     def copied(self, column: Any) -> Any:
         return column.copy()
 
+    def filled(self, column: Any) -> Any:
+        return None if isinstance(column, np.ndarray) else private.filled(column)
+
     def numbered(self, column: Any) -> Any:
         return pd.arrays.IntegerArray(np.arange(len(column)), np.asarray(pd.isna(column)))
 
@@ -152,7 +155,7 @@ class Pandas:
         if _is_plain(dtype := column.dtype):
             return _with_nan(np.asarray(column))
         if isinstance(dtype, pd.DatetimeTZDtype):
-            return _with_nan(column.to_numpy(dtype.base))
+            return _with_nan(_instants(column))
         if isinstance(dtype, pd.ArrowDtype):
             return arrows.read(column)
         if type(column) not in _NULLABLE.values():
@@ -182,7 +185,7 @@ class Pandas:
             mask = np.zeros(len(values), bool) if missing is None else np.array(missing)
             return _NULLABLE[kind](values, mask)
         if kind == "M" and isinstance(family, pd.DatetimeTZDtype):
-            return pd.array(values).tz_localize("UTC").tz_convert(family.tz)
+            return pd.array(values, copy=False).tz_localize("UTC").tz_convert(family.tz)
         return values
 
     def split(self, values: Array, missing: Any, like: Any) -> list[Any]:
@@ -201,11 +204,7 @@ class Pandas:
         if isinstance(columns, np.ndarray):
             return _with_attrs(pd.DataFrame(columns, index, labels, copy=False), like)
         require_labels(len(columns[0] if columns else index), index)
-        if np.ndarray in map(type, columns):  # the quicker way would copy these into blocks
-            (frame := pd.DataFrame(dict(enumerate(columns)), index, copy=False)).columns = labels
-        else:
-            frame = private.frame_of(columns, labels, index)
-        return _with_attrs(frame, like)
+        return _with_attrs(private.frame_of(columns, labels, index), like)
 
 
 run, quickly = functools.partial(tables.run, Pandas), functools.partial(quick.quickly, Pandas(None))
@@ -215,7 +214,8 @@ def _factorized(values: Any) -> tuple[Array, Any]:
     """Arrow releases the GIL, so each thread can take a part of a long column."""
     threads = min(get_num_threads(), len(values) // _FACTORIZED_BY_A_THREAD)
     if threads < 2 or not isinstance(values, pd.arrays.ArrowExtensionArray):
-        return values.factorize()  # type: ignore[no-any-return]
+        is_of_objects = type(values) is pd.arrays.NumpyExtensionArray
+        return pd.factorize(np.asarray(values) if is_of_objects else values)  # type: ignore[no-any-return]
     size, codes = ceil_div(len(values), threads), np.empty(len(values), np.intp)
     parts = [slice(start, start + size) for start in range(0, len(values), size)]
     with ThreadPoolExecutor(threads) as pool:

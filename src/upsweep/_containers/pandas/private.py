@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.core.internals.managers import create_block_manager_from_column_arrays
 
 from upsweep._core.dtypes import Array
 
@@ -29,6 +30,11 @@ def array_of(series: Any) -> Any:
 def joined(arrays: Sequence[Any]) -> Any:
     """Extension arrays of one dtype, end to end."""
     return arrays[0]._concat_same_type(arrays)
+
+
+def filled(array: Any) -> Any:
+    """A copy of an extension array, with the last value in each gap."""
+    return array._pad_or_backfill(method="pad")
 
 
 def values_of(nullable: Any) -> Array:
@@ -57,5 +63,8 @@ def series_like(like: Any, column: Any, index: Any) -> Any:
 
 
 def frame_of(arrays: Sequence[Any], labels: Any, index: Any) -> Any:
-    """A frame of extension arrays, with none of the constructor's checks."""
-    return pd.DataFrame._from_arrays(arrays, labels, index, verify_integrity=False)
+    """A frame of those very arrays, with none of the constructor's checks."""
+    blocks = create_block_manager_from_column_arrays(
+        list(arrays), [labels, index], consolidate=False, refs=[None] * len(arrays)
+    )
+    return pd.DataFrame._from_mgr(blocks, axes=blocks.axes)
