@@ -5,7 +5,7 @@ from typing import Any, assert_type
 
 import numpy as np
 from jax._src.basearray import Array as JaxArray
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pandas.core.frame import DataFrame
 from pandas.core.series import Series
 from polars.dataframe.frame import DataFrame as PolarsFrame
@@ -47,13 +47,22 @@ def numpy(small: NDArray[np.int8], loose: NDArray[Any], masked: Masked) -> None:
     assert_type(us.cummean(loose), Array)
 
 
-def families(x: Tensor, array: NDArray[Any], series: Series, f: Callable[[Any, Any], Any]) -> None:
+def anything(x: ArrayLike) -> None:
+    assert_type(us.cumsum(x), Array)
+    us.rolling_cov(x, x, 3)
+    us.linear_recurrence(x, x)
+    us.scan(np.add, x)
+    us.reductions(np.add, x)
+    us.Stream(us.cumsum).push(x)
+
+
+def families(x: Tensor, series: Series, f: Callable[[Any, Any], Any]) -> None:
     assert_type(us.linear_recurrence(0.9, x), Tensor)
-    assert_type(us.linear_recurrence(a=x, b=array), Tensor)
+    assert_type(us.linear_recurrence(a=x, b=x), Tensor)
     assert_type(us.linear_recurrence(0.9, [1, 2]), Array)
     assert_type(us.rolling_corr(series, series, 20), Series | Any)
     assert_type(us.scan(np.maximum, x), Tensor)
-    assert_type(us.scan(f, (x, array)), tuple[Tensor, ...])
+    assert_type(us.scan(f, (x, x)), tuple[Tensor, ...])
     assert_type(us.rolling(f, ([1], [2]), 3), tuple[Array, ...])
     assert_type(us.scan(us.ops.mean, x), Tensor | Any)
     assert_type(us.scan(us.ops.affine, (x, x)), Any)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeAlias, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from typing_extensions import TypeVar
 
 from upsweep._calls.call import Call
@@ -33,13 +33,14 @@ class _DaskArray(Protocol[_T_co]):
 
 _Container: TypeAlias = _Table[T] | _Tensor[T] | _JaxArray[T] | _DaskArray[T]
 _Masked: TypeAlias = np.ma.MaskedArray[Any, np.dtype[Any]]
-_NumPy: TypeAlias = NDArray[Any] | Sequence[Any]
+_NumPy: TypeAlias = ArrayLike | Sequence[Any]
 Data: TypeAlias = _Container[T] | NDArray[Any] | list[Any] | range
 _Factor: TypeAlias = Data[T] | np.generic | complex
 _Tuple: TypeAlias = tuple[_Factor[T], ...]
-# Any other input, such as a number or PyArrow's. `object` would also take a `Series[Any]` or an
-# `NDArray[Any]`, and mypy gives `Any` where those fit two overloads.
-Other: TypeAlias = Hashable
+
+# mypy gives `Any` where an input with `Any` in its type, such as `NDArray[Any]`, fits overloads with
+# different results. So the last of `_OfX` leaves out NumPy's arrays, which are not hashable.
+Other: TypeAlias = Hashable | ArrayLike
 
 class _Named:
     __name__: str
@@ -55,7 +56,7 @@ class _OfX(_Named, Generic[P]):
     @overload
     def __call__(self, x: _NumPy, *args: P.args, **kwargs: P.kwargs) -> NDArray[Any]: ...
     @overload
-    def __call__(self, x: Other, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+    def __call__(self, x: Hashable, *args: P.args, **kwargs: P.kwargs) -> Any: ...
 
 class _OfXY(_Named, Generic[P]):
     @overload
@@ -78,6 +79,10 @@ class _OfOpXs(_Named, Generic[P]):
     def __call__(
         self, op: Function, xs: _Tuple[T], *args: P.args, **kwargs: P.kwargs
     ) -> tuple[T, ...]: ...
+    @overload
+    def __call__(
+        self, op: Function, xs: ArrayLike, *args: P.args, **kwargs: P.kwargs
+    ) -> NDArray[Any]: ...
     @overload
     def __call__(self, op: Operator, xs: Data[T], *args: P.args, **kwargs: P.kwargs) -> T | Any: ...
     @overload
