@@ -219,8 +219,8 @@ def test_out_is_written_directly_unless_it_overlaps_in_part(to_gpu, allocated):
     assert stream.state == x[-1] == 1 + 2999**2
 
 
-def test_windows_go_in_slabs_of_scratch_memory(to_gpu, allocated, monkeypatch, rng):
-    monkeypatch.setattr(resident, "_SLAB_BYTES", 2**16)
+def test_windows_go_in_pieces_of_scratch_memory(to_gpu, allocated, monkeypatch, rng):
+    monkeypatch.setattr(resident, "_PIECE_BYTES", 2**16)
     x = rng.normal(size=(3, 4001))
     found = us.rolling_max(to_gpu(torch.tensor(x)), 30, 1, center=True)
     same(found.cpu().numpy(), us.rolling_max(x, 30, 1, center=True))
