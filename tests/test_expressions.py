@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal, assert_series_equal
 from support import is_older
 
 import upsweep as us
-from upsweep._containers import masked
+from upsweep._containers import gapped
 
 X, Y, SIZE = pl.col("x"), pl.col("y"), pl.col("size")
 OURS_AND_THEIRS = {
@@ -126,9 +126,9 @@ def test_segments_cannot_be_a_name():
 
 @pytest.mark.skipif(is_older("polars", "2"), reason="an empty list explodes to a null")
 def test_over_scans_all_its_groups_in_one_call(frame, monkeypatch):
-    query, lengths, scanned = us.cumsum(Y).over("key"), [], masked.scanned
+    query, lengths, scanned = us.cumsum(Y).over("key"), [], gapped.scanned
     monkeypatch.setattr(
-        masked, "scanned", lambda *a, **k: lengths.append(len(a[1][0][0])) or scanned(*a, **k)
+        gapped, "scanned", lambda *a, **k: lengths.append(len(a[1][0][0])) or scanned(*a, **k)
     )
     assert_frame_equal(frame.select(query), frame.select(Y.cum_sum().over("key")))
     assert [length for length in lengths if length > 2] == [60]

@@ -15,7 +15,7 @@ from support import equal, same
 
 import upsweep as us
 from upsweep._calls import dispatch
-from upsweep._containers import frames, masked
+from upsweep._containers import frames, gapped
 from upsweep._containers import polars as polars_adapter
 
 VALUES, INDEX = [None, 3, None, 1, 4, 2], pd.Index(list("uvwxyz"), name="letter")
@@ -233,10 +233,10 @@ def test_short_columns_of_one_dtype_are_one_call(library, rows, rng, monkeypatch
     expected = frame.cummax()
     if library == "polars":
         frame, expected = pl.from_pandas(frame), pl.from_pandas(expected)
-    shapes, scanned = [], masked.scanned
+    shapes, scanned = [], gapped.scanned
     monkeypatch.setattr(dispatch, "quickly_for", lambda kind: None)
     monkeypatch.setattr(
-        masked, "scanned", lambda *a, **k: shapes.append(a[1][0][0].shape) or scanned(*a, **k)
+        gapped, "scanned", lambda *a, **k: shapes.append(a[1][0][0].shape) or scanned(*a, **k)
     )
     matches(us.cummax(frame), expected)
     assert shapes == ([(rows, 4)] * 3 if rows == 40 else [(rows, 1)] * 12)
@@ -307,7 +307,7 @@ def test_a_shortcut_from_a_table_gives_what_the_road_does(name, rng, monkeypatch
     with monkeypatch.context() as patch:
         patch.setattr(dispatch, "quickly_for", lambda kind: None)
         expected = list(map(call, tables))
-    monkeypatch.delattr(masked, "scanned")
+    monkeypatch.delattr(gapped, "scanned")
     for table, wanted in zip(tables, expected, strict=True):
         if name != "positions" or np.ndim(table) == 1 or len(set(table.dtypes)) > 1:
             matches(call(table), wanted)

@@ -87,10 +87,8 @@ def checker(workload: Workload, arrays: Arrays) -> Callable[[object, float], boo
 
 
 def _as_floats(result: Any) -> Array:
-    """A container's values in the order of its rows, with NaN where they are missing."""
+    """A container's values, with NaN where they are missing."""
     if hasattr(result, "iloc"):
-        if result.index.nlevels > 1:  # pandas gives the results of windows group by group
-            result = result.droplevel(0).sort_index()
         result = result.to_numpy(float, na_value=np.nan)
     elif hasattr(result, "to_dataarray"):
         result = result.to_dataarray()

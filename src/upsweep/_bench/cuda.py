@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import upsweep as us
+from upsweep._bench.peers import jax_recurrence
 from upsweep._bench.results import Result
 from upsweep._bench.timing import Contenders, best_seconds
 from upsweep._core.expr import Shape
@@ -48,10 +49,7 @@ def _cupy(row: Row, x: Any) -> Callable[[], Any]:
 def _jax(row: Row, *tensors: Any) -> Callable[[], Any]:
     import jax
 
-    def compose(p: Any, q: Any) -> Any:
-        return p[0] * q[0], q[0] * p[1] + q[1]
-
-    scan = jax.jit(lambda a, b: jax.lax.associative_scan(compose, (a, b), axis=row.axis)[1])
+    scan = jax.jit(functools.partial(jax_recurrence, axis=row.axis))
     arrays = [jax.numpy.from_dlpack(x) for x in tensors]
     return lambda: scan(*arrays).block_until_ready()
 

@@ -15,10 +15,9 @@ import upsweep as us
 from upsweep._bench.answers import require_agreement
 from upsweep._bench.peers import module_of
 from upsweep._bench.results import Result
-from upsweep._bench.timing import Contenders, best_seconds, best_seconds_on_new_inputs
+from upsweep._bench.timing import Contenders, Functions, best_seconds, best_seconds_on_new_inputs
 
 Arguments = tuple[Any, ...]
-Functions = dict[str, Callable[..., Any]]
 
 _IN_A_BATCH = 100  # of new shapes
 

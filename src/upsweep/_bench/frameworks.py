@@ -8,8 +8,9 @@ import numpy as np
 
 import upsweep as us
 from upsweep._bench.answers import require_agreement
+from upsweep._bench.peers import jax_recurrence
 from upsweep._bench.results import Result
-from upsweep._bench.timing import Contenders, best_seconds
+from upsweep._bench.timing import Contenders, Functions, best_seconds
 from upsweep._core.expr import Shape
 
 
@@ -27,9 +28,7 @@ def _uniform(shape: Shape, count: int) -> list[Any]:
     return list(np.random.default_rng(0).random((count, *shape), np.float32) * 0.98 + 0.01)
 
 
-def in_pytorch(
-    functions: dict[str, Callable[..., Any]], arrays: Sequence[Any], backward: bool
-) -> Contenders:
+def in_pytorch(functions: Functions, arrays: Sequence[Any], backward: bool) -> Contenders:
     """Each function on those arrays as float32 tensors. `backward`, it gives their gradients."""
     import torch
 
@@ -81,11 +80,6 @@ def _between_products(shape: Shape) -> Contenders:
 def _jax_recurrence(shape: Shape, compiling: bool) -> Contenders:
     import jax
 
-    def associative_scan(a: Any, b: Any) -> Any:
-        return jax.lax.associative_scan(
-            lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (a, b), axis=1
-        )[1]
-
     def contender(function: Callable[..., Any]) -> Callable[[], Any]:
         def compiled() -> Any:
             def both_ways(a: Any, b: Any) -> Any:
@@ -100,8 +94,8 @@ def _jax_recurrence(shape: Shape, compiling: bool) -> Contenders:
         return lambda: jax.block_until_ready(executable(*inputs))
 
     inputs = jax.device_put(_uniform(shape, 2))
-    ours = functools.partial(us.linear_recurrence, axis=1)
-    return {"upsweep": contender(ours), "associative_scan": contender(associative_scan)}
+    ours, theirs = (functools.partial(f, axis=1) for f in (us.linear_recurrence, jax_recurrence))
+    return {"upsweep": contender(ours), "associative_scan": contender(theirs)}
 
 
 def run(duel: Duel, rounds: int) -> Result:
@@ -109,10 +103,10 @@ def run(duel: Duel, rounds: int) -> Result:
     return Result.of(duel.name, best_seconds(contenders, rounds), duel.floor)
 
 
-_SEQUENCES, _BOTH_WAYS = (16, 2048, 512), "forward and backward"
+_SEQUENCES, BOTH_WAYS = (16, 2048, 512), "forward and backward"
 _RECURRENCE = "linear_recurrence, (16, 2048, 512)"
 DUELS = (
-    Duel(f"PyTorch, {_RECURRENCE}, {_BOTH_WAYS}", "torch", _torch_recurrence, _SEQUENCES, 5),
+    Duel(f"PyTorch, {_RECURRENCE}, {BOTH_WAYS}", "torch", _torch_recurrence, _SEQUENCES, 5),
     Duel(
         "PyTorch, cumsum, (8192, 128), between matrix products",
         "torch",
@@ -120,7 +114,7 @@ DUELS = (
         (8192, 128),
     ),
     Duel(
-        f"JAX, {_RECURRENCE}, {_BOTH_WAYS}", "jax", lambda s: _jax_recurrence(s, False), _SEQUENCES
+        f"JAX, {_RECURRENCE}, {BOTH_WAYS}", "jax", lambda s: _jax_recurrence(s, False), _SEQUENCES
     ),
     Duel(
         "JAX, compiling that again, once upsweep has its kernels",

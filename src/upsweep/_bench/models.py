@@ -1,20 +1,17 @@
 """Sequence models in PyTorch, against what is written for them where there is no CUDA toolchain."""
 
-import functools
 import importlib.util
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import upsweep as us
 from upsweep._bench.costs import Cost, in_new_processes
-from upsweep._bench.frameworks import Duel, cumprod, in_pytorch
-from upsweep._bench.timing import Contenders
+from upsweep._bench.frameworks import BOTH_WAYS, Duel, cumprod, in_pytorch
+from upsweep._bench.timing import Contenders, Functions
 from upsweep._core.expr import Shape
-
-Functions = dict[str, Callable[..., Any]]
 
 MAMBA, CRF, ATTENTION = (1, 1024, 1536, 16), (32, 256, 16), (8, 1024, 64)
 _CHUNK = 64
@@ -140,22 +137,19 @@ def _attention(shape: Shape, backward: bool) -> Contenders:
     return in_pytorch({"upsweep": _attend, "chunked products": _chunked}, arrays, backward)
 
 
-_BOTH_WAYS, _partial = "forward and backward", functools.partial
 DUELS = (
-    Duel("selective_scan, forward", "torch", _partial(_mamba, backward=False), MAMBA, 5),
-    Duel(f"selective_scan, {_BOTH_WAYS}", "torch", _partial(_mamba, backward=True), MAMBA, 6),
-    Duel(f"a CRF, {_BOTH_WAYS}", "torchcrf", _crf, CRF, 5),
+    Duel("selective_scan, forward", "torch", partial(_mamba, backward=False), MAMBA, 5),
+    Duel(f"selective_scan, {BOTH_WAYS}", "torch", partial(_mamba, backward=True), MAMBA, 6),
+    Duel(f"a CRF, {BOTH_WAYS}", "torchcrf", _crf, CRF, 5),
+    Duel("linear attention, forward", "torch", partial(_attention, backward=False), ATTENTION, 0.7),
     Duel(
-        "linear attention, forward", "torch", _partial(_attention, backward=False), ATTENTION, 0.7
-    ),
-    Duel(
-        f"linear attention, {_BOTH_WAYS}",
+        f"linear attention, {BOTH_WAYS}",
         "torch",
-        _partial(_attention, backward=True),
+        partial(_attention, backward=True),
         ATTENTION,
         0.7,
     ),
-    Duel(f"cumprod, (4096, 192), {_BOTH_WAYS}", "torch", cumprod, (4096, 192), 2),
+    Duel(f"cumprod, (4096, 192), {BOTH_WAYS}", "torch", cumprod, (4096, 192), 2),
 )
 
 _PEAK_GROWTH = """
@@ -193,7 +187,7 @@ def _first_call(states: int) -> float:
 
 COSTS = (
     Cost(
-        f"selective_scan, {_BOTH_WAYS}: peak memory, as a share of all its states",
+        f"selective_scan, {BOTH_WAYS}: peak memory, as a share of all its states",
         "x",
         0.5,
         _share_of_states,
@@ -201,10 +195,10 @@ COSTS = (
     ),
     *(
         Cost(
-            f"a CRF of {n} states, {_BOTH_WAYS}: first call, with no cache",
+            f"a CRF of {n} states, {BOTH_WAYS}: first call, with no cache",
             "s",
             3,
-            _partial(_first_call, n),
+            partial(_first_call, n),
             "torch",
         )
         for n in (16, 64)

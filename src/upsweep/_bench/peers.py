@@ -80,15 +80,21 @@ def _pytorch(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Co
     }.get(workload.task)
 
 
+def jax_recurrence(a: Any, b: Any, axis: int) -> Any:
+    from jax import lax
+
+    def compose(p: Any, q: Any) -> Any:
+        return p[0] * q[0], q[0] * p[1] + q[1]
+
+    return lax.associative_scan(compose, (a, b), axis=axis)[1]
+
+
 def _jax(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Contender | None:
     import jax
     from jax import lax
 
     jax.config.update("jax_platforms", "cpu")
     axis = workload.axis
-
-    def compose(p: Any, q: Any) -> Any:
-        return p[0] * q[0], q[0] * p[1] + q[1]
 
     tasks: dict[str, Callable[..., Any]] = {
         "cumsum": lambda x: lax.cumsum(x, axis),
@@ -97,7 +103,7 @@ def _jax(workload: Workload, arrays: Arrays, out: Array, threads: int) -> Conten
         "cummax": lambda x: lax.cummax(x, axis),
         "xor": lambda x: lax.associative_scan(lax.bitwise_xor, x),
         "logcumsumexp": lambda x: lax.cumlogsumexp(x, axis),
-        "recurrence": lambda a, b: lax.associative_scan(compose, (a, b), axis=axis)[1],
+        "recurrence": lambda a, b: jax_recurrence(a, b, axis),
     }
     if workload.task not in tasks:
         return None

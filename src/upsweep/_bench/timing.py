@@ -10,6 +10,7 @@ import numpy as np
 
 Contender = Callable[[], Any]  # does the work, and returns its output
 Contenders = dict[str, Contender]  # upsweep first, and then its peers
+Functions = dict[str, Callable[..., Any]]  # the same, before they are given their input
 
 _ROUND_SECONDS = 0.02
 _SAMPLE_SECONDS = 2e-4  # shorter calls are timed in batches of about this long

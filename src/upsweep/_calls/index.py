@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upsweep._calls import groups, times
+from upsweep._calls import groups, spans, times
 from upsweep._calls.arrays import Operand
 from upsweep._calls.call import Call
 from upsweep._calls.checks import require_vector
@@ -57,7 +57,7 @@ def times_of(runner: Runner, call: Call, shape: Shape, axis: int) -> Times | Non
         dtype, found = runner.dtype_of(given), runner.shape_of(given)
     require_vector("times", found, shape[axis])
     if not shape[axis] and isinstance(call.times, list | tuple):
-        dtype = times.like(call.window)  # an empty list has no type
+        dtype = spans.dtype_for(call.window)  # an empty list has no type
     times.require_times(dtype)
     vector = times.as_numbers(given) if is_at_hand or dtype.kind in "mM" else given
     return Times(dtype, operand(runner, vector, "time", shape, axis))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from upsweep._calls import dispatch, steps, times
+from upsweep._calls import dispatch, spans, steps
 from upsweep._calls.call import Call, replaced
 from upsweep._calls.index import Times
 from upsweep._calls.steps import Signature
@@ -143,9 +143,9 @@ def of_smoothing(call: Call, given: Times | None) -> Call:
     """The call of an exponential mean or spread, with its operator for those times."""
     if given is None:
         if call.window is not None:
-            raise times.refuse_duration(call.window, "halflife")
+            raise spans.refuse_duration(call.window, "halflife")
         return call._replace(op=call.op.operator())
-    halflife = times.as_span(call.window, given.dtype, "halflife")
+    halflife = spans.as_span(call.window, given.dtype, "halflife")
     rate = -math.log(2) / max(as_float(halflife), sys.float_info.min)
     return call._replace(
         op=call.op.operator(given.operand.source.dtype), numbers=(rate, *call.numbers[1:])

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from upsweep._calls import durations, times
+from upsweep._calls import durations, spans
 from upsweep._calls.call import Call
 from upsweep._calls.checks import as_flag, as_integer
 from upsweep._core import counts
@@ -49,7 +49,7 @@ def _least(call: Call, default: Any) -> Any:
 def in_rows(call: Call) -> tuple[Any, Any, Any]:
     """The window as it was given, and how many rows it reaches back and ahead."""
     if durations.is_duration(call.window):
-        raise times.refuse_duration(call.window, "window")
+        raise spans.refuse_duration(call.window, "window")
     size, (far, near) = as_integer(call.window, "window", least=1), _closed(call)
     lead = (size - 1) // 2 if as_flag(call.center, "center") else 0
     back, lead = size - lead if far else size - 1 - lead, lead if near else lead - 1
@@ -84,10 +84,10 @@ def _of_times(call: Call, dtype: DType) -> Covered:
         raise ValueError(
             "valid=True does not go with times, as no such window is more whole than another"
         )
-    span, (far, near) = times.as_span(call.window, dtype, "window"), _closed(call)
+    span, (far, near) = spans.as_span(call.window, dtype, "window"), _closed(call)
     parts = 2 if call.center else 1
-    back, open_back = times.farthest(span, parts, dtype, not far)
-    lead, open_lead = times.farthest(span if call.center else 0, parts, dtype, not near)
+    back, open_back = spans.farthest(span, parts, dtype, not far)
+    lead, open_lead = spans.farthest(span if call.center else 0, parts, dtype, not near)
     extent = Extent(back, None if near and not call.center else lead, open_back, open_lead)
     return Covered(extent.mirrored() if call.reverse else extent, _least(call, 1), int(near))
 

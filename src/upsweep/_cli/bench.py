@@ -12,7 +12,7 @@ from rich.table import Table
 
 import upsweep as us
 from upsweep._backends import registry
-from upsweep._bench import cluster, costs, cuda, models, peers, report, tables
+from upsweep._bench import catalogue, cluster, costs, cuda, models, peers, report
 from upsweep._bench.results import Point, Result
 from upsweep._bench.sweeps import arrays, containers
 from upsweep._cli import errors
@@ -31,7 +31,7 @@ class Part(enum.StrEnum):
 
 def _require_plottable(path: Path) -> None:
     """Refuse now what would otherwise fail after the whole race."""
-    if not tables.has("matplotlib"):
+    if not catalogue.has("matplotlib"):
         raise ValueError("--plot needs matplotlib: pip install matplotlib")
     from matplotlib.backend_bases import FigureCanvasBase
 
@@ -69,7 +69,7 @@ def _with_bar(steps: Sequence[T], label: str) -> Iterable[T]:
 
 def _on_gpu(only: str, rounds: int, floors: bool) -> None:
     machine = registry.load("cuda").describe()
-    if not tables.has("torch"):
+    if not catalogue.has("torch"):
         raise ValueError("the GPU's race keeps its data in tensors: pip install torch")
     _require_rows(only, rows := [row for row in cuda.ROWS if only in row.name])
     results = [cuda.race(row, rounds) for row in rows]
@@ -97,15 +97,15 @@ def _sweep(only: str, part: Part | None, plot: Path | None) -> None:
 
 
 def _on_cpu(only: str, quick: bool, floors: bool, plot: Path | None) -> None:
-    chosen, rounds = tables.chosen(only, quick), _QUICK_ROUNDS if quick else _ROUNDS
-    on_cluster = not quick and only in cluster.NAME and tables.has("distributed")
+    chosen, rounds = catalogue.chosen(only, quick), _QUICK_ROUNDS if quick else _ROUNDS
+    on_cluster = not quick and only in cluster.NAME and catalogue.has("distributed")
     every_cost = () if quick else (*models.COSTS, *costs.COSTS)
-    measures = [cost for cost in every_cost if only in cost.name and tables.has(cost.package)]
+    measures = [cost for cost in every_cost if only in cost.name and catalogue.has(cost.package)]
     _require_rows(only, chosen, on_cluster, measures)
-    if plot and chosen.keys().isdisjoint(tables.CHARTED):
+    if plot and chosen.keys().isdisjoint(catalogue.CHARTED):
         raise ValueError("--plot draws the three main tables, and --only leaves no row of them")
     _show_setting()
-    if missing := tables.missing_packages():
+    if missing := catalogue.missing_packages():
         _show(f"To compare with more: pip install {' '.join(missing)}")
     results: dict[str, list[Result]] = {}
     for title, rows in chosen.items():
@@ -120,7 +120,7 @@ def _on_cpu(only: str, quick: bool, floors: bool, plot: Path | None) -> None:
     if plot:
         from upsweep._bench import charts
 
-        charts.save_bars({x: results[x] for x in tables.CHARTED if x in results}, floors, plot)
+        charts.save_bars({x: results[x] for x in catalogue.CHARTED if x in results}, floors, plot)
 
 
 def _flag(name: str, explained: str) -> Any:
@@ -128,9 +128,7 @@ def _flag(name: str, explained: str) -> Any:
 
 
 def bench(
-    quick: Annotated[
-        bool, _flag("--quick", "Time only the small calls, in under a minute.")
-    ] = False,
+    quick: Annotated[bool, _flag("--quick", "Time only the small calls.")] = False,
     plot: Annotated[
         Path | None, typer.Option(help="Also draw a chart, such as speed.png.", dir_okay=False)
     ] = None,

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from upsweep._calls.call import Call, Outcome, members, replaced
-from upsweep._containers import masked
+from upsweep._containers import gapped
+from upsweep._containers.gapped import Gapped
 from upsweep._containers.labels import like_inputs
-from upsweep._containers.masked import Gapped
-from upsweep._core.dtypes import Array
+from upsweep._core.dtypes import KIND_NAMES, Array
 from upsweep._core.expr import DType
 
 ALL = slice(None)
@@ -34,7 +34,7 @@ class Library(Protocol):
     def labels(self, table: Any, axis: int) -> Any:
         """Those along one axis, as a sequence, or None if it has none."""
 
-    def named(self, table: Any, name: Any) -> Any:
+    def find(self, table: Any, name: Any) -> Any:
         """The column or the level of the index that has that name, or else None."""
 
     def without(self, frame: Any, names: Sequence[Any]) -> Any:
@@ -80,7 +80,7 @@ class Library(Protocol):
         """The dtype to compute in, or None for NumPy's choice. Across columns, none is `read`."""
 
     def written(self, values: Array, missing: Any, like: Any) -> Any:
-        """A column of the same family as `like`. `missing` is as `masked.gaps_of` gives it."""
+        """A column of the same family as `like`. `missing` is as `gapped.gaps_of` gives it."""
 
     def split(self, values: Array, missing: Any, like: Any) -> list[Any]:
         """The same for each column of a matrix."""
@@ -89,6 +89,11 @@ class Library(Protocol):
 
     def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
         """A frame from its columns, or from a matrix if `like` is one."""
+
+
+def is_plain(dtype: Any) -> bool:
+    """Whether it is one of NumPy's dtypes, and can be scanned."""
+    return isinstance(dtype, np.dtype) and dtype.kind in KIND_NAMES
 
 
 def end_to_end(values: Array, missing: Any) -> Gapped:
@@ -133,7 +138,7 @@ def read_matrix(library: Library, frame: Any) -> Gapped:
         return np.empty(frame.shape), None
     if len({x.dtype.kind if x.dtype.kind in "mM" else None for x, _ in parts}) > 1:
         raise TypeError("the columns hold times beside other types, and cannot be scanned together")
-    values, masks = np.stack([x for x, _ in parts]).T, [masked.mask_of(*part) for part in parts]
+    values, masks = np.stack([x for x, _ in parts]).T, [gapped.mask_of(*part) for part in parts]
     if not any(map(np.any, masks)):
         return values, None
     return values, np.stack([np.zeros(len(frame), bool) if x is None else x for x in masks]).T
@@ -148,7 +153,7 @@ def dtype_of(table: Any, call: Call, items: list[Gapped]) -> DType:
 
 def scanned_values(call: Call, items: list[Gapped], **options: Any) -> Outcome:
     """The outcome of a call on a table's values, which must fit a table again."""
-    outcome = masked.scanned(call, items, **options)
+    outcome = gapped.scanned(call, items, **options)
     if max(map(np.ndim, members(outcome.value))) > max(np.ndim(values) for values, _ in items):
         raise ValueError(
             "a Series or a frame holds scalars, but the outputs are arrays; give an output that "

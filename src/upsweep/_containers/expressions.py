@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upsweep._calls import dispatch, durations, groups, operators, times
+from upsweep._calls import dispatch, durations, groups, operators, spans, times
 from upsweep._calls.call import Call, Outcome, members
 from upsweep._containers.labels import refuse_arrays
 from upsweep._containers.named import Finder
@@ -116,7 +116,7 @@ def _one_row(dtype: Any) -> Any:
 def _tried(call: Call) -> Any:
     """A result for some type of item. If there is none, the fault is in the options."""
     errors, names = [], [name for name, _ in _inputs(call)]
-    others = {"reset": BOOL} | ({"times": times.like(call.window)} if "times" in names else {})
+    others = {"reset": BOOL} | ({"times": spans.dtype_for(call.window)} if "times" in names else {})
     for dtype in F64, I64:
         try:
             return _rehearsed(call, [_one_row(others.get(name, dtype)) for name in names])

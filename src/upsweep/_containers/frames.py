@@ -8,7 +8,7 @@ import numpy as np
 
 from upsweep._calls import arrays
 from upsweep._calls.call import Call, Outcome, members, replaced
-from upsweep._containers import masked
+from upsweep._containers import gapped
 from upsweep._containers.columns import (
     ALL,
     Library,
@@ -19,8 +19,8 @@ from upsweep._containers.columns import (
     scanned_values,
     wrapped,
 )
+from upsweep._containers.gapped import Gapped
 from upsweep._containers.labels import kept_labels, require_labels
-from upsweep._containers.masked import Gapped
 from upsweep._core.axes import broadcasts_to
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import Shape
@@ -43,7 +43,7 @@ def _beside_a_frame(library: Library, x: Any) -> Gapped:
         return read_block(library, [library.column(x)], x.name)
     if np.ndim(x) > 2:
         raise ValueError("an array beside a frame must have at most two dimensions")
-    return masked.read(x)
+    return gapped.read(x)
 
 
 def as_matrix(library: Library, call: Call, like: Any, axis: int) -> Outcome:
@@ -62,9 +62,9 @@ def as_matrix(library: Library, call: Call, like: Any, axis: int) -> Outcome:
         needs_masks = values.dtype.kind in "biu" and missing is not None and missing.any()
         if not needs_masks and library.is_matrix(like):
             return library.frame(values, like, rows, names)
-        found = by_column(values, masked.gaps_of(call, values, missing))
+        found = by_column(values, gapped.gaps_of(call, values, missing))
         pairs = zip(found, library.columns(like)[names], strict=True)
-        columns = (library.written(*gapped, column) for gapped, column in pairs)
+        columns = (library.written(*each, column) for each, column in pairs)
         return library.frame(list(columns), like, rows, names)
 
     return wrapped(call, outcome, like, wrap)
@@ -151,7 +151,7 @@ def by_dtype(library: Library, call: Call, like: Any) -> Outcome:
         columns = list(frames[id(like)])
         for chosen, (value, missing, *_) in zip(groups, outcomes, strict=True):
             values = members(value)[member]
-            found = library.split(values, masked.gaps_of(call, values, missing), columns[chosen[0]])
+            found = library.split(values, gapped.gaps_of(call, values, missing), columns[chosen[0]])
             for i, column in zip(chosen, found, strict=True):
                 columns[i] = column
         return library.frame(columns, like, rows, ALL)

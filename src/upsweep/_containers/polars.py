@@ -12,7 +12,7 @@ from upsweep._calls.groups import Groups, codes_of, joint, named, of_array
 from upsweep._calls.times import refuse_missing
 from upsweep._containers import arrow, quick, tables
 from upsweep._containers.columns import end_to_end, read_series
-from upsweep._containers.masked import Gapped
+from upsweep._containers.gapped import Gapped
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, DType
 from upsweep._run.indexed import native
@@ -75,7 +75,7 @@ class Polars:
     def labels(self, table: Any, axis: int) -> Any:
         return table.columns if axis else None
 
-    def named(self, table: Any, name: Any) -> Any:
+    def find(self, table: Any, name: Any) -> Any:
         return table[name] if isinstance(table, pl.DataFrame) and name in table.columns else None
 
     def without(self, frame: Any, names: Sequence[Any]) -> Any:

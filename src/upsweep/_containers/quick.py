@@ -13,10 +13,10 @@ from upsweep._calls import dispatch, road
 from upsweep._calls.call import Call
 from upsweep._calls.checks import as_axis
 from upsweep._calls.lower import lower
-from upsweep._containers import masked, selections
+from upsweep._containers import gapped, selections
 from upsweep._containers.columns import ALL, Library
 from upsweep._containers.frames import takes_apart
-from upsweep._containers.masked import Gapped
+from upsweep._containers.gapped import Gapped
 from upsweep._containers.named import needs_times
 from upsweep._core import dtypes
 from upsweep._run import shortcuts
@@ -45,7 +45,7 @@ def _scanned(
     if library.nan_is_missing and call.rules.selects and dtypes.holds_nan(call.x.dtype):
         call = call._replace(rules=replace(call.rules, gaps="nan"))  # which keeps no flag
     values, missing, *_ = road.run(runner, call)
-    return values, masked.gaps_of(call, values, missing)
+    return values, gapped.gaps_of(call, values, missing)
 
 
 def _only_fills(runner: Runner, library: Library, name: str, /, *args: Any, **kwargs: Any) -> bool:

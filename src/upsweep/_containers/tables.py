@@ -9,7 +9,7 @@ import numpy as np
 from upsweep._calls import dispatch, index
 from upsweep._calls.call import NAN, Call, Outcome, members, replaced
 from upsweep._calls.checks import as_axis
-from upsweep._containers import masked, selections
+from upsweep._containers import gapped, selections
 from upsweep._containers.carries import in_order, matched
 from upsweep._containers.columns import (
     Library,
@@ -20,8 +20,8 @@ from upsweep._containers.columns import (
     wrapped,
 )
 from upsweep._containers.frames import as_matrix, by_dtype
+from upsweep._containers.gapped import Gapped
 from upsweep._containers.labels import kept_labels, refuse_arrays, refuse_extra_output
-from upsweep._containers.masked import Gapped
 from upsweep._containers.named import Finder, needs_times
 from upsweep._core.dtypes import Array
 
@@ -29,7 +29,7 @@ _AXES = {"index": 0, "rows": 0, "columns": 1}
 
 
 def _with_options_unwrapped(library: Library, call: Call) -> Call:
-    if masked.has_only_items(call):
+    if gapped.has_only_items(call):
         return call
 
     def unwrapped(name: str, table: Any) -> Any:
@@ -40,20 +40,20 @@ def _with_options_unwrapped(library: Library, call: Call) -> Call:
         if name == "out":
             raise TypeError(f"out cannot be a {type(table).__name__}; assign the result instead")
         if isinstance(table, library.frame_type):
-            return masked.option(name, *read_matrix(library, table))
+            return gapped.option(name, *read_matrix(library, table))
         if name == "segments":
             return library.codes(table)
         if name == "initial" and isinstance(table.dtype, np.dtypes.ObjectDType):
             return table.to_list()  # a row of a frame of several dtypes
         values, missing = read_series(library, table)
         is_value = missing is NAN and call.skipna
-        return masked.option(name, values, None if is_value else missing)
+        return gapped.option(name, values, None if is_value else missing)
 
     def moment(value: Any) -> Any:  # such as the last item of an earlier result
         return read_series(library, library.series_type([value]))[0][0]
 
     call = call._replace(initial=replaced(call.initial, datetime | timedelta, moment))
-    return masked.without_masks(call.mapped((library.series_type, library.frame_type), unwrapped))
+    return gapped.without_masks(call.mapped((library.series_type, library.frame_type), unwrapped))
 
 
 def _require_no_other_library(call: Call, tables: Sequence[Any]) -> None:
@@ -74,14 +74,14 @@ def _as_series(library: Library, call: Call, like: Any) -> Outcome:
             return read_series(library, x)
         if np.ndim(x) > 1:
             raise ValueError("an array beside a Series must be a scalar or 1-D")
-        return masked.read(x)
+        return gapped.read(x)
 
     items = list(map(read, call.items))
     dtype = library.dtype(call, dtype_of(like, call, items))
     outcome = scanned_values(call, items, axis=0, dtype=dtype)
 
     def wrap(values: Array, like: Any) -> Any:
-        missing = masked.gaps_of(call, values, outcome.missing)
+        missing = gapped.gaps_of(call, values, outcome.missing)
         column = library.written(values, missing, library.column(like))
         return library.series(column, like, kept_labels(call, len(like)))
 
@@ -102,7 +102,7 @@ def _with_index(library: Library, call: Call, tables: Sequence[Any], axis: int) 
         return call
 
     def find(name: Any) -> Any:
-        return next((x for each in tables if (x := library.named(each, name)) is not None), None)
+        return next((x for each in tables if (x := library.find(each, name)) is not None), None)
 
     call = (names := Finder(find, "a column of the input", len(tables[0]))).resolved(call)
     if not names.used:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upsweep._calls import dispatch, durations, times, windows
+from upsweep._calls import dispatch, durations, spans, windows
 from upsweep._calls.call import Call, Carry, members, replaced
 from upsweep._calls.checks import as_flag
 from upsweep._core.axes import on_axis
@@ -54,9 +54,9 @@ def checked(function: str, options: dict[str, Any]) -> Feed:
         if as_flag(getattr(call, name), name):
             raise ValueError(f"a Stream cannot look ahead, as {name}=True does")
     if call.rules.windowed:
-        windows.covered(call, None if call.valid else times.like(call.window))
+        windows.covered(call, None if call.valid else spans.dtype_for(call.window))
     elif durations.is_duration(call.window):
-        times.as_span(call.window, times.like(call.window), "halflife")
+        spans.as_span(call.window, spans.dtype_for(call.window), "halflife")
     return Feed(function, options)
 
 

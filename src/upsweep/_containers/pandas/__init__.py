@@ -3,43 +3,29 @@
 import copy
 import functools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from upsweep._calls import dispatch as dispatch
-from upsweep._calls import road as road
 from upsweep._calls.call import NAN, Call, members
-from upsweep._calls.groups import Groups, Listed, codes_of, joint, named, names_of, of_array
+from upsweep._calls.groups import codes_of
 from upsweep._calls.times import refuse_missing
 from upsweep._containers import quick, tables
-from upsweep._containers.columns import ALL, by_column, end_to_end
+from upsweep._containers.columns import ALL, by_column, end_to_end, is_plain
+from upsweep._containers.gapped import Gapped
 from upsweep._containers.labels import of_index, refuse_extra_output, require_labels
-from upsweep._containers.masked import Gapped
-from upsweep._containers.named import needs_times as needs_times
-from upsweep._containers.pandas import arrows, private
-from upsweep._core import dtypes
-from upsweep._core.counts import ceil_div
+from upsweep._containers.pandas import arrow_backed, private
+from upsweep._containers.pandas.grouping import groups
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import DType
-from upsweep._run import shortcuts as shortcuts
 from upsweep._run.keys import unchanging
-from upsweep._run.recorder import refuse as refuse
-from upsweep._run.runner import Runner as Runner
-from upsweep._run.threads import get_num_threads
 
 _NULLABLE = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray} | dict.fromkeys(
     "iu", pd.arrays.IntegerArray
 )
-_FACTORIZED_BY_A_THREAD = 2**17  # labels, at least
 
 unchanging(pd.Timedelta)
-
-
-def _is_plain(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in dtypes.KIND_NAMES
 
 
 def _with_nan(values: Array) -> Gapped:
@@ -91,13 +77,13 @@ class Pandas:
         refuse_extra_output(call, "the index")
 
     def codes(self, labels: Any) -> Array:
-        codes: Array = labels.to_numpy() if _is_plain(labels.dtype) else pd.factorize(labels)[0]
+        codes: Array = labels.to_numpy() if is_plain(labels.dtype) else pd.factorize(labels)[0]
         return codes
 
     def labels(self, table: Any, axis: int) -> Any:
         return of_index(table.axes[axis])
 
-    def named(self, table: Any, name: Any) -> Any:
+    def find(self, table: Any, name: Any) -> Any:
         if isinstance(table, pd.DataFrame) and name in table.columns:
             if isinstance(column := table[name], pd.DataFrame):
                 raise ValueError(f"{name!r} names more than one column; pass the key itself")
@@ -120,7 +106,7 @@ class Pandas:
             return series.array.codes
         if type(dtype) is pd.DatetimeTZDtype:
             return _instants(series.array)
-        if _is_plain(dtype):
+        if is_plain(dtype):
             return self.column(series)
         return codes_of(groups(series)) if option == "by" else series
 
@@ -152,18 +138,18 @@ class Pandas:
 
     @staticmethod
     def read(column: Any) -> Gapped | None:
-        if _is_plain(dtype := column.dtype):
+        if is_plain(dtype := column.dtype):
             return _with_nan(np.asarray(column))
         if isinstance(dtype, pd.DatetimeTZDtype):
             return _with_nan(_instants(column))
         if isinstance(dtype, pd.ArrowDtype):
-            return arrows.read(column)
+            return arrow_backed.read(column)
         if type(column) not in _NULLABLE.values():
             return None
         return private.values_of(column), mask if (mask := private.mask_of(column)).any() else None
 
     def is_matrix(self, frame: Any) -> bool:
-        return self._asked is None and _is_plain(private.numpy_dtype_of(frame))
+        return self._asked is None and is_plain(private.numpy_dtype_of(frame))
 
     def matrix(self, frame: Any) -> Gapped:
         return _with_nan(frame.to_numpy())
@@ -177,8 +163,8 @@ class Pandas:
         if isinstance(family, np.dtype) and kind not in "biu":
             return values
         if isinstance(family, pd.ArrowDtype) and kind != "c":
-            return arrows.written(values, missing, family)
-        nullable = not _is_plain(family) and family.kind != "M" and values.dtype != np.float16
+            return arrow_backed.written(values, missing, family)
+        nullable = not is_plain(family) and family.kind != "M" and values.dtype != np.float16
         if kind == "f" and nullable:
             return _NULLABLE[kind](values, np.isnan(values))
         if kind in "biu" and (nullable or (missing is not None and missing.any())):
@@ -208,54 +194,6 @@ class Pandas:
 
 
 run, quickly = functools.partial(tables.run, Pandas), functools.partial(quick.quickly, Pandas(None))
-
-
-def _factorized(values: Any) -> tuple[Array, Any]:
-    """Arrow releases the GIL, so each thread can take a part of a long column."""
-    threads = min(get_num_threads(), len(values) // _FACTORIZED_BY_A_THREAD)
-    if threads < 2 or not isinstance(values, pd.arrays.ArrowExtensionArray):
-        is_of_objects = type(values) is pd.arrays.NumpyExtensionArray
-        return pd.factorize(np.asarray(values) if is_of_objects else values)  # type: ignore[no-any-return]
-    size, codes = ceil_div(len(values), threads), np.empty(len(values), np.intp)
-    parts = [slice(start, start + size) for start in range(0, len(values), size)]
-    with ThreadPoolExecutor(threads) as pool:
-        own, labels = zip(*pool.map(lambda part: pd.factorize(values[part]), parts), strict=True)
-        common, distinct = pd.factorize(private.joined(labels))
-        renamings = np.split(common, np.cumsum(list(map(len, labels))))
-
-        def rename(part: slice, found: Array, names: Array) -> None:
-            np.append(names, -1).take(found, out=codes[part], mode="wrap")
-
-        list(pool.map(rename, parts, own, renamings))
-    return codes, distinct
-
-
-def _of_one_key(labels: Any) -> Groups:
-    if _is_plain(labels.dtype):
-        return of_array(np.asarray(labels))
-    if isinstance(labels.dtype, pd.ArrowDtype) and labels.dtype.kind == "O":  # few can be hashed
-        return joint([getattr(labels, "array", labels).__arrow_array__()])
-    if labels.dtype.kind == "f":  # NA and NaN are both missing
-        return of_array(labels.to_numpy(float, na_value=np.nan))
-    if isinstance(values := getattr(labels, "array", labels), pd.Categorical):
-        return Groups(values.codes, Listed(values.codes, values.categories))
-    codes, distinct = _factorized(values)
-    return Groups(codes, Listed(codes, distinct))
-
-
-def groups(labels: Any) -> Groups:
-    index = labels.index if isinstance(labels, pd.Series | pd.DataFrame) else None
-    if isinstance(labels, pd.DataFrame):
-        columns = [labels.iloc[:, i] for i in range(labels.shape[1])]
-        return named(joint(columns), labels.columns, index)
-    if isinstance(labels, pd.MultiIndex):
-        return joint([labels.get_level_values(i) for i in range(labels.nlevels)])
-    if not isinstance(labels, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-        raise TypeError(f"by is a {type(labels).__name__}; pass the labels themselves")
-    found = _of_one_key(labels)
-    if names_of(found)[1:]:  # they are a struct's fields
-        return named(found, names_of(found), index)
-    return named(found, [getattr(labels, "name", None)], index)
 
 
 def times(given: Any) -> Any:

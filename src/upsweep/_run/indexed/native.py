@@ -20,6 +20,7 @@ ONE_SEGMENT = np.array([0, 2**62], I64)  # a kernel ends it with the rows
 
 _SHARED_FROM = 2**17  # rows; fewer are not worth waking a thread for
 _SHORT = 2**8  # labels, all of which fit the smallest hash table
+_LARGE_BITS = 20  # a smaller hash table grows eightfold, and from here it doubles
 _SIGN = 2**63
 
 
@@ -59,7 +60,8 @@ def hashed(space: Workspace, labels: Array) -> tuple[Array, int]:
         space.launch(Pieces(kernel, length, length, [bits]), labels, entries, codes, count)
         if found := space.read(count):
             return codes, found
-        for _ in range(3):  # the table grows eightfold, or until any labels would fit
+        del entries
+        for _ in range(3 if bits < _LARGE_BITS else 1):  # or until any labels would fit
             bits += bool(2**bits <= 4 * length)
 
 

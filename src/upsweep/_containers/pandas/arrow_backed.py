@@ -8,7 +8,7 @@ import pandas as pd
 
 from upsweep import _locks
 from upsweep._containers import arrow
-from upsweep._containers.masked import Gapped
+from upsweep._containers.gapped import Gapped
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
 
