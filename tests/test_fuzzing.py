@@ -21,6 +21,7 @@ def test_random_calls_agree_with_the_reference(compiled, seed):
         pytest.param(named.check, id="named"),
         pytest.param(steps.check, id="steps"),
         pytest.param(streams.check, id="streams"),
+        pytest.param(streams.check_dask, id="dask", marks=pytest.mark.slow),
         pytest.param(tables.check, id="tables"),
         pytest.param(gradients.check_named, id="gradients-named", marks=OF_TORCH),
         pytest.param(gradients.check_steps, id="gradients-steps", marks=OF_TORCH),

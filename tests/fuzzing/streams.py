@@ -1,10 +1,11 @@
-"""Streams, in random chunks and pickled between them, against one call."""
+"""Random chunks, in a stream that is pickled between them or in Dask, against one call."""
 
 import copy
 import functools
 import itertools
 import pickle
 
+import dask.array as da
 import numpy as np
 import pytest
 
@@ -85,3 +86,22 @@ def check(seed, backend):
         assert result.dtype == wanted.dtype, what
         np.testing.assert_array_equal(*map(np.ma.getmaskarray, (result, wanted)), err_msg=what)
         call.require_alike(result.filled(0), np.ma.filled(wanted, 0), what)
+
+
+def check_dask(seed, backend):
+    drawing = Named(seed)
+    call, rng = drawing.call(), drawing.rng
+
+    def lazy(x, axis):
+        along = tuple(stop - start for start, stop in _bounds(rng, x.shape[axis]))
+        return da.from_array(x, [along if i == axis else -(-n // 2) for i, n in enumerate(x.shape)])
+
+    arrays, options = [lazy(x, drawing.axis) for x in call.arrays], dict(call.options)
+    for name in ("by", "times"):
+        if name in options and drawing.chance():
+            options[name] = lazy(options[name], 0)
+    result = call.function(*arrays, backend=backend, **options).compute(scheduler="synchronous")
+    wanted = call.function(*call.arrays, backend=backend, **call.options)
+    what = f"seed {seed} on {backend}: {call} in chunks {arrays[0].chunks}"
+    assert result.dtype == wanted.dtype, what
+    call.require_alike(result, wanted, what)
