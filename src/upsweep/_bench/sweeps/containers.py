@@ -140,5 +140,6 @@ def _states() -> Iterator[Cell]:
 
 def cells() -> Iterator[Cell]:
     """Those whose libraries are installed."""
-    for panels in (_series, _frames, _groups, _in_time, _tensors, _states):
+    # Tensors come first. xarray loads Numba, whose OpenMP a later PyTorch would take, and stall on.
+    for panels in (_tensors, _states, _series, _frames, _groups, _in_time):
         yield from (cell for cell in panels() if all(map(importlib.util.find_spec, cell.modules)))
