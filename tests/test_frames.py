@@ -372,6 +372,13 @@ CUBE = xr.DataArray(
 )
 
 
+def test_a_data_array_has_a_shortcut(monkeypatch):
+    us.cumsum(CUBE.values)
+    monkeypatch.delattr(dispatch, "run")
+    for dim in CUBE.dims:
+        xr.testing.assert_identical(us.cumsum(CUBE, dim), CUBE.cumsum(dim, keep_attrs=True))
+
+
 def test_xarray():
     identical, time = xr.testing.assert_identical, CUBE["time"]
     identical(us.cumsum(CUBE, "time"), CUBE.cumsum("time", keep_attrs=True))

@@ -26,12 +26,17 @@ from upsweep._run.runner import Runner
 _NONE = np.empty(0)
 
 
-def _down_the_rows(library: Library, name: str, args: Any, kwargs: Any) -> Call:
+def plain_call(name: str, args: Any, kwargs: Any) -> Call:
     """The call, if it has one array and its result needs only that one's labels."""
     call = dispatch.FUNCTIONS[name](*args, **kwargs)
     changes_labels = call.x is not args[0] or call.include_initial or call.valid
     if changes_labels or call.out is not None or call.dtype is not None:
         refuse()
+    return call
+
+
+def _down_the_rows(library: Library, name: str, args: Any, kwargs: Any) -> Call:
+    call = plain_call(name, args, kwargs)
     if call.axis is not None and as_axis(call.axis, call.x.ndim):
         refuse()
     return call._replace(axis=0, dtype=library.dtype(call, call.x.dtype))

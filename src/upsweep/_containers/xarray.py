@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from upsweep._calls import dispatch
+from upsweep._calls import dispatch, road
 from upsweep._calls.arrays import ranks_of
 from upsweep._calls.call import Call, Names, Outcome, members, replaced
 from upsweep._calls.checks import as_axis
@@ -16,6 +16,9 @@ from upsweep._calls.times import noting_zone
 from upsweep._containers.carries import matched
 from upsweep._containers.labels import kept_labels, like_inputs, of_index, refuse_extra_output
 from upsweep._containers.named import Finder, needs_times
+from upsweep._containers.quick import plain_call
+from upsweep._run import shortcuts
+from upsweep._run.runner import Runner
 
 Dims = tuple[Hashable, ...]
 
@@ -53,14 +56,18 @@ def _item_ndim(call: Call) -> int:
     return ranks.pop()
 
 
+def _with_data(like: Any, values: Any) -> Any:
+    result = like.copy(deep=False, data=values)
+    result.encoding = {}  # the input's packing need not suit the result
+    return result
+
+
 def _labelled(
     values: Any, like: Any, arrays: list[Any], dims: Dims, leading: int, along: dict[Hashable, Any]
 ) -> Any:
     """The name and attributes of `like`, and the coordinates of all the arrays."""
     if all(x is like for x in arrays) and (dims, values.shape) == (like.dims, like.shape):
-        result = like.copy(deep=False, data=values)
-        result.encoding = {}  # the input's packing need not suit the result
-        return result
+        return _with_data(like, values)
     coords = {}
     for x in reversed(arrays):
         coords.update(x.isel(along, missing_dims="ignore").coords)
@@ -113,6 +120,19 @@ def with_index(call: Call, like: Any, dim: Hashable) -> tuple[Call, list[Hashabl
 
     names = Finder(find, "a coordinate or a variable of the input", like.sizes[dim])
     return names.resolved(call), names.used
+
+
+def _on_data(runner: Runner, name: str, dims: Dims, /, *args: Any, **kwargs: Any) -> Any:
+    call = plain_call(name, args, kwargs)
+    return road.run(runner, call._replace(axis=_axis(call.axis, dims, 0))).value
+
+
+def quickly(name: str, args: Any, kwargs: Any) -> Any:
+    like = args[0]
+    if type(like) is not xr.DataArray or not like.dims:
+        return None
+    values = shortcuts.recall(_on_data, (name, like.dims, like.data, *args[1:]), kwargs)
+    return None if values is None else _with_data(like, values)
 
 
 def run(call: Call) -> Outcome:
