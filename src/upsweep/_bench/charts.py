@@ -56,7 +56,7 @@ def save_bars(tables: Mapping[str, Sequence[Result]], floors: bool, path: Path) 
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.set(xlabel="upsweep's speed over the fastest other library's")
-    axes.set(xlim=(min(speedups) / 1.2, 3 * max(speedups)))
+    axes.set(xlim=(min(speedups) / 1.2, (5 if floors else 3) * max(speedups)))
     figure.savefig(path)
 
 
