@@ -38,8 +38,8 @@ Data: TypeAlias = _Container[T] | NDArray[Any] | list[Any] | range
 _Factor: TypeAlias = Data[T] | np.generic | complex
 _Tuple: TypeAlias = tuple[_Factor[T], ...]
 
-# mypy gives `Any` where an input with `Any` in its type, such as `NDArray[Any]`, fits overloads with
-# different results. So the last of `_OfX` leaves out NumPy's arrays, which are not hashable.
+# mypy gives `Any` where an input with `Any` in its type, such as `NDArray[Any]`, fits overloads
+# with different results. So the last of `_OfX` leaves out NumPy's arrays, which are not hashable.
 Other: TypeAlias = Hashable | ArrayLike
 
 class _Named:
