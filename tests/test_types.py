@@ -29,3 +29,8 @@ def test_help_shows_the_whole_signature():
 def test_a_function_is_pickled_by_its_public_name():
     assert pickle.loads(saved := pickle.dumps(us.ffill)) is us.ffill
     assert b"_functions" not in saved
+
+
+@pytest.mark.parametrize("name", ["cumargmax", "cumargmin", "ffill"])
+def test_a_pickle_that_names_a_private_module_still_loads(name):
+    assert pickle.loads(f"cupsweep._functions.moments\n{name}\n.".encode()) is getattr(us, name)

@@ -1,4 +1,7 @@
-"""Running means and spreads."""
+"""Running means and spreads.
+
+Stored pickles look here for `cumargmax`, `cumargmin` and `ffill` too.
+"""
 
 from typing import Any
 
@@ -9,7 +12,9 @@ from upsweep._calls.call import Call, Rules
 from upsweep._calls.checks import as_real
 from upsweep._core import means, statistics
 from upsweep._functions import public
+from upsweep._functions.cumulative import cumargmax, cumargmin  # noqa: F401
 from upsweep._functions.entry import Axis
+from upsweep._functions.filling import ffill  # noqa: F401
 
 __all__ = ["cummean", "cumstd", "cumvar"]
 
