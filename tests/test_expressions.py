@@ -182,3 +182,15 @@ def test_several_columns_alone_and_inside_over(frame, name):
     for found, wanted in ((ours, theirs), (ours.over("key"), theirs.over("key"))):
         assert frame.lazy().select(found).collect_schema() == frame.select(wanted).schema
         assert_frame_equal(frame.select(found), frame.select(wanted))
+
+
+def test_no_groups_with_a_literal_among_the_inputs(frame):
+    found = frame.clear().group_by("key").agg(h=us.linear_recurrence(pl.lit(0.5), Y))
+    assert found.schema["h"] == pl.List(pl.Float64)
+    assert found.is_empty()
+
+
+def test_one_groups_nulls_do_not_change_another():
+    frame = pl.DataFrame({"x": [1.0, 2, None, 3], "key": [0, 0, 1, 1]})
+    greatest = us.cummax(X, exclusive=True, skipna=True)
+    assert_frame_equal(frame.select(greatest.over("key"))[:2], frame[:2].select(greatest))

@@ -487,3 +487,25 @@ def test_labels_beside_a_null_keep_their_digits(labels):
 
 def test_an_arrow_array_without_nulls_is_a_numpy_array():
     assert us.cumsum(pa.array([2**60 + 1, 3])).tolist() == [2**60 + 1, 2**60 + 4]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize(("name", "row", "value"), [("cumsum", 0, 11), ("ffill", 1, 2)])
+def test_the_last_axis_of_a_frame_is_across_its_columns_on_every_call(library, name, row, value):
+    frame = library.DataFrame({"a": [1, 2], "b": [10.0, np.nan]})
+    expected = getattr(us, name)(frame, 1)
+    for _ in range(3):
+        equal(getattr(us, name)(frame, -1).to_numpy(), expected.to_numpy())
+    assert expected["b"][row] == value
+
+
+def test_nan_in_an_arrow_column_is_a_value():
+    column = pd.Series(pd.arrays.ArrowExtensionArray(pa.array([1.0, None, np.nan, 4])))
+    for _ in range(3):
+        assert us.cumsum(column).array.__arrow_array__().is_null().to_pylist() == [0, 1, 0, 0]
+
+
+def test_a_back_end_is_checked_where_there_is_nothing_to_fill():
+    us.cumsum(np.ones(3)), us.cumsum(np.ones(3))
+    with pytest.raises(ValueError, match="backend"):
+        us.ffill(pd.Series([1, 2]), backend="x")

@@ -135,6 +135,10 @@ def _in_lists(call: Call, index: int, lists: Sequence[Any]) -> Any:
     if count == 1:
         return _member(call, index, [x[0] for x in lists]).implode()
     lengths, *others = (x.list.len() for x in lists)
+    if not count:
+        return (
+            _member(call, index, [x.clear().explode(**_NO_NULL) for x in lists]).implode().clear()
+        )
     if not all(map(lengths.equals, others)):  # some stand for numbers
         rows = ([x[i % len(x)] for x in lists] for i in range(count))
         return pl.concat([_member(call, index, columns).implode() for columns in rows])
@@ -161,7 +165,9 @@ def _is_as_by_group(call: Call) -> bool:
     traits = op.definition.traits if type(op) is operators.Bound else traits
     has_labels = call.by is not None or call.segments is not None
     counts_rows = call.valid or call.include_initial or (traits and traits.positional)
-    return not (has_labels or counts_rows or call.rules.selects)
+    # Then an output with no value is null only if its own input has a null.
+    follows_nulls = call.rules.needs_value and call.skipna is not None
+    return not (has_labels or counts_rows or follows_nulls or call.rules.selects)
 
 
 def _sample(call: Call, index: int, columns: Sequence[Any]) -> Any:

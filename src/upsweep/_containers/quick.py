@@ -37,7 +37,8 @@ def plain_call(name: str, args: Any, kwargs: Any) -> Call:
 
 def _down_the_rows(library: Library, name: str, args: Any, kwargs: Any) -> Call:
     call = plain_call(name, args, kwargs)
-    if call.axis is not None and as_axis(call.axis, call.x.ndim):
+    # A lone column may be a frame's, whose last axis is not the column's.
+    if call.axis is not None and (as_axis(call.axis, call.x.ndim) or as_axis(call.axis, 2)):
         refuse()
     return call._replace(axis=0, dtype=library.dtype(call, call.x.dtype))
 
@@ -56,7 +57,7 @@ def _scanned(
 def _only_fills(runner: Runner, library: Library, name: str, /, *args: Any, **kwargs: Any) -> bool:
     """Whether the call is sound, and would give a column that has no gaps as it is."""
     call = _down_the_rows(library, name, args, kwargs)
-    return bool(selections.only_fills(call) and lower(runner, call))
+    return bool(selections.only_fills(call) and call.backend is None and lower(runner, call))
 
 
 def _column(library: Library, name: str, column: Any, times: Any, args: Any, kwargs: Any) -> Any:

@@ -8,8 +8,7 @@ import pandas as pd
 
 from upsweep import _locks
 from upsweep._containers import arrow
-from upsweep._containers.gapped import Gapped
-from upsweep._core import dtypes
+from upsweep._containers.gapped import Gapped, mask_of
 from upsweep._core.dtypes import Array
 
 
@@ -41,9 +40,9 @@ def read(array: Any) -> Gapped | None:
 
 
 def written(values: Array, missing: Any, like: Any) -> Any:
-    """NaN and NaT are missing too. Datetimes take the dtype `like`."""
+    """A column of values with gaps. NaT is missing too, and datetimes take the dtype `like`."""
     pa = _pyarrow()
-    missing = np.isnan(values) if dtypes.holds_nan(values.dtype) else missing
+    missing = np.isnan(values) if values.dtype.kind in "mM" else mask_of(values, missing)
     if values.dtype.kind in "iuf":
         validity = None if missing is None else pa.py_buffer(arrow.validity(missing))
         buffers = [validity, pa.py_buffer(np.ascontiguousarray(values))]
