@@ -166,6 +166,8 @@ def _smoothed(name, x, places, options):
         return np.nan
     x, weights = x[places][is_value], _weights(is_value, places, options)
     weights = weights / weights.sum()
+    if "times" in options and weights[:-1].sum() < 2.0**-800:  # that long a silence leaves none
+        weights[:-1] = 0
     if name == "ewma":
         return weights @ x
     x = x - x[np.argmax(weights)]
