@@ -184,6 +184,7 @@ def test_several_columns_alone_and_inside_over(frame, name):
         assert_frame_equal(frame.select(found), frame.select(wanted))
 
 
+@pytest.mark.skipif(is_older("polars", "2"), reason="1.35 panics on a literal")
 def test_no_groups_with_a_literal_among_the_inputs(frame):
     found = frame.clear().group_by("key").agg(h=us.linear_recurrence(pl.lit(0.5), Y))
     assert found.schema["h"] == pl.List(pl.Float64)
