@@ -65,7 +65,9 @@ def check(seed, backend):
     columns = min(pick(rng, [1, 1, 2, 9, 70]), 1_200_000 // length)
     drawing.shape, drawing.axis, drawing.others = (length, columns), 0, [columns]
     call = drawing.call(_KINDS)
-    x = call.arrays[0].astype(pick(rng, ["f4", "f8"]))
+    x = call.arrays[0]
+    x = x.astype("i1") if x.dtype.kind == "u" else x  # wrapped items would round as floats
+    x = x.astype(pick(rng, ["f4", "f8"]))
     x[rng.random(x.shape) < pick(rng, [0, 0.01, 0.5])] = np.nan
     options = {name: value for name, value in call.options.items() if name != "valid"}
     if call.function in (us.cummax, us.cummin) and "exclusive" in options:
