@@ -177,7 +177,7 @@ def test_the_call_after_one_that_ran_out_of_memory_works():
     code = """
         import contextlib, resource, numpy as np, psutil, upsweep as us, wgpu
         from upsweep._backends.webgpu import device
-        x, for_the_host, held = np.ones(2 * 10**7, "i4"), np.empty(14 * 10**7, "i1"), []
+        x, for_the_host, held = np.ones(2 * 10**7, "i4"), np.empty(16 * 10**7, "i1"), []
         us.cumsum(x, backend="webgpu")
         resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**27, -1))
         with contextlib.suppress(wgpu.GPUError):
