@@ -108,6 +108,11 @@ class Call(NamedTuple):
         return self.reset is not None or self.segments is not None
 
     @property
+    def follows_gaps(self) -> bool:
+        """Whether an output that covers no values is missing only in a column that has gaps."""
+        return self.rules.needs_value and self.skipna is not None
+
+    @property
     def items(self) -> tuple[Any, ...]:
         """The array of each member of an item."""
         return self.x if self.is_tuple else (self.x,)

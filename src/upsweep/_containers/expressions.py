@@ -165,9 +165,7 @@ def _is_as_by_group(call: Call) -> bool:
     traits = op.definition.traits if type(op) is operators.Bound else traits
     has_labels = call.by is not None or call.segments is not None
     counts_rows = call.valid or call.include_initial or (traits and traits.positional)
-    # Then an output with no value is null only if its own input has a null.
-    follows_nulls = call.rules.needs_value and call.skipna is not None
-    return not (has_labels or counts_rows or follows_nulls or call.rules.selects)
+    return not (has_labels or counts_rows or call.follows_gaps or call.rules.selects)
 
 
 def _sample(call: Call, index: int, columns: Sequence[Any]) -> Any:

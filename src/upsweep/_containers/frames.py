@@ -93,8 +93,7 @@ def _alike(
     if takes_apart(shape, has_index) and not whole:
         return [[i] for i in range(shape[1])]
     traits = [[column.dtype for column in columns] for columns in frames]
-    # Where an output covers no items, only a column that has gaps shows it as missing.
-    if call.rules.needs_value and call.skipna is not None and not whole:
+    if call.follows_gaps and not whole:
         traits += ([x and x[1] is None for x in map(library.read, each)] for each in frames)
     groups: dict[Any, list[int]] = {}
     for i, kind in enumerate(zip(*traits, strict=True)):

@@ -31,7 +31,8 @@ VOID, BIT, INT, WORD, POINTER = map(Type, ("void", "i1", "i32", "i64", "ptr"))
 
 def _operation(name: str, result: Type | None = None) -> Callable[[Val, Index], Val]:
     def method(self: Val, other: Index) -> Val:
-        return self.fn.emit(result or self.type, f"{name} {self}, {self.like(other).ref}")
+        each = Type((result or self.type).scalar, self.type.lanes)
+        return self.fn.emit(each, f"{name} {self}, {self.like(other).ref}")
 
     return method
 

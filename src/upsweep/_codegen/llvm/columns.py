@@ -58,9 +58,7 @@ def _advance(
     for columns, state in _with_states(kernel, here, count):
         for row in range(rows if columns.lanes > 1 else 0):
             later = columns.at(ahead).at(row).flattened()
-            traffic.prefetch(
-                later.inputs + (() if kernel.spec.streaming else later.outputs), 0, LANES
-            )
+            traffic.prefetch(traffic.through_cache(kernel, later), 0, LANES)
         inorder.advance(kernel.program, columns, state, position, rows)
 
 

@@ -71,10 +71,10 @@ def _pieces(module: Module, words: int, *dtypes: DType) -> Iterator[_Piece]:
 def ranging(module: Module, code: DType) -> None:
     """Find each piece's least code and its greatest, as int64."""
     with _pieces(module, 0, code, I64, I64) as (fn, number, start, stop, _, (codes, *found)):
-        first = fn.vector([codes.word(start)] * LANES)
+        first = codes.word(start).splat(LANES)
         extremes = {name: Cell(fn, first) for name in ("smin", "smax")}
         for i, lanes in _in_vectors(fn, start, stop):
-            vector = codes.word(i, lanes) if lanes > 1 else fn.vector([codes.word(i)] * LANES)
+            vector = codes.word(i, lanes) if lanes > 1 else codes.word(i).splat(LANES)
             for name, extreme in extremes.items():
                 extreme.set(_extreme(name, extreme.get(), vector))
         for (name, extreme), each in zip(extremes.items(), found, strict=True):

@@ -141,9 +141,7 @@ def _quotient(total: Val, count: Val) -> Val:
     It rounds as a division does, but for subnormal results.
     """
     fn, kind, scalar = total.fn, total.type, count.lane(0)
-    reciprocal = fn.vector(
-        [fn.emit(scalar.type, f"fdiv {scalar.type} 1.0, {scalar.ref}")] * kind.lanes
-    )
+    reciprocal = fn.emit(scalar.type, f"fdiv {scalar.type} 1.0, {scalar.ref}").splat(kind.lanes)
 
     def fused(a: Val, b: Val, c: Val) -> Val:
         return fn.call(kind, f"llvm.fma.{kind.suffix}", a, b, c)
@@ -165,7 +163,7 @@ def _demoted_in_pairs(x: Val) -> Val:
     """Narrow float64 lanes two at a time, the only form in which LLVM finds WASM's instruction."""
     zeros, pairs = x.fn.constant("zeroinitializer", Type("double", 2)), []
     for lane in range(0, x.type.lanes, 2):
-        padded = x.shuffle(x, (lane, lane + 1)).shuffle(zeros, range(4))
+        padded = x.part(lane, 2).shuffle(zeros, range(4))
         pairs.append(padded.convert("fptrunc", Type("float", 4)))
     return joined(
         [a.shuffle(b, (0, 1, 4, 5)) for a, b in zip(pairs[::2], pairs[1::2], strict=True)]

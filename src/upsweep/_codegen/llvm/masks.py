@@ -15,7 +15,7 @@ class Mask(Val):
     __slots__ = ("signs",)
 
     def __init__(self, signs: Val) -> None:
-        bits = signs.fn.emit(Type("i1", signs.type.lanes), f"icmp slt {signs}, zeroinitializer")
+        bits = signs < 0
         super().__init__(bits.fn, bits.type, bits.ref)
         self.signs = signs
 
@@ -42,8 +42,7 @@ def of_bytes(words: Val, count: int) -> list[Mask]:
     """For each of the `count` bytes of a lane's word, whether it is not zero."""
     fn, lanes = words.fn, words.type.lanes
     each = words.convert("bitcast", Type("i8", count * lanes))
-    is_set = fn.emit(Type("i1", count * lanes), f"icmp ne {each}, zeroinitializer")
-    filled = is_set.convert("sext", each.type).convert("bitcast", words.type)
+    filled = each.ne(0).convert("sext", each.type).convert("bitcast", words.type)
     wide = filled.convert("zext", signs_type(lanes))
     shifts = (wide.like(8 * (BYTES - 1 - i)) for i in range(count))
     return [Mask(fn.emit(wide.type, f"shl {wide}, {shift.ref}")) for shift in shifts]

@@ -15,12 +15,12 @@ from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import type_of
 from upsweep._codegen.llvm.states import Record, record_bytes
-from upsweep._codegen.llvm.strands import BLOCK, LANES
+from upsweep._codegen.llvm.strands import LANES
+from upsweep._codegen.llvm.turns import STRIDE
 from upsweep._core.expr import substitute, var
 from upsweep._core.program import Program
 
 _NEUTRAL = {"add": 0, "or": 0, "xor": 0, "and": -1}
-_STRIDE = LANES * BLOCK  # items in a round of a loop
 _BYTES_AHEAD = 2048  # fetched; any further, and lines leave the first-level cache before their use
 _BUFFERED = 512  # items that are streamed out together
 
@@ -35,7 +35,7 @@ def suits(program: Program) -> bool:
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
-    carry = record_bytes(dict(enumerate(spec.program.state)))
+    carry = record_bytes(inorder.live_parts(spec.program))
     return {"carry": carry, **traffic.buffers(spec, _BUFFERED)}
 
 
@@ -76,12 +76,12 @@ class _Piece:
             if self.descends
             else here.folded(self.lanes, 1)
         )
-        return [first.at(i) for i in range(0, _STRIDE, self.lanes)]
+        return [first.at(i) for i in range(0, STRIDE, self.lanes)]
 
     def total(self) -> Val:
         sums = [Cell(self.fn, self.neutral) for _ in range(2)]
-        with self.fn.loop(0, self.count, _STRIDE) as position:
-            traffic.prefetch(self.start.inputs, position + self.ahead, _STRIDE)
+        with self.fn.loop(0, self.count, STRIDE) as position:
+            traffic.prefetch(self.start.inputs, position + self.ahead, STRIDE)
             for i, vector in enumerate(self._vectors(self.start.at(position))):
                 sums[i % 2].set(self.joined(sums[i % 2].get(), self._lifted(vector)))
         both = self.joined(*(each.get() for each in sums))
@@ -129,12 +129,12 @@ class _Piece:
         batch = _BUFFERED if streaming else self.count
         with fn.loop(0, self.count, batch) as done:
             here, count = self.start.at(done), (self.count - done).at_most(batch)
-            fetched = here.inputs if streaming else here.inputs + here.outputs
+            fetched = traffic.through_cache(self.kernel, here)
             with (
                 traffic.buffered(self.kernel, here, count) as target,
-                fn.loop(0, count, _STRIDE) as position,
+                fn.loop(0, count, STRIDE) as position,
             ):
-                traffic.prefetch(fetched, position + self.ahead, _STRIDE)
+                traffic.prefetch(fetched, position + self.ahead, STRIDE)
                 self._scan_round(target.at(position), last)
         return last.states.get().lane(0 if self.descends else self.lanes - 1)
 
@@ -147,7 +147,7 @@ def build(kernel: Kernel) -> None:
         with fn.when(piece < sizes.pieces - 1):
             total.set(items.total())
         with turns.turn(kernel, unit) as home:
-            carry = Record(home, dict(enumerate(program.state)), lane=0)
+            carry = Record(home, inorder.live_parts(program), lane=0)
             with fn.when(piece.eq(0)):
                 carry.set(turns.walk_head(kernel, row))
             prefix = carry.get()[0]

@@ -33,7 +33,7 @@ def _scan_together(kernel: Kernel, rows: Cursor) -> None:
     length: Val = kernel.sizes.length
     state = Registers(fn, inorder.opening(program, rows))
     in_blocks = length - length % BLOCK
-    fetched = rows.inputs if kernel.spec.streaming else rows.inputs + rows.outputs
+    fetched = traffic.through_cache(kernel, rows)
     ahead = (length * LANES).at_least(traffic.ITEMS_AHEAD)
     with fn.loop(0, in_blocks, BLOCK) as position:
         traffic.prefetch(fetched, ahead + position * LANES, BLOCK * LANES)

@@ -50,16 +50,12 @@ class _Entries(NamedTuple):
 def _repeats(groups: Val) -> Val:
     """Whether two lanes are equal. Half the rotations make every pair."""
     turns = ([(lane + turn) % LANES for lane in range(LANES)] for turn in range(1, LANES // 2 + 1))
-    equal = (
-        groups.fn.emit(Type("i1", LANES), f"icmp eq {groups}, {groups.shuffle(groups, x).ref}")
-        for x in turns
-    )
+    equal = (groups.eq(groups.shuffle(groups, x)) for x in turns)
     return functools.reduce(operator.or_, equal).any()
 
 
 def _differ(groups: Val) -> Val:
-    first = groups.shuffle(groups, [0] * LANES)
-    return groups.fn.emit(Type("i1", LANES), f"icmp ne {groups}, {first.ref}").any()
+    return groups.ne(groups.shuffle(groups, [0] * LANES)).any()
 
 
 def _advance_group(kernel: Kernel, first: Cursor, entry: Table) -> None:
@@ -82,8 +78,7 @@ def _advance_together(
     with fn.repeat() as leave_if:
         leave_if((position := upcoming.get()) + LANES > stop)
         first = row.at(position)
-        fetched = first.inputs if kernel.spec.streaming else first.inputs + first.outputs
-        traffic.prefetch(fetched, traffic.ITEMS_AHEAD, LANES)
+        traffic.prefetch(traffic.through_cache(kernel, first), traffic.ITEMS_AHEAD, LANES)
         groups = [looked_up(kernel, first.at(lane), 0) for lane in range(LANES)]
         flags = ((kernel.scratch["begun"] + x).load(_BYTE) for x in groups)
         leave_if(functools.reduce(operator.and_, flags).eq(0))

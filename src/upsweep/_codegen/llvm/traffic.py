@@ -21,6 +21,11 @@ def prefetch_line(address: Val, level: int = 1) -> None:
     address.fn.call(VOID, "llvm.prefetch.p0", address, *hints)
 
 
+def through_cache(kernel: Kernel, cursor: Cursor) -> tuple[Strand, ...]:
+    """The strands that are worth fetching: all but the outputs that are streamed."""
+    return cursor.inputs if kernel.spec.streaming else cursor.inputs + cursor.outputs
+
+
 def _lines(strands: Iterable[Strand], first: Index, count: int) -> Iterator[Val]:
     """An address in each cache line of `count` positions, for the strands that are dense."""
     for strand in strands:

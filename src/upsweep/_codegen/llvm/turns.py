@@ -11,10 +11,12 @@ from upsweep._codegen.llvm.kernel import CARRY, TURN, Kernel
 from upsweep._codegen.llvm.lowering import Values
 from upsweep._codegen.llvm.strands import BLOCK, LANES
 
+STRIDE = LANES * BLOCK  # what follows the head of a row is a multiple of this many items
+
 
 def head_length(length: Any) -> Any:
     """The items that go through the plain loop, so that the rest have a prefix and no tail."""
-    return (length - 1) % (LANES * BLOCK) + 1
+    return (length - 1) % STRIDE + 1
 
 
 def walk_head(kernel: Kernel, row: Cursor) -> Values:

@@ -228,7 +228,7 @@ class _NestCode:
         start: Index = self._index.get(self._last, 0)
         left = fn.word(self._length - copy * lanes - start).convert("trunc", INT)
         counted = fn.vector([fn.constant(lane, INT) for lane in range(lanes)])
-        return fn.emit(type_of(BOOL, lanes), f"icmp slt {counted}, {left.splat(lanes).ref}")
+        return counted < left.splat(lanes)
 
     def _open(self, each: _Reduction) -> None:
         def first(copy: int) -> Val:

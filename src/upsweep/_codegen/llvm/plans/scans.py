@@ -138,7 +138,7 @@ def _cut_network(problem: Problem, threads: int) -> Sizes:
     if _has_rows_to_share(rows, threads):
         return Sizes(length, 1, body, 1)
     longest = _CHAINED_BYTES // problem.program.state[0].itemsize
-    span = round_up(least(longest, ceil_div(rows * body, 2 * threads)), LANES * BLOCK)
+    span = round_up(least(longest, ceil_div(rows * body, 2 * threads)), turns.STRIDE)
     return Sizes(length, 1, span, ceil_div(body, span), chained=1)
 
 
