@@ -93,6 +93,7 @@ def test_private_names_are_used_in_one_file_for_each_library():
     foreign = {path.relative_to(PACKAGE).as_posix(): x - ours for path, (_, x) in found.items()}
     assert foreign.pop("_containers/torch/private.py")
     assert foreign.pop("_containers/pandas/private.py")
+    assert foreign.pop("_containers/polars/private.py")
     assert {path: names for path, names in foreign.items() if names} == {
         "_backends/cpu/structs.py": {"_ARRAY_API"},
         "_bench/models.py": {"_compute_normalizer"},

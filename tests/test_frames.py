@@ -346,6 +346,34 @@ def test_a_column_with_nothing_to_fill_is_checked_and_copied(dtype):
         us.ffill(x, limit=-1)
 
 
+@pytest.mark.parametrize("dtypes", [("int64", "int64"), ("Int64", "Float64"), ("Int64", "float64")])
+def test_a_frame_with_nothing_to_fill_is_not_changed_through_its_result(dtypes):
+    given = pd.DataFrame({name: pd.array([1, 2], x) for name, x in zip("ab", dtypes, strict=True)})
+    given.attrs, expected = {"units": ["m"]}, given.copy()
+    for _ in range(3):
+        matches(filled := us.ffill(given), expected)
+        filled.iloc[0], filled.index.name, filled.columns.name = 9, "rows", "columns"
+        filled.attrs["units"].clear()
+    matches(given, expected)
+    assert given.attrs == {"units": ["m"]}
+
+
+def test_polars_text_with_nothing_to_fill_is_not_changed_through_its_result():
+    text = pl.Series(["a", "b"])
+    for _ in range(3):
+        us.ffill(text)[0] = "z"
+    assert text.to_list() == ["a", "b"]
+
+
+@pytest.mark.parametrize("count", [2, frames.FEW + 1])
+def test_the_columns_of_a_polars_frame_keep_any_names(count):
+    names = ["", "^a$", *map(str, range(count - 2))]
+    given = pl.DataFrame({name: [1, None, 2] for name in names})
+    for _ in range(3):
+        assert us.cumsum(given).to_dict(as_series=False) == {x: [1, None, 3] for x in names}
+    assert given.columns == names
+
+
 def test_a_polars_column_outlives_its_series():
     values, missing = polars_adapter.Polars(None).read(pl.Series([1.5, None] * 50_000)[9:] + 1)
     pl.Series([7.0] * 100_000)  # which would take its memory

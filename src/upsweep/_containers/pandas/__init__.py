@@ -24,6 +24,7 @@ from upsweep._run.keys import unchanging
 _NULLABLE = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray} | dict.fromkeys(
     "iu", pd.arrays.IntegerArray
 )
+_COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 unchanging(pd.Timedelta)
 
@@ -110,8 +111,12 @@ class Pandas:
             return self.column(series)
         return codes_of(groups(series)) if option == "by" else series
 
-    def copied(self, column: Any) -> Any:
-        return column.copy()
+    def copied(self, x: Any) -> Any:
+        if not isinstance(x, pd.Series | pd.DataFrame):
+            return x.copy()
+        table = x.copy(deep=not _COPIES_ON_WRITE)
+        table.flags.allows_duplicate_labels = True  # as in every other result
+        return table
 
     def filled(self, column: Any) -> Any:
         return None if isinstance(column, np.ndarray) else private.filled(column)

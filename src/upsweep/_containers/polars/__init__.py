@@ -13,6 +13,7 @@ from upsweep._calls.times import refuse_missing
 from upsweep._containers import arrow, quick, tables
 from upsweep._containers.columns import end_to_end, read_series
 from upsweep._containers.gapped import Gapped
+from upsweep._containers.polars import private
 from upsweep._core.dtypes import Array
 from upsweep._core.expr import I64, DType
 from upsweep._run.indexed import native
@@ -92,11 +93,11 @@ class Polars:
             return series.to_numpy()
         return codes_of(groups(series)) if option == "by" else series
 
-    def copied(self, column: Any) -> Any:
-        return column.clone()
+    def copied(self, x: Any) -> Any:
+        return x.clone()
 
     def filled(self, column: Any) -> Any:
-        return column.forward_fill()
+        return column.forward_fill() if column.has_nulls() else column
 
     def numbered(self, column: Any) -> Any:
         rows = pl.Series(column.name, np.arange(len(column), dtype=I64))
@@ -147,10 +148,10 @@ class Polars:
             return numbers.cast(
                 pl.Datetime(dtype.time_unit, zone) if zone and dtype == pl.Datetime else dtype
             )
-        series = pl.Series(like.name, values, nan_to_null=missing is NAN)
+        series = private.series_of(like.name, values, missing is NAN)
         if missing is None or missing is NAN:
             return series
-        return series.zip_with(pl.Series("", ~missing), _null(values.dtype))
+        return series.zip_with(private.series_of("", ~missing), _null(values.dtype))
 
     def split(self, values: Array, missing: Any, like: Any) -> list[Any]:
         joined, (rows, count) = self.written(*end_to_end(values, missing), like), values.shape
@@ -160,9 +161,7 @@ class Polars:
         return column
 
     def frame(self, columns: Sequence[Any] | Array, like: Any, rows: slice, names: slice) -> Any:
-        if not (own := list(map(pl.Series.alias, columns, like.columns[names]))):
-            return pl.DataFrame()
-        return own[0].to_frame().hstack(own[1:])  # the constructor would check each in Python
+        return private.frame_of(dict(zip(like.columns[names], columns, strict=True)))
 
 
 _READER = Polars(None)
@@ -171,10 +170,12 @@ run, quickly = functools.partial(tables.run, Polars), functools.partial(quick.qu
 
 def _of_text(labels: Any) -> Array:
     """Hashing text takes a tenth of the time of encoding it, and comparing proves the hashes."""
-    hashes, count = native.hashed(ON_HOST, labels.hash().to_numpy().view(I64))
+    words = labels.to_frame().hash_rows().to_numpy()  # a Series' own method would make a query
+    hashes, count = native.hashed(ON_HOST, words.view(I64))
     rows = np.empty(count, np.min_scalar_type(len(hashes)))  # one of each hash
-    rows[hashes] = np.arange(len(hashes), dtype=rows.dtype)
-    if labels.equals(labels[rows.take(hashes)]):
+    places = hashes.astype(np.intp)  # NumPy would convert them twice, and slowly
+    rows[places] = np.arange(len(hashes), dtype=rows.dtype)
+    if labels.equals(private.gathered(labels, rows.take(places))):
         return hashes
     ranks: Array = labels.rank("dense").fill_null(0).to_numpy()
     return ranks
