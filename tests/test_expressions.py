@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal, assert_series_equal
 from support import is_older
 
 import upsweep as us
-from upsweep._containers import gapped
+from upsweep._containers import expressions
 
 X, Y, SIZE = pl.col("x"), pl.col("y"), pl.col("size")
 OURS_AND_THEIRS = {
@@ -47,6 +47,7 @@ def frame(rng):
 def test_eager_lazy_and_over(frame, name):
     ours, theirs = OURS_AND_THEIRS[name]
     grouped = [ours(by="key"), ours(by=pl.col("key")), ours(by=frame["key"]), ours().over("key")]
+    grouped.append(pl.Expr.over(ours(), "key"))  # as within a larger expression
     for found, wanted in ((ours(), theirs), *((x, theirs.over("key")) for x in grouped)):
         assert isinstance(found, pl.Expr)
         expected, query = frame.select(wanted), frame.lazy().select(found)
@@ -124,14 +125,80 @@ def test_segments_cannot_be_a_name():
         us.cumsum(pl.col("x"), segments="k")
 
 
+@pytest.fixture
+def scans(monkeypatch):
+    """For each scan that a query makes, its length and what tells its groups."""
+    found, member = [], expressions._member
+
+    def noted(pending, index, columns, **groups):
+        found.append((len(columns[0]), *groups))
+        return member(pending, index, columns, **groups)
+
+    monkeypatch.setattr(expressions, "_member", noted)
+    return found
+
+
 @pytest.mark.skipif(is_older("polars", "2"), reason="an empty list explodes to a null")
-def test_over_scans_all_its_groups_in_one_call(frame, monkeypatch):
-    query, lengths, scanned = us.cumsum(Y).over("key"), [], gapped.scanned
-    monkeypatch.setattr(
-        gapped, "scanned", lambda *a, **k: lengths.append(len(a[1][0][0])) or scanned(*a, **k)
-    )
-    assert_frame_equal(frame.select(query), frame.select(Y.cum_sum().over("key")))
-    assert [length for length in lengths if length > 2] == [60]
+def test_over_scans_all_its_groups_in_one_call(frame, scans):
+    centred = Y - Y.mean()  # which differs from group to group
+    ours, theirs = (x.over("key") for x in (us.cumsum(centred), centred.cum_sum()))
+    assert_frame_equal(frame.select(ours), frame.select(theirs))
+    assert scans == [(60, "reset")]
+
+
+@pytest.mark.parametrize("keys", [["key"], [["key", pl.col("text")]], ["key", "text"]])
+def test_over_of_columns_is_one_call_with_by(frame, scans, keys):
+    for ours, theirs in (us.cumsum(Y), Y.cum_sum()), (us.ffill(X), X.forward_fill()):
+        assert_frame_equal(frame.select(ours.over(*keys)), frame.select(theirs.over(*keys)))
+    assert scans == [(60, "by")] * 2
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        [np.nan, None, 0.0, -0.0],
+        [{"a": np.nan}, {"a": None}, None, {"a": 1.0}],
+        [[1], [], None, [None]],
+        [True, False, None, True],
+    ],
+)
+def test_over_groups_its_keys_as_polars_does(key):
+    frame = pl.DataFrame({"x": range(8), "key": key * 2})
+    ours, theirs = (x.over("key") for x in (us.cumsum(X), X.cum_sum()))
+    assert_frame_equal(frame.select(ours), frame.select(theirs))
+
+
+def test_over_with_options_or_a_computed_key(frame):
+    for key, options in (SIZE % 3, {}), ("key", {"mapping_strategy": "join"}):
+        ours, theirs = (x.over(key, **options) for x in (us.cumsum(Y), Y.cum_sum()))
+        assert_frame_equal(frame.select(ours), frame.select(theirs))
+
+
+def test_equal_calls_share_no_dtype_name_or_number():
+    for column in pl.Series("x", [1.0, 2]), pl.Series("y", [1, 2], pl.Int8):
+        x, frame = pl.col(column.name), column.to_frame()
+        assert_frame_equal(frame.select(us.cumsum(x)), frame.select(x.cum_sum()))
+    zeros = pl.DataFrame({"x": [-0.0]})
+    found = [zeros.select(us.cumsum(X, initial=x)).item() for x in (0.0, -0.0)]
+    assert np.signbit(found).tolist() == [False, True]
+    us.rolling_sum(X, 2)
+    with pytest.raises(TypeError, match="window"):
+        us.rolling_sum(X, 2.0)
+
+
+def test_a_query_takes_the_shortcut_of_a_series(frame, monkeypatch):
+    def query():
+        return frame.select(us.cumsum(Y), us.cumsum(X, by="size"), us.cumsum(SIZE).over("size"))
+
+    expected = query()
+    query()
+    monkeypatch.setattr(expressions, "_on_series", None)
+    assert_frame_equal(query(), expected)
+
+
+def test_a_result_that_is_time_keeps_its_zone(frame):
+    time = pl.col("time").dt.replace_time_zone("Asia/Tokyo").reverse()
+    assert_frame_equal(frame.select(us.cummax(time)), frame.select(time.cum_max()))
 
 
 @pytest.mark.parametrize(
@@ -139,6 +206,7 @@ def test_over_scans_all_its_groups_in_one_call(frame, monkeypatch):
     [
         lambda x, y, k: us.cumsum(y, initial=5.0),
         lambda x, y, k: us.cumsum(x, reverse=True, exclusive=True, reset=k > 80),
+        lambda x, y, k: us.cumsum(x, reverse=True),
         lambda x, y, k: us.cumargmax(y),
         lambda x, y, k: us.rolling_argmin(y, 3),
         lambda x, y, k: us.rolling_mean(x, 3, center=True, min_periods=1),

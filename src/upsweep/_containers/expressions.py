@@ -3,13 +3,16 @@
 import copy
 import functools
 from collections.abc import Sequence
-from typing import Any
+from datetime import timedelta
+from types import NoneType
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from upsweep._calls import dispatch, durations, groups, operators, spans, times
 from upsweep._calls.call import Call, Outcome, members
+from upsweep._containers import polars
 from upsweep._containers.labels import refuse_arrays
 from upsweep._containers.named import Finder
 from upsweep._core.exponential import Smoothing
@@ -18,8 +21,10 @@ from upsweep._core.forms import of_scalars
 from upsweep._core.program import CACHE_SIZE
 from upsweep._core.statistics import Statistic
 from upsweep._run.recorder import mapped
+from upsweep._run.segments import segment_starts
 
 _VECTORS = "x", "by", "times", "reset", "segments"
+_CONSTANTS = NoneType, bool, int, str, timedelta
 _REHEARSED: dict[Any, Any] = {}
 _NO_NULL: dict[str, Any] = {"empty_as_null": False}
 _EXPLODES_TO_NOTHING = not pl.__version__.startswith("1.")  # an empty list, that is
@@ -80,6 +85,16 @@ def _inputs(call: Call) -> list[tuple[str, Any]]:
     return found
 
 
+class _Pending(NamedTuple):
+    """A call that waits for a query to find its Series."""
+
+    call: Call
+    inputs: list[tuple[str, Any]]  # its expressions
+    key: Any  # all else in it
+    # For the shortcut of a Series: the function's name, and its arguments after the first.
+    shortcut: tuple[str, Any, Any] | None = None
+
+
 def _on_series(call: Call, columns: Sequence[Any]) -> Any:
     """One row stands for a number beside other items, or if it is a literal."""
     length, remaining = next((len(x) for x in columns if len(x) != 1), 1), iter(columns)
@@ -87,24 +102,27 @@ def _on_series(call: Call, columns: Sequence[Any]) -> Any:
     def series(name: str, source: Any) -> Any:
         if len(column := next(remaining)) != 1 or length == 1 or name not in ("x", "reset"):
             return column
-        is_number = name == "reset" or call.items[1:] or source.meta.is_literal(allow_aliasing=True)
+        is_number = name == "reset" or call.items[1:] or _is_literal(source)
         return column.new_from_index(0, length) if is_number else column
 
     return dispatch.run(call.mapped(pl.Expr, series)).value
 
 
-def _rehearsed(call: Call, columns: Sequence[Any]) -> Any:
-    """The result for made-up rows. It is kept, as a query asks for it several times."""
-    options = mapped(call, lambda x: None if isinstance(x, pl.Expr) else (type(x), x))
-    key = options, *((x.dtype, len(x)) for x in columns)
+def _is_literal(x: Any) -> bool:
+    return bool(x.meta.is_literal(allow_aliasing=True))
+
+
+def _rehearsed(pending: _Pending, columns: Sequence[Any]) -> Any:
+    """The result for made-up rows. It is kept, as every query asks for it."""
+    key = pending.key, *((x.dtype, len(x)) for x in columns)
     try:
         found = _REHEARSED.get(key)
     except TypeError:  # an option is an array or a list
-        return _on_series(call, columns)
+        return _on_series(pending.call, columns)
     if found is None:
         if len(_REHEARSED) >= CACHE_SIZE:
             _REHEARSED.clear()
-        found = _REHEARSED[key] = _on_series(call, columns)
+        found = _REHEARSED[key] = _on_series(pending.call, columns)
     return found
 
 
@@ -113,40 +131,68 @@ def _one_row(dtype: Any) -> Any:
     return pl.Series(np.ones(1, dtype))
 
 
-def _tried(call: Call) -> Any:
+def _tried(pending: _Pending) -> Any:
     """A result for some type of item. If there is none, the fault is in the options."""
-    errors, names = [], [name for name, _ in _inputs(call)]
-    others = {"reset": BOOL} | ({"times": spans.dtype_for(call.window)} if "times" in names else {})
+    errors, names, window = [], [name for name, _ in pending.inputs], pending.call.window
+    others = {"reset": BOOL} | ({"times": spans.dtype_for(window)} if "times" in names else {})
     for dtype in F64, I64:
         try:
-            return _rehearsed(call, [_one_row(others.get(name, dtype)) for name in names])
+            return _rehearsed(pending, [_one_row(others.get(name, dtype)) for name in names])
         except TypeError as error:
             errors.append(error)
     raise errors[0]
 
 
-def _member(call: Call, index: int, columns: Sequence[Any]) -> Any:
-    return members(_on_series(call, columns))[index]
+def _member(pending: _Pending, index: int, columns: Sequence[Any], **groups: Any) -> Any:
+    """One member of the result. `groups` is a further `by`, `reset` or `segments`."""
+    if pending.shortcut:
+        name, args, kwargs = pending.shortcut
+        named = {option: x for (option, _), x in zip(pending.inputs[1:], columns[1:], strict=True)}
+        if (
+            found := polars.quickly(name, (columns[0], *args), kwargs | named | groups)
+        ) is not None:
+            return found
+    return members(_on_series(pending.call._replace(**groups), columns))[index]
 
 
-def _in_lists(call: Call, index: int, lists: Sequence[Any]) -> Any:
+def _sample(pending: _Pending, index: int, columns: Sequence[Any]) -> Any:
+    """Polars finds the dtype from made-up rows. It would hide an error, so the real ones raise."""
+    try:
+        return members(_rehearsed(pending, columns))[index]
+    except (TypeError, ValueError):
+        return columns[0]
+
+
+def _whole(pending: _Pending, index: int, columns: Sequence[Any], return_dtype: Any) -> Any:
+    """What a query calls. It passes no dtype until it has found one from made-up rows."""
+    return (_sample if return_dtype is None else _member)(pending, index, columns)
+
+
+def _as_list(column: Any) -> Any:
+    """This is `implode`, which would make a query."""
+    is_flat = len(column) and not column.dtype.is_nested()
+    return column.reshape((1, -1)).cast(pl.List(column.dtype)) if is_flat else column.implode()
+
+
+def _in_lists(pending: _Pending, index: int, lists: Sequence[Any], return_dtype: Any) -> Any:
     """The same for each row of some lists. One call takes them all, as groups."""
     count = next((len(x) for x in lists if len(x) != 1), 1)
-    if count == 1:
-        return _member(call, index, [x[0] for x in lists]).implode()
+    if count == 1 or return_dtype is None:
+        return _as_list(_whole(pending, index, [x[0] for x in lists], return_dtype))
     lengths, *others = (x.list.len() for x in lists)
     if not count:
-        return (
-            _member(call, index, [x.clear().explode(**_NO_NULL) for x in lists]).implode().clear()
-        )
+        columns = [x.clear().explode(**_NO_NULL) for x in lists]
+        return _as_list(_member(pending, index, columns)).clear()
     if not all(map(lengths.equals, others)):  # some stand for numbers
         rows = ([x[i % len(x)] for x in lists] for i in range(count))
-        return pl.concat([_member(call, index, columns).implode() for columns in rows])
-    sizes = lengths.to_numpy()
+        return pl.concat([_as_list(_member(pending, index, columns)) for columns in rows])
+    sizes, call = lengths.to_numpy(), pending.call
     numbers = np.repeat(np.arange(count, dtype=np.uint32), sizes)
     # Segments are quicker than groups, but only the first starts from `initial`.
-    call = call._replace(segments=numbers) if call.initial is None else call._replace(by=numbers)
-    found = _member(call, index, [x.explode(**_NO_NULL) for x in lists])
+    groups = {"segments" if call.initial is None else "by": numbers}
+    if call.initial is call.reset is None:  # and their flags have a shortcut
+        groups = {"reset": segment_starts(numbers, bool(call.reverse), 0, len(numbers))}
+    found = _member(pending, index, [x.explode(**_NO_NULL) for x in lists], **groups)
     rows = pl.DataFrame({"list": pl.Series(numbers).set_sorted(), "item": found})
     filled = rows.group_by("list", maintain_order=True).agg("item")["item"]
     if not sizes.all():
@@ -155,50 +201,101 @@ def _in_lists(call: Call, index: int, lists: Sequence[Any]) -> Any:
     return filled.alias(found.name)
 
 
-def _is_as_by_group(call: Call) -> bool:
-    """Whether a call with `by` would give what this one gives for each group alone.
+def _labels(key: Any) -> Any:
+    """Labels that `by` groups as `.over` does that key, in which NaN and null differ."""
+    if key.dtype.is_integer() or key.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
+        return key
+    rows = key.to_frame("key").with_row_index()
+    return rows.select(pl.col("index").first().over("key")).to_series()
 
-    Lists cannot hold Python's objects, which labels and the items of a selection may be.
-    """
+
+def _in_groups(pending: _Pending, index: int, columns: Sequence[Any], return_dtype: Any) -> Any:
+    """The same by the keys that follow the call's own columns."""
+    own, keys = columns[: len(pending.inputs)], columns[len(pending.inputs) :]
+    if return_dtype is None:
+        return _sample(pending, index, own)
+    by = tuple(map(_labels, keys))
+    return _member(pending, index, own, by=by if by[1:] else by[0])
+
+
+def _is_as_by_group(call: Call) -> bool:
+    """Whether a call with `by` would give what this one gives for each group alone."""
     op = call.op
     traits = op.counted(F64)._traits if type(op) is Statistic else None
     traits = op.definition.traits if type(op) is operators.Bound else traits
     has_labels = call.by is not None or call.segments is not None
     counts_rows = call.valid or call.include_initial or (traits and traits.positional)
-    return not (has_labels or counts_rows or call.follows_gaps or call.rules.selects)
+    return not (has_labels or counts_rows or call.follows_gaps)
 
 
-def _sample(call: Call, index: int, columns: Sequence[Any]) -> Any:
-    """Polars finds the dtype from made-up rows. It would hide an error, so the real ones raise."""
-    try:
-        return members(_rehearsed(call, columns))[index]
-    except (TypeError, ValueError):
-        return columns[0]
+def _over(pending: _Pending, index: int, inputs: list[Any], /, *args: Any, **options: Any) -> Any:
+    """A result's `.over`. Columns are scanned with `by`, as Polars' grouping is far slower."""
+    given = args[0] if len(args) == 1 and type(args[0]) in (list, tuple) else args
+    keys = [pl.col(x) if isinstance(x, str) else x for x in given]
+    has_columns = keys and all(isinstance(x, pl.Expr) and x.meta.is_column() for x in keys)
+    if options or not (has_columns and all(x.meta.is_column_selection() for x in inputs)):
+        return pl.Expr.over(_result(pending, index, inputs), *args, **options)
+    return pl.map_batches([*inputs, *keys], functools.partial(_in_groups, pending, index))
 
 
-def _result(call: Call, index: int) -> Any:
-    inputs, real = [x for _, x in _inputs(call)], functools.partial(_member, call, index)
-    is_one = not any(x.meta.has_multiple_outputs() for x in inputs)  # as `dtype_of` must be
-    sample = functools.partial(_sample, call, index)
-    dtype = pl.dtype_of(pl.map_batches(inputs, sample)) if is_one else None
-    if not (_EXPLODES_TO_NOTHING and _is_as_by_group(call)):
-        return pl.map_batches(inputs, real, dtype)
-    # Inside `.over` Polars would call Python for each group, but it passes all their lists at once.
-    lists, on_lists = [x.implode() for x in inputs], functools.partial(_in_lists, call, index)
-    dtype = None if dtype is None else dtype.wrap_in_list()
-    return pl.map_batches(lists, on_lists, dtype, is_elementwise=True).explode(**_NO_NULL)
+def _result(pending: _Pending, index: int, inputs: list[Any]) -> Any:
+    """It is made anew for each call, as Polars keeps in it the first dtype that it finds."""
+    is_as_by_group = _is_as_by_group(pending.call)
+    # Lists cannot hold Python's objects, which the items of a selection may be.
+    if is_as_by_group and _EXPLODES_TO_NOTHING and not pending.call.rules.selects:
+        # Polars would call Python for each group, but it passes all their lists at once.
+        lists, on_lists = (
+            [x.implode() for x in inputs],
+            functools.partial(_in_lists, pending, index),
+        )
+        found = pl.map_batches(lists, on_lists, is_elementwise=True).explode(**_NO_NULL)
+    else:
+        found = pl.map_batches(inputs, functools.partial(_whole, pending, index))
+    if is_as_by_group:
+        found.over = functools.partial(_over, pending, index, inputs)
+    return found
 
 
-def run(call: Call) -> Outcome:
+def _pending(call: Call) -> _Pending:
     call = _with_expressions(call)
     if not isinstance(call.op, Statistic | Smoothing):  # the query may run much later
         call = operators.traced(call, of_scalars(len(call.items), call.is_tuple))
-    count = len(members(tried := _tried(call)))
+    key = mapped(call, lambda x: None if isinstance(x, pl.Expr) else (type(x), x))
+    return _Pending(call, _inputs(call), key)
+
+
+def run(call: Call) -> Outcome:
+    pending = _pending(call)
+    items, count = pending.call.items, len(members(tried := _tried(pending)))
 
     def named(index: int) -> Any:
-        found, own = _result(call, index), call.items[index] if count == len(call.items) else None
+        found = _result(pending, index, [x for _, x in pending.inputs])
+        own = items[index] if count == len(items) else None
         is_named = index and isinstance(own, pl.Expr) and not own.meta.has_multiple_outputs()
         return found.alias(own.meta.output_name()) if is_named and own is not None else found
 
     results = tuple(map(named, range(count)))
     return Outcome(results if isinstance(tried, tuple) else results[0])
+
+
+@functools.lru_cache(CACHE_SIZE, typed=True)
+def _for_any_column(name: str, /, *args: Any, **kwargs: Any) -> _Pending | None:
+    """A checked call that has one input, whichever that is."""
+    call = dispatch.FUNCTIONS[name](column := pl.col("x"), *args, **kwargs)
+    if call.x is not column:
+        return None
+    _tried(pending := _pending(call))
+    return pending._replace(shortcut=(name, args, kwargs))
+
+
+def _is_constant(value: Any) -> bool:
+    """Whether it cannot change, and equals nothing else of its type, as 0.0 does -0.0."""
+    return type(value) in _CONSTANTS or (type(value) is float and value != 0)
+
+
+def quickly(name: str, args: Any, kwargs: Any) -> Any:
+    x, *others = args
+    if _is_literal(x) or not all(map(_is_constant, (*others, *kwargs.values()))):
+        return None
+    pending = _for_any_column(name, *others, **kwargs)
+    return pending and _result(pending, 0, [x, *(each for _, each in pending.inputs[1:])])
