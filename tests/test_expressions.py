@@ -44,7 +44,7 @@ def frame(rng):
 
 
 @pytest.mark.parametrize("name", OURS_AND_THEIRS)
-def test_eager_lazy_and_over(frame, name):
+def test_eager_lazy_and_over(frame, name, each_way_of_groups):
     ours, theirs = OURS_AND_THEIRS[name]
     grouped = [ours(by="key"), ours(by=pl.col("key")), ours(by=frame["key"]), ours().over("key")]
     grouped.append(pl.Expr.over(ours(), "key"))  # as within a larger expression
@@ -125,6 +125,12 @@ def test_segments_cannot_be_a_name():
         us.cumsum(pl.col("x"), segments="k")
 
 
+@pytest.fixture(params=["one by one", "together"])
+def each_way_of_groups(request, monkeypatch):
+    if request.param == "together":
+        monkeypatch.setattr(expressions, "_FEW", 1)
+
+
 @pytest.fixture
 def scans(monkeypatch):
     """For each scan that a query makes, its length and what tells its groups."""
@@ -139,9 +145,9 @@ def scans(monkeypatch):
 
 
 @pytest.mark.skipif(is_older("polars", "2"), reason="an empty list explodes to a null")
-def test_over_scans_all_its_groups_in_one_call(frame, scans):
+def test_over_scans_many_groups_in_one_call(frame, scans):
     centred = Y - Y.mean()  # which differs from group to group
-    ours, theirs = (x.over("key") for x in (us.cumsum(centred), centred.cum_sum()))
+    ours, theirs = (x.over("size") for x in (us.cumsum(centred), centred.cum_sum()))
     assert_frame_equal(frame.select(ours), frame.select(theirs))
     assert scans == [(60, "reset")]
 
@@ -214,7 +220,7 @@ def test_a_result_that_is_time_keeps_its_zone(frame):
         lambda x, y, k: us.linear_recurrence(0.5, y),
     ],
 )
-def test_each_group_is_scanned_as_if_alone(frame, call):
+def test_each_group_is_scanned_as_if_alone(frame, call, each_way_of_groups):
     alone = [call(*part[["x", "y", "size"]]) for part in frame.partition_by("key")]
     query = frame.lazy().group_by("key", maintain_order=True).agg(found=call(X, Y, SIZE))
     for engine in ("in-memory", "streaming"):
@@ -222,7 +228,7 @@ def test_each_group_is_scanned_as_if_alone(frame, call):
             assert_series_equal(found, wanted, check_names=False)
 
 
-def test_groups_that_are_empty_or_ordered_or_have_a_number(frame):
+def test_groups_that_are_empty_or_ordered_or_have_a_number(frame, each_way_of_groups):
     def in_groups(expression):
         return frame.group_by("key", maintain_order=True).agg(expression)
 

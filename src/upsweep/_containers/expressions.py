@@ -25,6 +25,7 @@ from upsweep._run.segments import segment_starts
 
 _VECTORS = "x", "by", "times", "reset", "segments"
 _CONSTANTS = NoneType, bool, int, str, timedelta
+_FEW = 8  # groups, which take less time one by one than joined and parted again
 _REHEARSED: dict[Any, Any] = {}
 _NO_NULL: dict[str, Any] = {"empty_as_null": False}
 _EXPLODES_TO_NOTHING = not pl.__version__.startswith("1.")  # an empty list, that is
@@ -108,6 +109,10 @@ def _on_series(call: Call, columns: Sequence[Any]) -> Any:
     return dispatch.run(call.mapped(pl.Expr, series)).value
 
 
+def _is_column(x: Any) -> bool:
+    return isinstance(x, pl.Expr) and x.meta.is_column()
+
+
 def _is_literal(x: Any) -> bool:
     return bool(x.meta.is_literal(allow_aliasing=True))
 
@@ -143,16 +148,14 @@ def _tried(pending: _Pending) -> Any:
     raise errors[0]
 
 
-def _member(pending: _Pending, index: int, columns: Sequence[Any], **groups: Any) -> Any:
-    """One member of the result. `groups` is a further `by`, `reset` or `segments`."""
+def _member(pending: _Pending, index: int, columns: Sequence[Any], **more: Any) -> Any:
+    """One member of the result. `more` is a further `by`, `reset` or `segments`."""
     if pending.shortcut:
         name, args, kwargs = pending.shortcut
         named = {option: x for (option, _), x in zip(pending.inputs[1:], columns[1:], strict=True)}
-        if (
-            found := polars.quickly(name, (columns[0], *args), kwargs | named | groups)
-        ) is not None:
+        if (found := polars.quickly(name, (columns[0], *args), kwargs | named | more)) is not None:
             return found
-    return members(_on_series(pending.call._replace(**groups), columns))[index]
+    return members(_on_series(pending.call._replace(**more), columns))[index]
 
 
 def _sample(pending: _Pending, index: int, columns: Sequence[Any]) -> Any:
@@ -175,24 +178,25 @@ def _as_list(column: Any) -> Any:
 
 
 def _in_lists(pending: _Pending, index: int, lists: Sequence[Any], return_dtype: Any) -> Any:
-    """The same for each row of some lists. One call takes them all, as groups."""
+    """The same for each row of some lists. One call takes many, as groups."""
     count = next((len(x) for x in lists if len(x) != 1), 1)
     if count == 1 or return_dtype is None:
         return _as_list(_whole(pending, index, [x[0] for x in lists], return_dtype))
-    lengths, *others = (x.list.len() for x in lists)
     if not count:
         columns = [x.clear().explode(**_NO_NULL) for x in lists]
         return _as_list(_member(pending, index, columns)).clear()
-    if not all(map(lengths.equals, others)):  # some stand for numbers
-        rows = ([x[i % len(x)] for x in lists] for i in range(count))
+    lengths = [] if count <= _FEW else [x.list.len() for x in lists]
+    # Where the lengths differ, some lists stand for numbers.
+    if not lengths or not all(map(lengths[0].equals, lengths[1:])):
+        rows = ([x[i % len(x)].alias(x.name) for x in lists] for i in range(count))
         return pl.concat([_as_list(_member(pending, index, columns)) for columns in rows])
-    sizes, call = lengths.to_numpy(), pending.call
+    sizes, call = lengths[0].to_numpy(), pending.call
     numbers = np.repeat(np.arange(count, dtype=np.uint32), sizes)
     # Segments are quicker than groups, but only the first starts from `initial`.
-    groups = {"segments" if call.initial is None else "by": numbers}
+    more = {"segments" if call.initial is None else "by": numbers}
     if call.initial is call.reset is None:  # and their flags have a shortcut
-        groups = {"reset": segment_starts(numbers, bool(call.reverse), 0, len(numbers))}
-    found = _member(pending, index, [x.explode(**_NO_NULL) for x in lists], **groups)
+        more = {"reset": segment_starts(numbers, bool(call.reverse), 0, len(numbers))}
+    found = _member(pending, index, [x.explode(**_NO_NULL) for x in lists], **more)
     rows = pl.DataFrame({"list": pl.Series(numbers).set_sorted(), "item": found})
     filled = rows.group_by("list", maintain_order=True).agg("item")["item"]
     if not sizes.all():
@@ -214,8 +218,8 @@ def _in_groups(pending: _Pending, index: int, columns: Sequence[Any], return_dty
     own, keys = columns[: len(pending.inputs)], columns[len(pending.inputs) :]
     if return_dtype is None:
         return _sample(pending, index, own)
-    by = tuple(map(_labels, keys))
-    return _member(pending, index, own, by=by if by[1:] else by[0])
+    by = list(map(_labels, keys))
+    return _member(pending, index, own, by=groups.codes_of(groups.joint(by)) if by[1:] else by[0])
 
 
 def _is_as_by_group(call: Call) -> bool:
@@ -232,7 +236,7 @@ def _over(pending: _Pending, index: int, inputs: list[Any], /, *args: Any, **opt
     """A result's `.over`. Columns are scanned with `by`, as Polars' grouping is far slower."""
     given = args[0] if len(args) == 1 and type(args[0]) in (list, tuple) else args
     keys = [pl.col(x) if isinstance(x, str) else x for x in given]
-    has_columns = keys and all(isinstance(x, pl.Expr) and x.meta.is_column() for x in keys)
+    has_columns = keys and all(map(_is_column, keys))
     if options or not (has_columns and all(x.meta.is_column_selection() for x in inputs)):
         return pl.Expr.over(_result(pending, index, inputs), *args, **options)
     return pl.map_batches([*inputs, *keys], functools.partial(_in_groups, pending, index))
@@ -295,6 +299,9 @@ def _is_constant(value: Any) -> bool:
 
 def quickly(name: str, args: Any, kwargs: Any) -> Any:
     x, *others = args
+    for option in ("by", "times"):
+        if _is_column(given := kwargs.get(option)):
+            kwargs = kwargs | {option: given.meta.output_name()}
     if _is_literal(x) or not all(map(_is_constant, (*others, *kwargs.values()))):
         return None
     pending = _for_any_column(name, *others, **kwargs)
