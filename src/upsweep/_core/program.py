@@ -43,6 +43,11 @@ class Guard(NamedTuple):
     safe: Expr
     only_range: bool = False  # nothing but the range of floats is at stake
 
+    def extremes(self, state: Exprs, least: ExprLike, greatest: ExprLike) -> Exprs:
+        """The two extremes after one more state."""
+        low, high = substitute((self.low, self.high), {"left": state})
+        return select(low < least, low, least), select(high > greatest, high, greatest)
+
 
 @dataclass(frozen=True)
 class Program:
@@ -129,17 +134,12 @@ def replacing(program: Program, condition: Expr, state: Exprs) -> Program:
 
 def with_extremes(program: Program) -> Program:
     """The program whose `lift` and `step` also keep the two extremes that its guard asks for."""
-    if program.guard is None:
+    if (guard := program.guard) is None:
         return program
-    measures, count = (program.guard.low, program.guard.high), len(program.state)
-
-    def extended(state: Exprs, least: ExprLike, greatest: ExprLike) -> Exprs:
-        low, high = substitute(measures, {"left": state})
-        return *state, select(low < least, low, least), select(high > greatest, high, greatest)
-
-    earlier = (var("left", count + i, measure.dtype) for i, measure in enumerate(measures))
-    lift = extended(program.lift, math.inf, -math.inf)
-    return replace(program, lift=lift, step=extended(program.step, *earlier))
+    count = len(program.state)
+    earlier = var("left", count, guard.low.dtype), var("left", count + 1, guard.high.dtype)
+    lift = *program.lift, *guard.extremes(program.lift, math.inf, -math.inf)
+    return replace(program, lift=lift, step=program.step + guard.extremes(program.step, *earlier))
 
 
 def segmented(

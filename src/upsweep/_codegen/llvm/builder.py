@@ -139,6 +139,12 @@ class Val:
         """Whether any lane of a mask is set."""
         return self.convert("bitcast", Type(f"i{self.type.lanes}")).ne(0)
 
+    def first_set(self, start: Val) -> Val:
+        """The first lane of a mask, from `start` on, that is set; or a number past its last."""
+        bits = self.convert("bitcast", Type(f"i{self.type.lanes}")).convert("zext", WORD)
+        later = self.fn.emit(WORD, f"lshr {bits}, {start.ref}")
+        return start + self.fn.call(WORD, "llvm.cttz.i64", later, self.fn.constant(0, BIT))
+
     def shuffle(self, other: Val, picks: Sequence[int]) -> Val:
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
         result = Type(self.type.scalar, len(picks))

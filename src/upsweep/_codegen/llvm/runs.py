@@ -12,19 +12,20 @@ A narrow inner axis is `interleaved`: a run then covers all its columns, in the 
 """
 
 import functools
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from upsweep._codegen.llvm import inorder, traffic, turns
-from upsweep._codegen.llvm.builder import Cell, Index, Val, joined
+from upsweep._codegen.llvm.builder import BIT, Cell, Index, Val, joined
 from upsweep._codegen.llvm.cursor import Cursor
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec
 from upsweep._codegen.llvm.lowering import Bindings, Values
 from upsweep._codegen.llvm.states import Parts, Record, Registers, parts_of, record_bytes, zeros
 from upsweep._codegen.llvm.strands import BLOCK, LANES
-from upsweep._core.expr import BOOL, used, var, walk
-from upsweep._core.program import CACHE_SIZE, Program, with_extremes
+from upsweep._core.expr import BOOL, const, used, var, variables, walk
+from upsweep._core.program import CACHE_SIZE, Guard, Program
 
 
 class Needs(NamedTuple):
@@ -35,20 +36,22 @@ class Needs(NamedTuple):
     total: Parts  # of a run's own state, as it is scanned
     local: Parts  # of that, for an output
     prefix: Parts  # as `carry`; with a guard, one more part tells that the run was done again
+    extremes: Parts  # of a run's states, for a guard
 
 
 @functools.lru_cache(CACHE_SIZE)
 def needs(program: Program) -> Needs:
     assert program.combine is not None
-    state, guard, extended = program.state, program.guard, with_extremes(program)
+    state, guard = program.state, program.guard
     carry, shown = inorder.live_parts(program), used(program.project, "left")
-    local = used([program.combine[i] for i in shown], "right") + (shown if guard else [])
+    local = used([program.combine[i] for i in shown], "right")
+    measures = (guard.low, guard.high) if guard else ()
+    local += [*shown, *used(measures, "left")] if guard else []
     total = used([*(program.combine[i] for i in carry), *([guard.safe] if guard else [])], "right")
-    total += [*local, *range(len(state), len(extended.state))]
-    total = extended.live(tuple(var("left", i, extended.state[i]) for i in total))
+    total = program.live(tuple(var("left", i, state[i]) for i in total + local))
     prefix = {**carry, len(state): BOOL} if guard else carry
-    kept = parts_of(state, shown), parts_of(extended.state, total), parts_of(state, local)
-    return Needs(carry, *kept, prefix)
+    kept = parts_of(state, shown), parts_of(state, total), parts_of(state, local)
+    return Needs(carry, *kept, prefix, {i: x.dtype for i, x in enumerate(measures)})
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
@@ -57,6 +60,7 @@ def scratch(spec: Spec, sizes: Sizes) -> Regions:
         "locals": runs * sizes.span * record_bytes(parts.local),
         "totals": runs * record_bytes(parts.total),
         "prefixes": runs * record_bytes(parts.prefix),
+        "extremes": runs * record_bytes(parts.extremes),
         "delayed": sizes.width * record_bytes(parts.shown),
         "carry": sizes.width * record_bytes(parts.carry),
         **traffic.buffers(spec, LANES * sizes.span * sizes.width),
@@ -75,6 +79,7 @@ class Tile(NamedTuple):
     locals: Record  # by position and column
     totals: Record  # by column
     prefixes: Record  # by column
+    extremes: Record  # by column
 
 
 class Runs:
@@ -106,6 +111,7 @@ class Runs:
                 Record(scratch["locals"], parts.local)(slot.get() * sizes.span),
                 Record(scratch["totals"], parts.total)(slot.get()),
                 Record(scratch["prefixes"], parts.prefix)(slot.get()),
+                Record(scratch["extremes"], parts.extremes)(slot.get()),
             )
             slot.set(slot.get() + self.width)
 
@@ -127,7 +133,7 @@ class Runs:
         return column
 
     def scan_runs(self, tile: Tile) -> None:
-        fn, program, flat = self.fn, with_extremes(self.program), self._in_memory_order(tile)
+        fn, program, flat = self.fn, self.program, self._in_memory_order(tile)
         runs, column = flat.folded(LANES, tile.run * self.width), Cell(fn, 0)
         held = Registers(fn, zeros(fn, self.parts.total, LANES))
         with fn.loop(0, tile.run * self.width, BLOCK) as block:
@@ -145,6 +151,21 @@ class Runs:
         if not self.interleaved:
             tile.totals.set(held.get())
 
+    def measure_runs(self, tile: Tile, guard: Guard) -> None:
+        """Find each run's extremes. In the loop that scans, they would not fit the registers."""
+        fn, lanes = self.fn, self.row.with_lanes(LANES)
+        earlier = (var("extreme", *part) for part in self.parts.extremes.items())
+        later = guard.extremes(variables("left", self.program.state), *earlier)
+        unmet = const(math.inf, guard.low.dtype), const(-math.inf, guard.high.dtype)
+        with fn.loop(0, self.width) as column:
+            held = Registers(fn, lanes.compute_parts(unmet, self.parts.extremes, {}))
+            with fn.loop(0, tile.run, BLOCK) as block:
+                for i in range(BLOCK):
+                    local = tile.locals((block + i) * self.width + column).get()
+                    bindings: Bindings = {"left": local, "extreme": held.get()}
+                    held.set(lanes.compute_parts(later, self.parts.extremes, bindings))
+            tile.extremes(column).set(held.get())
+
     def chain(self) -> None:
         fn, sizes, program = self.fn, self.sizes, self.program
         with turns.turn(self.kernel, self.unit) as home, fn.loop(0, self.width) as column:
@@ -152,34 +173,64 @@ class Runs:
             with fn.when(self.piece.eq(0)):
                 carry.set(turns.walk_head(self.kernel, row))
             state = Registers(fn, carry.get())
-            with self.tiles() as tile, fn.loop(0, LANES) as lane:
-                self._pass_run(tile, row, column, lane, state)
+            with self.tiles() as tile:
+                if program.guard is None:
+                    self._pass_runs(tile, row, column, 0, state)
+                else:
+                    self._pass_guarded(tile, row, column, program.guard, state)
             carry.set(state.get())
             with fn.when(self.piece.eq(sizes.pieces - 1)):
                 inorder.close(program, row, state.get())
 
-    def _pass_run(self, tile: Tile, row: Cursor, column: Val, lane: Val, state: Registers) -> None:
-        """Give one run its prefix, and move `state` to the run's end."""
-        program, count = self.program, len(self.program.state)
-        assert program.combine is not None
-        prefix, total = state.get(), tile.totals(column, lane).get()
-        tile.prefixes(column, lane).set(prefix)
-        (numbers,) = row.read([program.combine])
-        both: Bindings = {"left": prefix, "right": total, "item": numbers}
-        state.set(row.compute_parts(program.combine, prefix, both))
-        if program.guard is None:
-            return
-        extremes = {0: total[count], 1: total[count + 1]}
-        (unsafe,) = row.compute((~program.guard.safe,), {**both, "extreme": extremes})
-        tile.prefixes(column, lane).set({count: unsafe})
-        with self.fn.when(unsafe):
-            state.set(prefix)
-            with self.fn.loop(0, tile.run) as position:
+    def _pass_runs(
+        self, tile: Tile, row: Cursor, column: Val, first: Index, state: Registers
+    ) -> None:
+        """Give the runs from `first` on their prefixes, and move `state` to the tile's end."""
+        combine = self.program.combine
+        assert combine is not None
+        with self.fn.loop(first, LANES) as lane:
+            prefix, total = state.get(), tile.totals(column, lane).get()
+            tile.prefixes(column, lane).set(prefix)
+            (numbers,) = row.read([combine])
+            both: Bindings = {"left": prefix, "right": total, "item": numbers}
+            state.set(row.compute_parts(combine, prefix, both))
+
+    def _pass_guarded(
+        self, tile: Tile, row: Cursor, column: Val, guard: Guard, state: Registers
+    ) -> None:
+        """The same for all the runs. It checks them at once, and redoes the first that fails."""
+        fn, program, first = self.fn, self.program, Cell(self.fn, 0)
+        redone, prefixes = len(program.state), tile.prefixes(column)
+        prefixes.set(zeros(fn, {redone: BOOL}, LANES))
+        with fn.repeat() as leave_if:
+            self._pass_runs(tile, row, column, first.get(), state)
+            bindings: Bindings = {
+                "left": prefixes.get(),
+                "right": tile.totals(column).get(),
+                "extreme": tile.extremes(column).get(),
+            }
+            (unsafe,) = row.with_lanes(LANES).compute((~guard.safe,), bindings)
+            leave_if((lane := unsafe.first_set(first.get())) >= LANES)
+            state.set(prefixes(0, lane).get())
+            prefixes(0, lane).set({redone: fn.constant(1, BIT)})
+            with fn.loop(0, tile.run) as position:
                 (item,) = row.at(tile.start + lane * tile.run + position).read([program.step])
                 state.set(inorder.stepped(program, row, state.get(), item, None))
                 tile.locals(position * self.width + column, lane).set(state.get())
+            first.set(lane + 1)
 
     def write_outputs(self, tile: Tile) -> None:
+        if self.program.guard is None:
+            self._write(tile, has_redone=False)
+            return
+        # Few tiles have a run that was done again, and choosing its lane costs a tenth of a scan.
+        redone, found = len(self.program.state), Cell(self.fn, 0)
+        with self.fn.loop(0, self.width) as column:
+            found.set(tile.prefixes(column).get()[redone].any().choose(1, found.get()))
+        for case in self.fn.cases(found.get(), 2):
+            self._write(tile, has_redone=bool(case))
+
+    def _write(self, tile: Tile, has_redone: bool) -> None:
         fn, program, flat = self.fn, self.program, self._in_memory_order(tile)
         assert program.combine is not None
         run_items, column = tile.run * self.width, Cell(fn, 0)
@@ -194,7 +245,8 @@ class Runs:
             with fn.loop(0, run_items, BLOCK) as block:
                 self._fetch_while_writing(tile, flat, block * LANES)
                 runs, local, outputs = lanes.at(block), tile.locals(block), []
-                if abreast := not (self.interleaved or program.exclusive) and _is_deep(program):
+                is_plain = not (self.interleaved or program.exclusive or has_redone)
+                if abreast := is_plain and _is_deep(program):
                     outputs = self._abreast(runs, prefix, local)
                 items = [] if abreast else runs.read([program.combine, program.project], BLOCK)
                 for i, item in enumerate(items):
@@ -202,7 +254,10 @@ class Runs:
                     if self.interleaved:
                         index = self._next_column(column)
                         prefix, waiting = tile.prefixes(index).get(), delayed(index)
-                    shown = self._joined(runs, prefix, local(i).get(), item)
+                    shown = self._joined(runs, prefix, own := local(i).get(), item)
+                    if has_redone:
+                        redone = prefix[len(program.state)]
+                        shown = {part: redone.choose(own[part], x) for part, x in shown.items()}
                     if program.exclusive:
                         shown, after = waiting.get(), shown
                         waiting.set(after)
@@ -235,11 +290,7 @@ class Runs:
         program = self.program
         assert program.combine is not None
         bindings: Bindings = {"left": prefix, "right": local, "item": item}
-        shown = runs.compute_parts(program.combine, self.parts.shown, bindings)
-        if program.guard is None:
-            return shown
-        redone = prefix[len(program.state)]
-        return {i: redone.choose(local[i], value) for i, value in shown.items()}
+        return runs.compute_parts(program.combine, self.parts.shown, bindings)
 
 
 def build(kernel: Kernel) -> None:
@@ -247,6 +298,8 @@ def build(kernel: Kernel) -> None:
         runs = Runs(kernel, unit, piece, row)
         with runs.tiles() as tile:
             runs.scan_runs(tile)
+            if guard := kernel.program.guard:
+                runs.measure_runs(tile, guard)
         runs.chain()
         with runs.tiles() as tile:
             runs.write_outputs(tile)
