@@ -97,5 +97,5 @@ def test_private_names_are_used_in_one_file_for_each_library():
     assert {path: names for path, names in foreign.items() if names} == {
         "_backends/cpu/structs.py": {"_ARRAY_API"},
         "_bench/models.py": {"_compute_normalizer"},
-        "_functions/entry.py": {"_dynamo_marked_constant"},  # set before PyTorch is imported
+        "_functions/entry.py": {"_dynamo_marked_constant", "_torchdynamo_inline"},  # set early
     }

@@ -463,3 +463,21 @@ def test_among_nans_the_gradient_goes_to_the_item_that_is_named(scan, position):
     named = torch.eye(5)[position(x)]
     equal(torch.func.jacrev(scan)(x), named)
     equal(torch.func.jacfwd(scan)(x), named)
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+def test_the_compiler_finds_a_tensor_after_plain_arguments():
+    def both(x):
+        return us.linear_recurrence(0.5, b=us.scan(us.ops.add, x))
+
+    equal(both(np.ones(3)), [1, 2.5, 4.25])  # which leaves shortcuts
+    equal(torch.compile(both, fullgraph=True, backend="eager")(torch.ones(3)), [1, 2.5, 4.25])
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+@pytest.mark.filterwarnings("ignore:Dynamo")
+def test_a_call_on_arrays_in_a_compiled_function():
+    weights = np.ones(3, np.float32)
+    us.cumsum(weights)
+    compiled = torch.compile(lambda x: x * torch.as_tensor(us.cumsum(weights)), backend="eager")
+    equal(compiled(torch.ones(3)), [1, 2, 3])

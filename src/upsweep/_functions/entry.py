@@ -40,6 +40,13 @@ def _load_adapter_of_tensors() -> None:
     dispatch.adapter("torch")
 
 
+def _is_traced() -> bool:
+    """Whether PyTorch's compiler is reading the call. It must not meet a shortcut on its way."""
+    return False
+
+
+# The compiler reads this in its place. A look at each argument would add half to a short scan.
+_is_traced._torchdynamo_inline = lambda: True  # type: ignore[attr-defined]
 # This is `torch.compiler.assume_constant_result`, so that the compiler calls it and reads no lock.
 _load_adapter_of_tensors._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
@@ -53,7 +60,8 @@ class Entry:
         def on_runner(runner: Runner, /, *args: Any, **kwargs: Any) -> Any:
             return road.run(runner, make_call(*args, **kwargs)).returned
 
-        def with_containers(args: Any, kwargs: Any) -> Any:
+        def with_containers(args: Any, kwargs: Any, is_tried: bool = False) -> Any:
+            """With `is_tried`, no shortcut takes these arguments as they are."""
             first: type = type(args[0] if args else None)
             is_tensor = first not in _PLAIN and hasattr(first, _TENSOR_MARK)
             if is_tensor or _holds_tensors((*args, *kwargs.values())):
@@ -61,12 +69,10 @@ class Entry:
                 import upsweep._containers.torch as tensors
 
                 return tensors.enter(make_call, on_runner, args, kwargs)
-            quickly = dispatch.quickly_for(first)
-            result = (
-                quickly(name, args, kwargs)
-                if quickly
-                else shortcuts.recall(on_runner, args, kwargs)
-            )
+            if first not in _PLAIN and (quickly := dispatch.quickly_for(first)):
+                result = quickly(name, args, kwargs)
+            else:
+                result = None if is_tried else shortcuts.recall(on_runner, args, kwargs)
             return dispatch.run(make_call(*args, **kwargs)).returned if result is None else result
 
         self.on_runner, self.with_containers = on_runner, with_containers
@@ -87,15 +93,10 @@ def public_function(make_call: Callable[..., Call]) -> Any:
 
     @functools.wraps(make_call)
     def function(*args: Any, **kwargs: Any) -> Any:
-        for value in args:
-            if type(value) not in _PLAIN:
-                return with_containers(args, kwargs)
-        for name in kwargs:
-            if type(kwargs[name]) not in _PLAIN:
-                return with_containers(args, kwargs)
-        # This repeats the end of `with_containers`, as calling that adds a fifth to a short scan.
+        if _is_traced():
+            return with_containers(args, kwargs)
         result = shortcuts.recall(on_runner, args, kwargs)
-        return dispatch.run(make_call(*args, **kwargs)).returned if result is None else result
+        return with_containers(args, kwargs, is_tried=True) if result is None else result
 
     function.__signature__ = _without_annotations(make_call)  # type: ignore[attr-defined]
     function.__module__ = "upsweep"  # a pickle names it, and private modules may move
