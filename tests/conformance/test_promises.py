@@ -102,6 +102,16 @@ def test_regrouping_a_product_adds_no_nan_inf_or_zero(compiled, real, unit, powe
         same(us.cumprod(columns, 0, out=columns, backend=compiled)[:, 2], expected)
 
 
+@pytest.mark.not_on(*GPUS)
+@pytest.mark.parametrize("shape", [(70_001,), (9001, 3)])
+def test_any_mix_of_stretches_that_can_and_cannot_be_regrouped(compiled, rng, shape):
+    # The product wanders over nearly all of float64, so a stretch's own can leave the range.
+    steps = rng.integers(-1000, 1000, shape) * (rng.random(shape) < 0.03)
+    powers = us.reductions(lambda p, step: np.clip(p + step, -1000, 1000), steps, 0)
+    x = np.ldexp(1.0, np.diff(powers, axis=0, prepend=0))
+    same(us.cumprod(x, 0, out=x, backend=compiled), np.ldexp(1.0, powers))
+
+
 def test_a_reset_does_not_hide_an_overflow(compiled, real):
     big, _ = extremes(real)
     x = real(np.append(0, embedded([big, big, 3, 2], 100, 1.0)))

@@ -13,3 +13,8 @@ class Machine(NamedTuple):
     @property
     def is_wasm(self) -> bool:
         return self.triple.startswith("wasm")
+
+    @property
+    def has_few_registers(self) -> bool:
+        """Whether it has 16 for vectors, as AVX2 does. WebAssembly may run on such a machine."""
+        return self.is_wasm or self.vector_bytes == 32

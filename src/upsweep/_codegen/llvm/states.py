@@ -106,19 +106,20 @@ class Table(NamedTuple):
 
 
 class Record(NamedTuple):
-    """A vector for each part of a state, or, given a `lane`, that lane of each."""
+    """A vector for each part of a state, or, given a `lane`, that many `lanes` from it on."""
 
     address: Val
     parts: Parts
     lane: Val | int | None = None
+    lanes: int = 1
 
-    def __call__(self, index: Index, lane: Val | int | None = None) -> "Record":
+    def __call__(self, index: Index, lane: Val | int | None = None, lanes: int = 1) -> "Record":
         """The record that is `index` further on in an array of them."""
-        return Record(self.address + index * record_bytes(self.parts), self.parts, lane)
+        return Record(self.address + index * record_bytes(self.parts), self.parts, lane, lanes)
 
     def get(self) -> Values:
         series = Series(self.address, self.parts, LANES)
-        return series.get(0, LANES) if self.lane is None else series.get(self.lane, 1)
+        return series.get(0, LANES) if self.lane is None else series.get(self.lane, self.lanes)
 
     def set(self, values: Values) -> None:
         Series(self.address, self.parts, LANES).set(0 if self.lane is None else self.lane, values)

@@ -26,32 +26,18 @@ def through_cache(kernel: Kernel, cursor: Cursor) -> tuple[Strand, ...]:
     return cursor.inputs if kernel.spec.streaming else cursor.inputs + cursor.outputs
 
 
-def _lines(strands: Iterable[Strand], first: Index, count: int) -> Iterator[Val]:
-    """An address in each cache line of `count` positions, for the strands that are dense."""
+def prefetch(strands: Iterable[Strand], first: Index, count: int) -> None:
+    """Ask for `count` positions of the dense strands. An address past the end does no harm."""
     for strand in strands:
-        if strand.address.type == POINTER and strand.step in (
-            strand.item_bytes,
-            -strand.item_bytes,
+        is_dense = strand.step in (strand.item_bytes, -strand.item_bytes)
+        if (
+            is_dense
+            and strand.address.type == POINTER
+            and not strand.address.fn.module.machine.is_wasm
         ):
             start = strand.at(first)
             for position in range(0, count, CACHE_LINE // strand.item_bytes):
-                yield start.at(position).address
-
-
-def prefetch(strands: Iterable[Strand], first: Index, count: int) -> None:
-    """Ask for `count` positions from `first` on. An address past the end does no harm."""
-    for address in _lines(strands, first, count):
-        if not address.fn.module.machine.is_wasm:
-            prefetch_line(address)
-
-
-def fetch(strands: Iterable[Strand], first: Index, count: int) -> None:
-    """`prefetch`, for positions that exist. WebAssembly, which has none, loads a byte a line."""
-    for address in _lines(strands, first, count):
-        if address.fn.module.machine.is_wasm:
-            address.fn.emit(Type("i8"), f"load volatile i8, {address}")
-        else:
-            prefetch_line(address)
+                prefetch_line(start.at(position).address)
 
 
 def written_items(program: Program, access: tuple[Access, ...]) -> dict[int, int]:

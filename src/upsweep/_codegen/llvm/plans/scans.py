@@ -7,7 +7,7 @@ of threads decides only who does what.
 import math
 from typing import Any
 
-from upsweep._codegen.llvm import inorder, network, runs, traffic, turns
+from upsweep._codegen.llvm import inorder, network, traffic, turns
 from upsweep._codegen.llvm.kernel import Access, Schedule, Sizes, Spec
 from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.plans.work import (
@@ -23,11 +23,13 @@ from upsweep._codegen.llvm.plans.work import (
 )
 from upsweep._codegen.llvm.states import record_bytes
 from upsweep._codegen.llvm.strands import BLOCK, LANES
+from upsweep._codegen.llvm.tiles import needs
 from upsweep._core import symbols
 from upsweep._core.counts import ceil_div, either, greatest, least, round_up
 from upsweep._core.problem import Field, Problem
 
 RUN = 128  # items in a run: a tile's local states then fit the first-level cache
+_UNFETCHED_RUN = 48  # WebAssembly cannot prefetch, and a CPU does so only for lanes this close
 _SHORTEST_RUN = 32
 FOLDED_FROM = 128  # shorter rows are not worth cutting into runs
 SIDE_BY_SIDE_BELOW = 400  # shorter rows do better with a lane each, where there are enough
@@ -90,7 +92,7 @@ def choose(problem: Problem) -> tuple[Schedule, Problem]:
     return "rows", problem if lead.step * lead.strides[-1] >= 0 else flipped_lanes(problem)
 
 
-def _cut_rows(problem: Problem, threads: int) -> Sizes:
+def _cut_rows(problem: Problem, threads: int, machine: Machine) -> Sizes:
     width, enough = problem.batch[-1], round_up(ceil_div(UNIT_ITEMS, problem.length), LANES)
     # A lone row's script then has no division, which would be a tenth of a short scan's time.
     span = either(width <= 1, 1, least(enough, width))
@@ -104,7 +106,7 @@ def _narrowest_strip(problem: Problem) -> int:
     return narrowest
 
 
-def _cut_columns(problem: Problem, threads: int) -> Sizes:
+def _cut_columns(problem: Problem, threads: int, machine: Machine) -> Sizes:
     *outer, width = problem.batch
     widest = _STRIP_BYTES * LANES // max(record_bytes(inorder.live_parts(problem.program)), LANES)
     rows, sharing = math.prod(outer), 1
@@ -120,19 +122,20 @@ def _has_rows_to_share(rows: int, threads: int) -> bool:
     return threads == 1 or bool((rows % threads == 0) | (rows >= 8 * threads))
 
 
-def _cut_runs(problem: Problem, threads: int) -> Sizes:
+def _cut_runs(problem: Problem, threads: int, machine: Machine) -> Sizes:
     *outer, width = problem.batch
     length, rows = problem.length, math.prod(outer)
-    span = greatest(RUN // width // BLOCK * BLOCK, _SHORTEST_RUN)
+    run = _UNFETCHED_RUN if machine.is_wasm else RUN
+    span = greatest(run // width // BLOCK * BLOCK, _SHORTEST_RUN)
     count = ceil_div(length - turns.head_length(length), LANES * span)
     if _has_rows_to_share(rows, threads):
         return Sizes(length, width, span, count, grain=count)
-    tile_bytes = span * width * max(record_bytes(runs.needs(problem.program).local), LANES)
+    tile_bytes = span * width * max(record_bytes(needs(problem.program).local), LANES)
     tiles = greatest(least(_CHAINED_BYTES // tile_bytes, ceil_div(rows * count, 2 * threads)), 1)
     return Sizes(length, width, span, ceil_div(count, tiles), tiles, chained=1)
 
 
-def _cut_network(problem: Problem, threads: int) -> Sizes:
+def _cut_network(problem: Problem, threads: int, machine: Machine) -> Sizes:
     length, rows = problem.length, math.prod(problem.batch)
     body = length - turns.head_length(length)
     if _has_rows_to_share(rows, threads):
@@ -180,4 +183,5 @@ def scheduled(problem: Problem, schedule: Schedule, threads: int, machine: Machi
     may_stream = not machine.alone and threads >= machine.streams_from
     streaming = may_stream and streams(problem, schedule, known, threads)
     spec = Spec(problem.program, schedule, known, streaming, machine)
-    return Work(problem, spec, shared_out(problem, _CUTS[schedule](problem, threads), threads))
+    sizes = _CUTS[schedule](problem, threads, machine)
+    return Work(problem, spec, shared_out(problem, sizes, threads))
