@@ -23,14 +23,19 @@ _TENSOR_MARK = adapters.ADAPTERS["torch"].mark or ""
 _PLAIN = frozenset(
     {np.ndarray, int, bool, NoneType, float, str, list, FunctionType, np.ufunc, type}
 )
+_has_attribute = functools.lru_cache(256)(hasattr)  # Polars' classes take 5 µs to say no
+
+
+def _is_tensor(kind: type) -> bool:
+    # PyTorch 2.9's compiler cannot look for an attribute in the class of a constant.
+    if kind in _PLAIN:
+        return False
+    return hasattr(kind, _TENSOR_MARK) if _is_traced() else _has_attribute(kind, _TENSOR_MARK)
 
 
 def _holds_tensors(values: Any) -> bool:
     for value in values:
-        # PyTorch 2.9's compiler cannot look for an attribute in the class of a constant.
-        if type(value) not in _PLAIN and hasattr(type(value), _TENSOR_MARK):
-            return True
-        if isinstance(value, tuple) and _holds_tensors(value):
+        if _is_tensor(type(value)) or (isinstance(value, tuple) and _holds_tensors(value)):
             return True
     return False
 
@@ -63,8 +68,7 @@ class Entry:
         def with_containers(args: Any, kwargs: Any, is_tried: bool = False) -> Any:
             """With `is_tried`, no shortcut takes these arguments as they are."""
             first: type = type(args[0] if args else None)
-            is_tensor = first not in _PLAIN and hasattr(first, _TENSOR_MARK)
-            if is_tensor or _holds_tensors((*args, *kwargs.values())):
+            if _is_tensor(first) or _holds_tensors((*args, *kwargs.values())):
                 _load_adapter_of_tensors()
                 import upsweep._containers.torch as tensors
 
