@@ -70,11 +70,12 @@ STATEFUL = [
 @pytest.mark.parametrize("name", STATEFUL)
 def test_every_scan_gives_the_same_gradients_fused_and_in_chunks(name, monkeypatch, fused_jobs):
     function, given = TABLE[name][0], tensors(inputs(name))
+    monkeypatch.setattr(backward, "takes_one_kernel", lambda *given: False)
     stored = gradients(function, given)
     monkeypatch.setattr(backward, "HOST_BYTES", 1)
     all_close(gradients(function, given), stored, 1e-12)
     assert not fused_jobs
-    monkeypatch.setattr(backward, "takes_one_kernel", lambda job, operands: True)
+    monkeypatch.setattr(backward, "takes_one_kernel", lambda *given: True)
     all_close(gradients(function, given), stored, 1e-12)
     assert fused_jobs
 
@@ -99,6 +100,48 @@ def test_broadcast_gradients_are_summed_with_the_same_bits_on_any_threads(rng, s
     all_close(
         found, gradients(lambda *xs: scanned(*xs, lambda a: a.expand(3, 700, 530)), wide), 1e-6
     )
+
+
+def by_a_loop(a, b, start):
+    states = [start]
+    for gain, item in zip(a, b, strict=True):
+        states.append(gain * states[-1] + item)
+    return torch.stack(states[1:])
+
+
+@pytest.mark.parametrize(
+    ("batch", "viewed"),
+    [
+        *(((width,), lambda x: x) for width in (2, 3, 7, 12, 24)),
+        ((5, 2), lambda x: x.transpose(0, 1).contiguous().transpose(0, 1)),
+        ((3,), lambda x: x.repeat_interleave(2, 1)[:, ::2]),
+    ],
+)
+def test_a_few_columns_take_one_kernel(rng, batch, viewed, monkeypatch, fused_jobs):
+    monkeypatch.setattr(loops, "_SECTION_BYTES", 1)
+    forget_plans()
+    arrays = rng.uniform(0.5, 1, (37, *batch)), rng.normal(size=(37, *batch)), np.ones(batch)
+    arrays[0][20] = 0
+    given = tensors(arrays, torch.float32)
+    found = gradients(lambda a, b, h: us.linear_recurrence(viewed(a), b, 0, initial=h), given)
+    forget_plans()
+    assert fused_jobs
+    all_close(found, gradients(by_a_loop, given), 1e-5)
+
+
+def test_in_a_few_columns_zero_times_inf_has_no_gradient(fused_jobs):
+    (x,) = tensors([[[2, 2, 2], [3, 3, 3], [5, np.inf, 0]]], torch.float32)
+    (found,) = torch.autograd.grad(us.cumprod(x, 0)[1].sum(), x)
+    assert fused_jobs
+    assert found.tolist() == [[3, 3, 3], [2, 2, 2], [0, 0, 0]]
+
+
+def test_columns_are_told_by_their_strides(rng, fused_jobs):
+    (x,) = tensors([rng.normal(size=(4, 9))])
+    gradients(lambda x: us.cumprod(x.T, 0), [x])
+    assert not fused_jobs
+    gradients(lambda x: us.cumprod(x.T, 1), [x])
+    assert fused_jobs
 
 
 def test_large_gradients_bypass_the_cache_with_the_same_bits(rng, monkeypatch):

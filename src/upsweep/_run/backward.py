@@ -15,20 +15,21 @@ from upsweep._run import chunked
 # What a chunk's states may take. On the host they stay in the cache; a GPU wants few launches.
 HOST_BYTES, DEVICE_BYTES = 2**23, 2**28
 _FUSING = (None, "cpu", "wasm")
-_FEWEST_ROWS, _FEWEST_COLUMNS = 16, 4
+_FEWEST_ROWS = 16  # unless they are columns
 
 Piece = tuple[Any, Any]  # a subscript of a result, and its values
 
 
-def takes_one_kernel(job: Job, operands: Operands) -> bool:
+def takes_one_kernel(job: Job, operands: Operands, order: Sequence[int] = ()) -> bool:
     """Whether the fused job runs as one kernel on the host, which goes along each row in order.
 
     The kernels of plain jobs do better on a few rows, which they cut into runs, and on items of a
-    few scalars, which they move together.
+    few scalars, which they move together. `order` has the axes as they lie in memory.
     """
     shape = job.shape(operands.arrays)
-    fewest = _FEWEST_ROWS if job.axis == -1 else _FEWEST_COLUMNS
-    has_rows = math.prod(shape) >= fewest * shape[job.axis]
+    order = order or range(len(shape))
+    columns = math.prod(shape[i] for i in order[order.index(len(shape) + job.axis) + 1 :])
+    has_rows = columns > 1 or math.prod(shape) >= _FEWEST_ROWS * shape[job.axis]
     fills_lanes = has_rows and all(len(stored_parts(slot)) == 1 for slot in job.slots)
     return job.backend in _FUSING and all(shape) and (fills_lanes or job.program.combine is None)
 

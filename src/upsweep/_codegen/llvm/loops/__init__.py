@@ -1,23 +1,25 @@
 """Programs that have arrays, and fused backward passes. Each row is scanned in order.
 
 A unit of work is a strip of rows, which may be one. It goes section by section: the section's items
-are copied to scratch memory, where the loops find them dense whatever their strides were.
+are copied to scratch memory, where the loops find them dense whatever their strides were. Only
+a direct field is read or written where it lies.
 """
 
 from collections.abc import Sequence
 
-from upsweep._codegen.llvm.builder import INT, Cell, Index, Type, Val
+from upsweep._codegen.llvm.builder import INT, Cell, Function, Index, Type, Val
 from upsweep._codegen.llvm.kernel import Kernel, Regions, Sizes, Spec, padded
 from upsweep._codegen.llvm.loops import vectors
 from upsweep._codegen.llvm.loops.blueprint import Condition, blueprint_of
-from upsweep._codegen.llvm.loops.memory import SLACK
+from upsweep._codegen.llvm.loops.memory import SLACK, Region
 from upsweep._codegen.llvm.loops.nests import Routine
 from upsweep._codegen.llvm.loops.outputs import Delivery
-from upsweep._codegen.llvm.loops.storage import IS_FIRST, ROWS, Transfer
+from upsweep._codegen.llvm.loops.storage import IS_FIRST, ROWS, Transfer, is_narrow
 from upsweep._codegen.llvm.loops.transfers import Transfers
 from upsweep._codegen.llvm.loops.transfers import shared_bytes as shared_bytes
 
 _FLAG = Type("i8")
+_REGISTER_BYTES = 2048  # LLVM spills what does not fit, and WebAssembly has little stack
 
 
 def scratch(spec: Spec, sizes: Sizes) -> Regions:
@@ -37,6 +39,19 @@ def constants(spec: Spec) -> bytes:
     return bytes(blueprint_of(spec).storage.memory.constants) + bytes(SLACK)
 
 
+def _fits_registers(spec: Spec) -> bool:
+    """Whether states stay in registers. A step of a few scalars would wait for one in memory."""
+    storage = blueprint_of(spec).storage
+    size = sum(x.size for x in (storage.frame, storage.state, storage.tallies, storage.record))
+    return is_narrow(spec.program, spec.lanes, spec.machine) and size <= _REGISTER_BYTES
+
+
+def _registers(fn: Function, region: Region) -> Val:
+    """The region on the stack, from which LLVM takes whatever is only loaded and stored."""
+    (address := fn.allocate(f"[{region.size + SLACK} x i8]")).clear(fn.word(region.size))
+    return address
+
+
 class _Strip:
     """The code for one unit."""
 
@@ -46,6 +61,7 @@ class _Strip:
         self._storage = self._blueprint.storage
         self._transfers = Transfers(kernel, self._storage, unit, piece, outer)
         self._bases = {**kernel.scratch, "constants": kernel.constants(constants(kernel.spec))}
+        self._in_registers = _fits_registers(kernel.spec)
 
     def _run(self, routine: Routine, hasty: bool = False, **bases: Val) -> None:
         vectors.emit(self._fn, routine, self._bases | bases, self._spec.machine.vector_bytes, hasty)
@@ -65,11 +81,12 @@ class _Strip:
         return self._bases["items"] + offset * self._storage.items.size
 
     def _at(self, start: Val, offset: Val, first: Index) -> Val:
-        """The items of one position. Whatever depends on its number is set."""
+        """The items of one position. Whatever else depends on the position is set."""
         position, is_first = start + offset, self._storage.known[IS_FIRST]
         is_first.address(self._bases).store(position.eq(first).convert("zext", _FLAG))
         for index, place, _, _ in self._blueprint.positions:
             place.address(self._bases).store(self._transfers.fields[index].at(position).address)
+        self._transfers.read_directly(self._blueprint.read_directly, position)
         return self._items(offset)
 
     def _checkpoint(self, section: Val) -> Val:
@@ -81,29 +98,32 @@ class _Strip:
     def _find_checkpoints(self) -> None:
         """Keep the primal's state at each section, from the last position to the first."""
         fn, blueprint, sizes = self._fn, self._blueprint, self._sizes
+        size = fn.word(blueprint.primal_bytes)
         with fn.loop(1, sizes.tiles) as done:
             start, count = self._section(section := sizes.tiles - done, blueprint.read_by_skip)
-            state = self._checkpoint(section - 1)
-            state.copy_from(self._checkpoint(section), fn.word(blueprint.primal_bytes))
+            kept = self._checkpoint(section - 1)
+            state = _registers(fn, self._storage.record) if self._in_registers else kept
+            state.copy_from(self._checkpoint(section), size)
             with fn.loop(0, count) as taken:
                 items = self._at(start, offset := count - 1 - taken, sizes.length - 1)
                 self._transfers.prefetch(blueprint.read_by_skip, start + offset - sizes.block)
                 self._run(blueprint.skip, items=items, record=state)
+            if self._in_registers:
+                kept.copy_from(state, size)
 
     def _replay(self, section: Val, start: Val, count: Val) -> None:
-        fn, blueprint = self._fn, self._blueprint
-        self._record(count - 1).copy_from(
-            self._checkpoint(section), fn.word(blueprint.primal_bytes)
-        )
+        fn, blueprint, region = self._fn, self._blueprint, self._storage.record
+        size = fn.word(blueprint.primal_bytes)
+        held = [_registers(fn, region) for _ in range(2)] if self._in_registers else []
+        (held[0] if held else self._record(count - 1)).copy_from(self._checkpoint(section), size)
         with fn.loop(0, count) as taken:
             items = self._at(start, offset := count - 1 - taken, self._sizes.length - 1)
             self._transfers.prefetch(blueprint.sections.written, start + offset)
-            self._run(
-                blueprint.replay,
-                items=items,
-                record=self._record(offset),
-                next=self._record(offset - 1),
-            )
+            record, following = held or (self._record(offset), self._record(offset - 1))
+            self._run(blueprint.replay, items=items, record=record, next=following)
+            if held:
+                self._record(offset).copy_from(record, fn.word(region.size))
+                record.copy_from(following, size)
 
     def _steps(self, start: Val, count: Val, is_hasty: Val | None) -> None:
         fn, blueprint = self._fn, self._blueprint
@@ -121,6 +141,7 @@ class _Strip:
                     self._run(routine, False, **here)
             for hasty in (0,) if is_hasty is None else fn.cases(is_hasty, 2):
                 self._run(blueprint.step, bool(hasty), **here)
+            self._transfers.write_directly(blueprint.written_directly, start + offset)
 
     def _steps_until_right(self, start: Val, count: Val, has_nan: Condition) -> None:
         """Take steps with plain products, which are twice as fast, and again with care on NaN."""
@@ -152,6 +173,7 @@ class _Strip:
         transfers.clear_pools()
         self._storage.known[ROWS].address(self._bases).store(transfers.rows.convert("trunc", INT))
         transfers.read(blueprint.read_at_start, 0, 1)
+        transfers.read_directly(blueprint.read_directly, 0)
         self._run(blueprint.start, record=self._checkpoint(sizes.tiles - 1))
         if blueprint.primal_bytes:
             self._find_checkpoints()
@@ -171,5 +193,9 @@ class _Strip:
 def build(kernel: Kernel) -> None:
     # Padding is computed on too, and whatever it held before might be subnormal, which is slow.
     kernel.scratch["frame"].clear(sum(map(padded, scratch(kernel.spec, kernel.sizes).values())))
+    if _fits_registers(kernel.spec):
+        storage = blueprint_of(kernel.spec).storage
+        for region in (storage.frame, storage.state, storage.tallies):
+            kernel.scratch[region.name] = _registers(kernel.fn, region)
     with kernel.claimed() as (unit, piece, outer):
         _Strip(kernel, unit, piece, outer).emit()

@@ -78,6 +78,8 @@ class Blueprint:
 
         steady = [x for x in storage.inputs.values() if spec.access[x.field].step == 0]
         self.read_at_start = steady + storage.staged(_values(self._opening))
+        self.read_directly = [x for x in storage.inputs.values() if storage.is_direct(x.field)]
+        self.written_directly = outputs.direct.written
         self.read_by_skip = storage.staged(_values(primal))
         self.read_by_step = storage.staged([*own, *_values(primal)])
         self.positions = [x for x in storage.inputs.values() if not spec.access[x.field].in_memory]

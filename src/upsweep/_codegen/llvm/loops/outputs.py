@@ -63,13 +63,15 @@ class Outputs:
             _Pending(storage, storage.items),
             _Pending(storage, storage.frame),
         )
+        self.direct = _Pending(storage, storage.frame)
         self.is_scaled = any(x.op == "scale" for x in walk(program.step + program.project))
         self.opening, self.step, self.totalling = list[Store](), list[Store](), list[Store]()
         self.occasions: dict[Expr, list[Store]] = {}  # by the flag that they wait for
         self.tallies: list[tuple[Expr, bool]] = []  # with whether each has an axis for the rows
 
     def add_output(self, field: int, output: Expr) -> None:
-        self.step.append(self.sections.writing(field, self._storage.lanes.in_each_row(output)))
+        pending = self.direct if self._storage.is_direct(field) else self.sections
+        self.step.append(pending.writing(field, self._storage.lanes.in_each_row(output)))
 
     def add_final(self, field: int, final: Expr) -> None:
         self.ends.stores.append(self.ends.writing(field, self._storage.lanes.in_each_row(final)))

@@ -1,6 +1,6 @@
 """The variables of a looped kernel, and the region of scratch memory that each one lies in.
 
-frame    what is the same all along the rows, and every temporary
+frame    what is the same all along the rows, every temporary, and the fields that are direct
 state    the program's own state
 tallies  sums that start again with each section
 items    for each position of a section, its inputs and its outputs
@@ -16,8 +16,10 @@ from upsweep._codegen.llvm.loops import nests
 from upsweep._codegen.llvm.loops.lanes import Lanes
 from upsweep._codegen.llvm.loops.memory import Memory, Place, Region
 from upsweep._codegen.llvm.loops.nests import Routine, Store
+from upsweep._codegen.llvm.machine import Machine
 from upsweep._core import shaped
 from upsweep._core.expr import BOOL, I32, DType, Expr, select, used, var
+from upsweep._core.program import Program
 
 IS_FIRST, ROWS = var("param", 0, BOOL), var("param", 1, I32)
 
@@ -29,6 +31,11 @@ class Transfer(NamedTuple):
     place: Place
     type: DType
     is_wide: bool
+
+
+def is_narrow(program: Program, rows: int, machine: Machine) -> bool:
+    """Whether a strip is of scalars, and of so few that each step waits for the one before."""
+    return rows < machine.vector_bytes // 2 and not program.is_looped
 
 
 class Storage:
@@ -49,12 +56,16 @@ class Storage:
         role, index, *_ = x.detail
         return bool(self.spec.access[index].pitch != 0 if role == "item" else role != "param")
 
+    def is_direct(self, field: int) -> bool:
+        """Whether each step moves the field's item itself, as one vector."""
+        return bool(self.spec.access[field].pitch) and not self.spec.streaming
+
     def _declare_input(self, index: int) -> None:
         access, variable = (
             self.spec.access[index],
             var("item", index, self.spec.program.inputs[index]),
         )
-        is_staged = access.step != 0 and access.in_memory
+        is_staged = access.step != 0 and access.in_memory and not self.is_direct(index)
         place, (own,) = (
             self.declared(variable, self.items if is_staged else self.frame),
             self.lanes((variable,)),

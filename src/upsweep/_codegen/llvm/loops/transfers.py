@@ -7,9 +7,10 @@ from typing import Any
 from upsweep._codegen.llvm import atomics
 from upsweep._codegen.llvm.builder import Index, Val
 from upsweep._codegen.llvm.kernel import TURN, Kernel, Sizes, padded
-from upsweep._codegen.llvm.loops.memory import bytes_of, strides_of
+from upsweep._codegen.llvm.loops.memory import bytes_of, padded_length, strides_of
 from upsweep._codegen.llvm.loops.moves import Axis, move
 from upsweep._codegen.llvm.loops.storage import Storage, Transfer
+from upsweep._codegen.llvm.lowering import type_of
 from upsweep._codegen.llvm.traffic import CACHE_LINE, prefetch_line, stream
 
 _TURNS = 2 * atomics.LINE  # in `shared`: for each section, how many units have added to its sums
@@ -62,6 +63,21 @@ class Transfers:
     def write(self, transfers: Sequence[Transfer], start: Index, count: Index) -> None:
         for transfer in transfers:
             self._move(transfer, start, count, True)
+
+    def read_directly(self, transfers: Sequence[Transfer], position: Index) -> None:
+        """Each is stored with its padding, since LLVM keeps only whole vectors in registers."""
+        rows = self._kernel.spec.lanes
+        for index, place, type, _ in transfers:
+            item = self.fields[index].at(position).address.load(type_of(type.base, rows))
+            picks = [min(lane, rows) for lane in range(padded_length(rows))]
+            zeros = self._kernel.fn.constant("zeroinitializer", item.type)
+            place.address(self._kernel.scratch).store(item.shuffle(zeros, picks))
+
+    def write_directly(self, transfers: Sequence[Transfer], position: Val) -> None:
+        rows = self._kernel.spec.lanes
+        for index, place, type, _ in transfers:
+            item = place.address(self._kernel.scratch).load(type_of(type.base, padded_length(rows)))
+            self.fields[index].at(position).address.store(item.part(0, rows))
 
     def prefetch(self, transfers: Sequence[Transfer], position: Val, rows: Index = 0) -> None:
         """Ask for one position's share of the lines, so that memory works while the loops do.

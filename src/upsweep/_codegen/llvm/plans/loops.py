@@ -5,10 +5,12 @@ None of this depends on the number of threads, so neither does the order of any 
 
 import functools
 import math
+import operator
 from typing import NamedTuple
 
 from upsweep._codegen.llvm.kernel import Access, Sizes, Spec
 from upsweep._codegen.llvm.loops.blueprint import blueprint_of
+from upsweep._codegen.llvm.loops.storage import is_narrow
 from upsweep._codegen.llvm.machine import Machine
 from upsweep._codegen.llvm.plans.scans import STREAMING_BYTES
 from upsweep._codegen.llvm.plans.work import ITEMS_PER_THREAD, Work, with_lane_axis
@@ -50,22 +52,28 @@ def _nearest(problem: Problem, axis: int | None) -> int:
 def _lane_axis(problem: Problem, full: int) -> int | None:
     """The batch axis that best fills a strip, of those along which scalars move in vectors."""
 
-    def merit(axis: int) -> tuple[bool, int, int]:
+    def merit(axis: int) -> tuple[bool, bool, int, int]:
         size, stride = problem.batch[axis], _nearest(problem, axis)
+        is_side_by_side = stride <= F64.itemsize and not problem.program.is_looped
         is_dense = least(stride, _nearest(problem, None)) <= F64.itemsize and size >= _FEWEST_ROWS
-        return bool(is_dense) and _bulk(problem.program).held == 1, least(size, full), -stride
+        has_scalars = _bulk(problem.program).held == 1
+        return bool(is_side_by_side), bool(is_dense) and has_scalars, least(size, full), -stride
 
     axes = range(len(problem.batch))
     return max(axes, key=merit, default=None) if len(axes) != 1 else 0
 
 
-def _strip(problem: Problem, lanes: int) -> int:
+def _strip(problem: Problem, machine: Machine) -> int:
     """The rows in a strip. Where rows are few and arrays fill the lanes, it is one."""
+    lanes = machine.vector_bytes // 4
     bulk, width, full = _bulk(problem.program), problem.batch[-1], _VECTORS * lanes
     if bulk.held > _SMALL_STATE or bulk.largest > _SMALL_STEP:
         return 1
     if bulk.largest == 1 and width >= 2 * _WIDE_STRIP and _nearest(problem, -1) <= F64.itemsize:
         return _WIDE_STRIP
+    is_side_by_side = _nearest(problem, -1) <= F64.itemsize
+    if is_side_by_side and is_narrow(problem.program, width, machine):
+        return operator.index(width)
     if width >= lanes and math.prod(problem.batch) >= 2 * full:
         return full if width >= full else lanes
     return lanes if bulk.last_axis < lanes and width >= _FEWEST_ROWS * bulk.last_axis else 1
@@ -103,6 +111,18 @@ def _streamed(problem: Problem, access: list[Access]) -> list[Access]:
     return found
 
 
+def _direct(problem: Problem, access: list[Access]) -> list[Access]:
+    """With the pitch of each field that has a vector at each position, for the step to move.
+
+    In a narrow strip each step waits for the one before, so it has the time.
+    """
+    found, program = list(access), problem.program
+    for i, dtype in enumerate((*program.inputs, *(x.dtype for x in program.project))):
+        if access[i] == Access() and problem.fields[i].strides[-1] == dtype.itemsize:
+            found[i] = Access(pitch=dtype.itemsize)
+    return found
+
+
 def _pool(
     problem: Problem, field: Field, item: Shape, start: int, across: bool
 ) -> tuple[Field, int]:
@@ -122,7 +142,7 @@ def _pool(
 def arranged(problem: Problem, threads: int, machine: Machine) -> Work:
     lanes, program = machine.vector_bytes // 4, problem.program
     problem = with_lane_axis(problem, _lane_axis(problem, _VECTORS * lanes))
-    strip, access, pooled = _strip(problem, lanes), _access(problem), 0
+    strip, access, pooled = _strip(problem, machine), _access(problem), 0
     for field, output, known in zip(
         problem.outputs, program.project, access[len(problem.inputs) :], strict=False
     ):
@@ -130,8 +150,13 @@ def arranged(problem: Problem, threads: int, machine: Machine) -> Work:
             pool, pooled = _pool(problem, field, output.shape, pooled, strip > 1)
             problem = problem._replace(finals=(*problem.finals, pool))
             access.append(Access(in_memory=False))
-    access = _streamed(problem, access) if strip > lanes and not machine.alone else access
-    spec = Spec(program, "loops", tuple(access), any(x.pitch for x in access), machine, strip)
+    narrow = is_narrow(program, strip, machine)
+    if narrow and strip > 1 and problem.batch[-1] % strip == 0:
+        access = _direct(problem, access)
+    elif not narrow and strip > lanes and not machine.alone:
+        access = _streamed(problem, access)
+    streaming = not narrow and any(x.pitch for x in access)
+    spec = Spec(program, "loops", tuple(access), streaming, machine, strip)
     blueprint, length, pieces = (
         blueprint_of(spec),
         problem.length,
