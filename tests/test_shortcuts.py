@@ -215,11 +215,16 @@ WITH_GRADIENTS = {
     "with resets": with_gradient(lambda x, n: us.cumprod(x, axis=1, reset=x > 0.9)),
     "in bfloat16": with_gradient(lambda x, n: us.cummax(x.bfloat16(), 1)),
     "two gradients": with_gradient(lambda x, n: us.linear_recurrence(x, x * n, 1)),
+    "alpha": with_gradient(lambda x, n: us.ewma(x, 1, alpha=1 / n)),
+    "initial": with_gradient(lambda x, n: us.cumprod(x, 1, initial=n)),
+    "a number first": with_gradient(lambda x, n: us.linear_recurrence(1 / n, x.float(), 1)),
+    "an operator first": with_gradient(lambda x, n: us.scan(lambda a, b: a * b, x, 1)),
+    "flattened": with_gradient(lambda x, n: us.cumprod(x)),
+    "a summed seed": with_gradient(lambda x, n: us.cumprod(x, 1, initial=x[:, 0] * n)),
     "a summed gradient": with_gradient(lambda x, n: us.linear_recurrence(x[:1], x, 1)),
 }
 BY_THEIR_JOBS = {
     "segments": lambda x, n: us.cumsum(x, 1, segments=np.arange(x.shape[1]) // n),
-    "alpha with a gradient": with_gradient(lambda x, n: us.ewma(x, 1, alpha=1 / n)),
     "window with a gradient": with_gradient(lambda x, n: us.rolling_mean(x, 20 + n % 30, 1)),
 }
 
@@ -244,18 +249,19 @@ def test_new_sizes_and_numbers_are_not_planned_in_python(name, rng, monkeypatch)
 
 @pytest.mark.parametrize("name", WITH_GRADIENTS)
 def test_both_passes_of_a_gradient_have_shortcuts_for_new_sizes(name, rng, monkeypatch):
-    call, cases = WITH_GRADIENTS[name], [rng.random((2 + n % 5, 500 + 3 * n)) for n in range(12)]
+    call = WITH_GRADIENTS[name]
+    cases = [(rng.random((2 + n % 5, 500 + 3 * n)), n + 2) for n in range(12)]
     with monkeypatch.context() as patch:
         patch.setattr(shortcuts, "recall", lambda *call: None)
-        expected = [call(x, 3) for x in cases]
-    for x in cases[:2]:
-        call(x, 3)
+        expected = [call(*case) for case in cases]
+    for case in cases[:2]:
+        call(*case)
     monkeypatch.delattr(road, "lower")
     monkeypatch.delattr(problems, "problems_of")
-    if name != "a summed gradient":  # PyTorch adds up a few rows
+    if not name.startswith("a summed"):  # PyTorch adds up a few rows
         monkeypatch.delattr("upsweep._containers.torch.operation.pullback")
-    for x, wanted in zip(cases[2:], expected[2:], strict=True):
-        assert call(x, 3).tobytes() == wanted.tobytes()
+    for case, wanted in zip(cases[2:], expected[2:], strict=True):
+        assert call(*case).tobytes() == wanted.tobytes()
 
 
 @pytest.mark.parametrize("name", sorted(set(VARYING) - {"tensor"}))

@@ -78,11 +78,55 @@ def test_autograd_sees_all_of_a_call_that_took_a_shortcut(monkeypatch):
         result.sum().backward()
 
 
+def test_each_backward_pass_keeps_the_numbers_of_its_own_call():
+    x = torch.ones(3, requires_grad=True)
+    results = [us.linear_recurrence(gain, x)[-1] for gain in (1.0, 2.0, 3.0, 4.0)]
+    for gain, last in enumerate(results, 1):
+        equal(torch.autograd.grad(last, x)[0], [gain**2, gain, 1])
+
+
+def test_a_shortcut_tells_which_tensors_need_a_gradient():
+    for wanted in 2 * [(False, False), (False, True), (True, False), (True, True)]:
+        x, start = torch.tensor([[2.0, 3.0]]), torch.tensor([5.0])
+        x.requires_grad, start.requires_grad = wanted
+        result = us.cumprod(x, 1, initial=start)
+        equal(result.detach(), [[10, 30]])
+        assert result.requires_grad == any(wanted)
+        if any(wanted):
+            result.sum().backward()
+        found = [None if each.grad is None else each.grad.tolist() for each in (x, start)]
+        assert found == [[[20, 10]] if wanted[0] else None, [8] if wanted[1] else None]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_shortcut_saves_through_hooks_and_its_result_may_be_changed(dtype):
+    x = torch.tensor([2, 3], dtype=dtype, requires_grad=True)
+    for _ in range(3):
+        with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda x: 2 * x):
+            result = us.cumprod(x).mul_(2)
+        assert torch.autograd.grad(result[-1], x)[0].tolist() == [12, 8]
+
+
+def test_a_shortcut_reads_tensors_of_any_layout():
+    x = torch.arange(24.0).reshape(2, 3, 4)
+    for view in 3 * [x, x.mT, x[:, 1:, ::2], x[:1].expand(2, 3, 4), x[:, :0]]:
+        equal(us.cumsum(view, 1), view.cumsum(1))
+        equal(us.cumsum(view), view.flatten().cumsum(0))
+    for _ in range(3):
+        equal(us.cumsum(x[0, 0], by=torch.tensor([7, 8, 7, 8])), [0, 1, 2, 4])
+
+
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.uint8, torch.bfloat16])
 def test_narrow_dtypes_give_what_pytorch_does_however_often_they_are_scanned(dtype):
     x = torch.tensor([100, 0, 100, 100]).to(dtype)
     for _ in range(3):
         torch.testing.assert_close(us.cumsum(x, 0), x.cumsum(0), rtol=0, atol=0)
+
+
+def test_an_unsigned_array_beside_a_tensor_widens_to_int64():
+    for _ in range(3):
+        result = us.linear_recurrence(np.uint8([1, 2]), torch.tensor([True, True]))
+        assert (result.dtype, result.tolist()) == (torch.int64, [1, 3])
 
 
 def test_a_transformed_function_may_scan_a_tensor_that_it_captured():

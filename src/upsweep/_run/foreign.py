@@ -24,3 +24,21 @@ def array_at(
     memory: Any = _Bytes.from_address(address)
     memory.owner = owner
     return np.ndarray(shape, dtype, memory, 0, strides)
+
+
+class Described(tuple[Any, ...]):
+    """An array as a shortcut takes it, which is quicker to make than a view.
+
+    It holds the array's address, its shape, its strides in items, and then any values for the key.
+    A subclass tells the dtype from those. The caller keeps the memory alive.
+    """
+
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> DType:
+        raise NotImplementedError
+
+    def __array__(self, dtype: None = None, copy: None = None) -> Array:
+        address, shape, steps, *_ = self
+        return array_at(address, self.dtype, shape, [n * self.dtype.itemsize for n in steps], None)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from upsweep._core.expr import DType, Shape
 from upsweep._core.problem import Layout
@@ -21,6 +21,13 @@ class NeedsValues(Unrecordable):
 def refuse(*ignored: Any, **also: Any) -> NoReturn:
     """Give up the recording, so that such calls take the road."""
     raise Unrecordable
+
+
+class Later(NamedTuple):
+    """A part of a result that its script makes, by a call. A symbol is passed as its 64 bits."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
 
 
 class StandIn:
@@ -63,6 +70,7 @@ class Recorder(Direct):
         self.arrays: list[StandIn] = []  # those that were given, and then the new ones
         self.launches: list[tuple[Any, Sequence[Any]]] = []
         self.gathered: dict[int, int] = {}  # the new arrays that are flat copies, and of which
+        self.described: dict[int, Any] = {}  # the arguments that are `Described`, and no arrays
         self._addresses: dict[int, Any] = {}
         self._writeable: set[int] = set()
 

@@ -13,8 +13,9 @@ from upsweep._backends.cpu.structs import WRITEABLE
 from upsweep._core.dtypes import Array
 from upsweep._core.problem import Layout
 from upsweep._core.symbols import Symbol, Worksheet
+from upsweep._run.foreign import Described
 from upsweep._run.keys import is_told_by_its_key
-from upsweep._run.recorder import NeedsValues, StandIn, leaves, refuse
+from upsweep._run.recorder import Later, NeedsValues, StandIn, leaves, refuse
 from upsweep._run.rehearsal import HostRecorder
 from upsweep._run.threads import get_num_threads
 
@@ -33,6 +34,8 @@ class _Recording:
 
     def stand_in(self, value: Any) -> Any:
         """The argument with symbols in it. Arguments must come in the order of `recall`."""
+        if isinstance(value, Described):
+            return self._described(value)
         if isinstance(value, tuple):
             itself = self.sheet.input(id(value))
             rebuilt = tuple.__new__(type(value), list(map(self.stand_in, value)))
@@ -50,6 +53,18 @@ class _Recording:
             return self.sheet.input(value)
         self._others.append(value)
         return value
+
+    def _described(self, value: Described) -> StandIn:
+        """`recall` reads it as any tuple: its own address, and then its members."""
+        dtype, (address, shape, steps, *_) = value.dtype, value
+        words = id(value), address, id(shape), *shape, id(steps), *steps
+        inputs: list[Any] = list(map(self.sheet.input, words))
+        itself, address, _, *sizes = inputs
+        self.examples[len(self._arrays)] = np.asarray(value)
+        self._recorder.described[len(self._arrays)] = value
+        self._arrays.append(itself)
+        strides = (step * dtype.itemsize for step in sizes[len(shape) + 1 :])
+        return self._recorder.given(Layout(dtype, (*sizes[: len(shape)],), (*strides,)), address)
 
     def script(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         recorder, script = self._recorder, self._script
@@ -74,7 +89,7 @@ class _Recording:
             array = (
                 script.array(layout)
                 if original is None
-                else script.call(np.ndarray.flatten, self._arrays[original])
+                else script.call(np.ravel, self._arrays[original])
             )
             self._arrays.append(array)
             self._addresses.append(script.data(array))
@@ -93,7 +108,14 @@ class _Recording:
     def _made(self, value: Any) -> Any:
         """The script's value for a part of the call's result."""
         if type(value) is StandIn:
-            return self._arrays[value.source]
+            is_array = value.source not in self._recorder.described
+            return self._arrays[value.source] if is_array else refuse()
+        if type(value) is Later:
+            made = (
+                self._script.integer(x) if type(x) is Symbol else self._made(x)
+                for x in value.arguments
+            )
+            return self._script.call(value.function, *made)
         if type(value) is Symbol:
             return self._script.integer(value) if type(value.example) is int else refuse()
         if {StandIn, Symbol}.isdisjoint(map(type, leaves(value))):

@@ -29,11 +29,9 @@ def enter(make_call: Callable[..., Call], on_runner: Any, args: Any, kwargs: Any
 
         return compiled.enter(make_call, args, kwargs)
     # The commonest calls, on tensors and plain options, take the fewest steps.
-    if (
-        args
-        and type(args[0]) in memory.DENSE_TYPES
-        and not ("out" in kwargs or "dtype" in kwargs or all_are_watched())
-    ):
+    dense = memory.DENSE_TYPES
+    has_tensor = args and (type(args[0]) in dense or (len(args) > 1 and type(args[1]) in dense))
+    if has_tensor and not ("out" in kwargs or "dtype" in kwargs or all_are_watched()):
         result = recalled.result(make_call, on_runner, args, kwargs)
         if result is not None:
             return result

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.dlpack import to_dlpack
 
 from upsweep._backends.protocol import BackendUnavailable
 from upsweep._containers.torch.private import has_no_memory, is_wrapped
 from upsweep._core import dtypes
 from upsweep._core.dtypes import Array
-from upsweep._core.expr import DType
-from upsweep._run.foreign import array_at
+from upsweep._core.expr import U64, DType
+from upsweep._run.foreign import Described, array_at
+from upsweep._run.keys import unchanging
+from upsweep._run.recorder import Later, StandIn, refuse
 
 DENSE_TYPES = frozenset({torch.Tensor, torch.nn.Parameter})  # a subclass may hold anything
 # Their results have the same dtypes in NumPy as in PyTorch.
@@ -66,22 +67,31 @@ def view(x: torch.Tensor) -> Array:
     return array_at(address, dtype, x.shape, strides, x)  # `x.numpy()` would forbid resizing x
 
 
-class _Exported(tuple[torch.Tensor]):
-    """What `np.from_dlpack` takes. A tensor's own method is slower than a short scan."""
+class _Described(Described):
+    __slots__ = ()
 
-    def __dlpack__(self, **ignored: Any) -> Any:
-        return to_dlpack(self[0])
+    @property
+    def dtype(self) -> DType:
+        return numpy_dtype(self[3])
+
+    @property
+    def requires_grad(self) -> bool:
+        return bool(self[4])
 
 
-def plain_view(x: Any) -> Any:
-    """A view of a plain tensor, for a shortcut. Any other value stays as it is."""
-    if type(x) not in DENSE_TYPES or x.dtype not in PLAIN_DTYPES or not x.is_cpu:
-        return x
-    if x.is_neg() or has_no_memory(x) or is_wrapped(x):
+unchanging(torch.dtype)
+
+
+def described(x: Any) -> Any:
+    """A plain tensor as a shortcut takes it. Any other value stays as it is."""
+    if type(x) not in DENSE_TYPES or (dtype := x.dtype) not in PLAIN_DTYPES or not x.is_cpu:
         return x
     try:
-        return view(x) if x.dtype is torch.bfloat16 else np.from_dlpack(_Exported((x,)))
-    except (BufferError, RuntimeError):  # it is not dense, which the road reports
+        # One that is empty has no address, and nor have zeros that have no memory.
+        if x.is_neg() or is_wrapped(x) or not (address := x.data_ptr()):
+            return x
+        return _Described((address, x.shape, x.stride(), dtype, x.requires_grad))
+    except RuntimeError:  # it is not dense, which the road reports
         return x
 
 
@@ -92,6 +102,15 @@ def tensor(x: Any) -> Any:
     if x.dtype.kind == "V":
         return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(x)
+
+
+def later_tensor(x: Any) -> Any:
+    """What has a script make a stand-in's tensor. Any other value stays as it is."""
+    if type(x) is not StandIn:
+        return x
+    if x.dtype == U64:  # the road tells whether PyTorch would give int64
+        refuse()
+    return Later(tensor if x.dtype.kind == "V" else torch.from_numpy, (x,))
 
 
 def mark_written(outs: Sequence[torch.Tensor]) -> None:

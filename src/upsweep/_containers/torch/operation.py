@@ -159,20 +159,21 @@ def keep_for_backward(ctx: Any, outline: Outline, arrays: Arrays, kept: Mask) ->
 
 
 def _pullback_arguments(
-    outline: Outline, kept: Mask, wanted: Mask, *given: Any
+    outline: Outline, kept: Mask, needs_input_grad: Mask, *given: Any
 ) -> tuple[Job, Operands, Mask, Sequence[Any]]:
     """What `pullback` takes. `given` are the arrays that were `kept`, and then the cotangents."""
     job, others, shapes = outline
     saved = zip(spread(kept, given), shapes, strict=True)
     arrays = [Unread(shape) if x is None else x for x, shape in saved]
-    return job, others.with_arrays(arrays), wanted, given[sum(kept) :]
+    return job, others.with_arrays(arrays), needs_input_grad[1:], given[sum(kept) :]
 
 
 def _recordable_gradients(runner: Any, outline: Outline, *others: Any) -> tuple[Any, ...]:
     """A backward pass, as a shortcut records it. A script reads the index of only one job."""
     if outline[0].is_indexed:
         refuse()
-    return tuple(pullback(runner, *_pullback_arguments(outline, *others)))
+    found = pullback(runner, *_pullback_arguments(outline, *others))
+    return None, *map(memory.later_tensor, found)
 
 
 class UpsweepJob(torch.autograd.Function):  # type: ignore[misc]
@@ -205,15 +206,12 @@ class UpsweepJob(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     @never_compiled
-    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
-        known, given = (
-            (ctx.outline, ctx.kept, ctx.needs_input_grad[1:]),
-            ctx.saved_tensors + cotangents,
-        )
+    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> Any:
+        known, given = (ctx.outline, ctx.kept, ctx.needs_input_grad), ctx.saved_tensors + cotangents
         if not (torch.is_grad_enabled() or all_are_watched()):
-            views = map(memory.plain_view, given)
-            if found := shortcuts.recall(_recordable_gradients, (*known, *views), {}):
-                return None, *map(memory.tensor, found)
+            described = (*known, *map(memory.described, given))
+            if found := shortcuts.recall(_recordable_gradients, described, {}):
+                return found
         arguments = _pullback_arguments(*known, *given)
         if vectorized := [x for x in cotangents if x is not None and is_vectorized(x)]:
             return None, *_Vectorized(Batches(vectorized)).pullback(*arguments)
