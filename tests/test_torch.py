@@ -162,6 +162,26 @@ def test_ties_infinities_and_gaps():
     close(gradient(lambda x: us.rolling_mean(x, 2)[3], [inf, nan, 1, 2]), [0, 0, 0.5, 0.5])
 
 
+def test_a_long_maximum_has_the_gradient_that_pytorch_gives(rng):
+    values, weights = rng.normal(0.1, size=3000).cumsum(), torch.tensor(rng.integers(-9, 9, 3000))
+    expected = gradient(lambda x: (x.cummax(0)[0] * weights).sum(), values)
+    equal(gradient(lambda x: (us.cummax(x) * weights).sum(), values), expected)
+
+
+def test_a_coefficient_that_is_selected_need_not_be_zero_or_one():
+    gains = np.where(np.arange(300) % 9, np.where(np.arange(300) % 4, 1.0, 2.0), 0.0)
+
+    def step(state, gain, item):
+        return np.where(gain > 0, state, 0) + np.where(gain > 1, state, 0) + item
+
+    def by_steps(x):
+        items = torch.tensor(gains), x
+        return us.reductions(lambda s, item: step(s, *item), items, initial=0.0).sum()
+
+    expected = gradient(lambda x: us.linear_recurrence(gains, x).sum(), np.ones(300))
+    equal(gradient(by_steps, np.ones(300)), expected)
+
+
 @pytest.mark.parametrize("length", [4, 3000])
 @pytest.mark.parametrize("special", [inf, nan])
 def test_nothing_leaks_across_a_reset(length, special):

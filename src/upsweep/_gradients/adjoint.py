@@ -6,7 +6,8 @@ They are taken at the scan's own wide states, which the job finds again from its
 
 import functools
 import itertools
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -44,6 +45,7 @@ from upsweep._gradients.drafts import (
 )
 
 _MOST_COEFFICIENTS = 16  # beyond this, composing the maps costs more than running along the row
+_MOST_CASES = 64  # of a coefficient's conditions, which may double them with each selection
 
 Place = tuple[int, int]
 
@@ -71,9 +73,45 @@ def _in_order(update: Exprs, project: Exprs) -> Program:
     return Program((), lift, update, None, project, opening=zeros, seeded=True, exclusive=True)
 
 
+def _cases(x: Expr, known: dict[Expr, bool]) -> Iterator[tuple[float, dict[Expr, bool]]]:
+    """The value in each case of its conditions, or NaN where that is no sum of constants."""
+    if x.op == "select":
+        condition, chosen, otherwise = x.args
+        for holds in (known[condition],) if condition in known else (True, False):
+            yield from _cases(chosen if holds else otherwise, known | {condition: holds})
+    elif x.op == "add":
+        for first, so_far in _cases(x.args[0], known):
+            yield from ((first + second, case) for second, case in _cases(x.args[1], so_far))
+    else:
+        yield x.value if x.op == "const" else math.nan, known
+
+
+def _is_switch(coefficient: Expr) -> bool:
+    """Whether it is either zero or one, as that of a maximum is, or of a sum with resets."""
+    values = [value for value, _ in itertools.islice(_cases(coefficient, {}), _MOST_CASES)]
+    return len(values) < _MOST_CASES and {*values} == {0, 1}
+
+
+def _switched(program: Program, coefficient: Expr) -> Program:
+    """`_regrouped` for a switch: a sum that starts again, with no products and so no guard."""
+    left, right = (variables(role, (F64, BOOL)) for role in ("left", "right"))
+    passes = coefficient.ne(0)
+    return Program(
+        inputs=(),
+        lift=(*program.lift, passes),
+        step=(*program.step, left[1] & passes),
+        combine=(select(right[1], left[0], 0) + right[0], left[1] & right[1]),
+        project=program.project,
+        opening=(ZERO, const(False, BOOL)),
+        exclusive=True,
+    )
+
+
 def _regrouped(program: Program, matrix: dict[Place, Expr]) -> Program:
     """An associative form of a program whose step is affine, with `matrix` as its linear part."""
     size, lift, update, project = len(program.step), program.lift, program.step, program.project
+    if size == 1 and _is_switch(matrix[0, 0]):
+        return _switched(program, matrix[0, 0])
     entries = _varying_entries(matrix, size)
     if len(entries) > _MOST_COEFFICIENTS:
         return program
