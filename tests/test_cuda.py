@@ -165,6 +165,14 @@ def test_tensors_have_the_values_and_gradients_of_the_cpu(to_gpu, name):
         close(found.detach().cpu(), wanted.detach(), atol=1e-13)
 
 
+def test_a_backward_pass_in_chunks_writes_each_to_its_place(to_gpu, rng, monkeypatch):
+    monkeypatch.setattr("upsweep._run.backward.DEVICE_BYTES", 1)
+    values = rng.uniform(0.5, 1.5, (2, 11))
+    _, expected = with_gradients(lambda x: x.cumprod(1), [torch.tensor(values)])
+    _, found = with_gradients(lambda x: us.cumprod(x, 1), [to_gpu(torch.tensor(values))])
+    close(found.cpu(), expected)
+
+
 def test_a_backward_pass_launches_from_another_thread(to_gpu, monkeypatch):
     x, threads, launch = to_gpu(torch.tensor([3.0, 0, 5])), [], Gpu.launch
     monkeypatch.setattr(Gpu, "launch", lambda *a: threads.append(get_ident()) or launch(*a))

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from upsweep._core.axes import on_axis
+from upsweep._core.counts import ceil_div
 from upsweep._core.expr import I64, Shape
-from upsweep._core.job import Job, JobRunner, Operands, stored_parts
+from upsweep._core.job import Job, Operands, stored_parts
 from upsweep._gradients import unfused
 from upsweep._run import chunked
+from upsweep._run.runner import Runner
 
 # What a chunk's states may take. On the host they stay in the cache; a GPU wants few launches.
 HOST_BYTES, DEVICE_BYTES = 2**23, 2**28
@@ -51,22 +53,27 @@ def _spans(job: Job, operands: Operands, budget: int) -> list[slice]:
     shape = job.shape(operands.arrays)
     size, length = _stored_bytes(job, shape), shape[job.axis]
     step = max(budget * length // max(size, 1), math.isqrt(length), 1)
+    step = ceil_div(length, ceil_div(length, step))  # the last chunk's states are found only once
     found = [slice(first, min(first + step, length)) for first in range(0, length, step)]
     return found if job.reverse else found[::-1]
 
 
 def in_chunks(
-    runner: JobRunner, job: Job, operands: Operands, budget: int
+    runner: Runner, job: Job, operands: Operands, budget: int, outs: Sequence[Any] = ()
 ) -> Iterator[list[Piece]]:
-    """For each chunk, its piece of each result; or of one summed along the axis, its total."""
+    """For each chunk, its piece of each result; or of one summed along the axis, its total.
+
+    If no result is summed, they may be given as `outs`, and the pieces are then views of those.
+    """
     states, plain, taken = unfused.apart(job, runner.has_64_bits)
     shape, spans = job.shape(operands.arrays), _spans(job, operands, budget)
     axis = len(shape) + job.axis
 
-    def advance(job: Job, span: slice, arrays: Sequence[Any], state: Sequence[Any]) -> Any:
+    def advance(job: Job, span: slice, arrays: Any, state: Any, outs: Sequence[Any] = ()) -> Any:
         skipped = (np.asarray(n, I64) for n in (span.start, shape[axis] - span.stop))
         given = Operands((*arrays, *state), (*operands.numbers, *skipped), None, operands.start)
-        results = runner.run(unfused.on_chunk(job, bool(state), runner.has_64_bits), given)
+        part = unfused.on_chunk(job, bool(state), runner.has_64_bits)
+        results = runner.deliver(part, given, [x[on_axis(axis, span)] for x in outs])
         return results[: len(job.results)], results[len(job.results) :]
 
     def items(span: slice) -> Sequence[Any]:
@@ -80,7 +87,7 @@ def in_chunks(
     for span in reversed(spans):
         own = items(span)
         available = [*own, *(advance(states, span, own, checkpoints.pop())[0] if states else ())]
-        found, carried = advance(plain, span, [available[i] for i in taken], carried)
+        found, carried = advance(plain, span, [available[i] for i in taken], carried, outs)
         pieces: list[Piece] = []
         for i, piece in enumerate(unfused.summed(runner, job, found)):
             if job.axis in job.results[i].summed:

@@ -91,8 +91,9 @@ class Direct(Runner):
 
     def backward_in_chunks(self, job: Job, operands: Operands, budget: int) -> Sequence[Any]:
         results = tuple(map(self.empty, self._result_layouts(job, operands)))
-        for pieces in _backward_module().in_chunks(self, job, operands, budget):
-            for result, (place, piece) in zip(results, pieces, strict=True):
+        outs = () if any(slot.summed for slot in job.results) else results
+        for pieces in _backward_module().in_chunks(self, job, operands, budget, outs):
+            for result, (place, piece) in () if outs else zip(results, pieces, strict=True):
                 self.assign(result[place], piece)
         return results
 
