@@ -23,14 +23,13 @@ _TENSOR_MARK = adapters.ADAPTERS["torch"].mark or ""
 _PLAIN = frozenset(
     {np.ndarray, int, bool, NoneType, float, str, list, FunctionType, np.ufunc, type}
 )
-_has_attribute = functools.lru_cache(256)(hasattr)  # Polars' classes take 5 µs to say no
 
 
 def _is_tensor(kind: type) -> bool:
     # PyTorch 2.9's compiler cannot look for an attribute in the class of a constant.
     if kind in _PLAIN:
         return False
-    return hasattr(kind, _TENSOR_MARK) if _is_traced() else _has_attribute(kind, _TENSOR_MARK)
+    return hasattr(kind, _TENSOR_MARK) if _is_traced() else bool(_entrance(kind))
 
 
 def _holds_tensors(values: Any) -> bool:
@@ -43,6 +42,12 @@ def _holds_tensors(values: Any) -> bool:
 def _load_adapter_of_tensors() -> None:
     """An import statement alone would not hold off a fork."""
     dispatch.adapter("torch")
+
+
+@functools.lru_cache(256)  # Polars' classes take 5 µs to say that they lack an attribute
+def _entrance(kind: type) -> Any:
+    """The adapter's `enter` if the class is a tensor's, for a call that no compiler is reading."""
+    return dispatch.adapter("torch").enter if hasattr(kind, _TENSOR_MARK) else None
 
 
 def _is_traced() -> bool:
@@ -100,7 +105,11 @@ def public_function(make_call: Callable[..., Call]) -> Any:
         if _is_traced():
             return with_containers(args, kwargs)
         result = shortcuts.recall(on_runner, args, kwargs)
-        return with_containers(args, kwargs, is_tried=True) if result is None else result
+        if result is not None:
+            return result
+        if args and (enter := _entrance(type(args[0]))):
+            return enter(make_call, on_runner, args, kwargs)
+        return with_containers(args, kwargs, is_tried=True)
 
     function.__signature__ = _without_annotations(make_call)  # type: ignore[attr-defined]
     function.__module__ = "upsweep"  # a pickle names it, and private modules may move
