@@ -358,6 +358,14 @@ def test_a_frame_with_nothing_to_fill_is_not_changed_through_its_result(dtypes):
     assert given.attrs == {"units": ["m"]}
 
 
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "Float64"])
+def test_a_series_with_nothing_to_fill_shares_no_memory_that_can_be_written(dtype):
+    x = pd.Series([1, 2], dtype=dtype)
+    for _ in range(3):
+        us.ffill(x).array[0] = 7
+    assert x.tolist() == [1, 2]
+
+
 def test_polars_text_with_nothing_to_fill_is_not_changed_through_its_result():
     text = pl.Series(["a", "b"])
     for _ in range(3):

@@ -50,7 +50,10 @@ class Library(Protocol):
         """`by` or `times` as an array; or as it is, if the road would refuse or convert it."""
 
     def copied(self, x: Any) -> Any:
-        """A column, a Series or a frame, which may share its memory until either is changed."""
+        """A column, a Series or a frame, through which that one cannot be changed."""
+
+    def is_immutable(self, column: Any) -> bool:
+        """Whether its memory is never written, so that a copy of it costs nothing."""
 
     def filled(self, column: Any) -> Any:
         """A column that cannot be scanned, with the last value in each gap; or else None.

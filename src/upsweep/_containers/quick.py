@@ -74,7 +74,9 @@ def _column(library: Library, name: str, column: Any, times: Any, args: Any, kwa
         is_bare = not (args or kwargs) and shortcuts.recall(_only_fills, (library, name, _NONE), {})
         return library.filled(column) if is_bare else None
     values, missing = read
-    if missing is None and _stays(library, name, values, args, kwargs):
+    # A scan takes less time than a look for NaN and then a copy.
+    is_worth_a_look = values.dtype.kind != "f" or library.is_immutable(column)
+    if missing is None and is_worth_a_look and _stays(library, name, values, args, kwargs):
         return column
     found = shortcuts.recall(_scanned, (library, name, times, missing, values, *args), kwargs)
     return None if found is None else library.written(found[0], found[1], column)

@@ -24,7 +24,6 @@ from upsweep._run.keys import unchanging
 _NULLABLE = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray} | dict.fromkeys(
     "iu", pd.arrays.IntegerArray
 )
-_COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 unchanging(pd.Timedelta)
 
@@ -112,11 +111,13 @@ class Pandas:
         return codes_of(groups(series)) if option == "by" else series
 
     def copied(self, x: Any) -> Any:
-        if not isinstance(x, pd.Series | pd.DataFrame):
-            return x.copy()
-        table = x.copy(deep=not _COPIES_ON_WRITE)
-        table.flags.allows_duplicate_labels = True  # as in every other result
-        return table
+        copy = x.copy()  # a lazy one would let a write to either's array change the other
+        if isinstance(x, pd.Series | pd.DataFrame):
+            copy.flags.allows_duplicate_labels = True  # as in every other result
+        return copy
+
+    def is_immutable(self, column: Any) -> bool:
+        return isinstance(column, pd.arrays.ArrowExtensionArray)
 
     def filled(self, column: Any) -> Any:
         return None if isinstance(column, np.ndarray) else private.filled(column)

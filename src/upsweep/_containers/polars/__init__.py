@@ -96,6 +96,9 @@ class Polars:
     def copied(self, x: Any) -> Any:
         return x.clone()
 
+    def is_immutable(self, column: Any) -> bool:
+        return True
+
     def filled(self, column: Any) -> Any:
         return column.forward_fill() if column.has_nulls() else column
 
