@@ -128,19 +128,20 @@ def test_segments_cannot_be_a_name():
 @pytest.fixture(params=["one by one", "together"])
 def each_way_of_groups(request, monkeypatch):
     if request.param == "together":
-        monkeypatch.setattr(expressions, "_FEW", 1)
+        monkeypatch.setattr(expressions.lists, "_FEW", 1)
 
 
 @pytest.fixture
 def scans(monkeypatch):
     """For each scan that a query makes, its length and what tells its groups."""
-    found, member = [], expressions._member
+    found, member = [], expressions.member
 
-    def noted(pending, index, columns, **groups):
+    def noted(deferred, index, columns, **groups):
         found.append((len(columns[0]), *groups))
-        return member(pending, index, columns, **groups)
+        return member(deferred, index, columns, **groups)
 
-    monkeypatch.setattr(expressions, "_member", noted)
+    for module in expressions, expressions.deferred, expressions.lists:
+        monkeypatch.setattr(module, "member", noted)
     return found
 
 
@@ -198,7 +199,7 @@ def test_a_query_takes_the_shortcut_of_a_series(frame, monkeypatch):
 
     expected = query()
     query()
-    monkeypatch.setattr(expressions, "_on_series", None)
+    monkeypatch.setattr(expressions.deferred, "_on_series", None)
     assert_frame_equal(query(), expected)
 
 

@@ -25,18 +25,12 @@ _PLAIN = frozenset(
 )
 
 
-def _is_tensor(kind: type) -> bool:
-    # PyTorch 2.9's compiler cannot look for an attribute in the class of a constant.
-    if kind in _PLAIN:
-        return False
-    return hasattr(kind, _TENSOR_MARK) if _is_traced() else bool(_entrance(kind))
-
-
-def _holds_tensors(values: Any) -> bool:
-    for value in values:
-        if _is_tensor(type(value)) or (isinstance(value, tuple) and _holds_tensors(value)):
-            return True
+def _is_traced() -> bool:
+    """Whether PyTorch's compiler is reading the call. It can follow no shortcut and no cache."""
     return False
+
+
+_is_traced._torchdynamo_inline = lambda: True  # type: ignore[attr-defined]  # what it reads instead
 
 
 def _load_adapter_of_tensors() -> None:
@@ -44,21 +38,27 @@ def _load_adapter_of_tensors() -> None:
     dispatch.adapter("torch")
 
 
+# This is `torch.compiler.assume_constant_result`, so that the compiler calls it and reads no lock.
+_load_adapter_of_tensors._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 @functools.lru_cache(256)  # Polars' classes take 5 µs to say that they lack an attribute
 def _entrance(kind: type) -> Any:
-    """The adapter's `enter` if the class is a tensor's, for a call that no compiler is reading."""
+    """The adapter's `enter` if the class is a tensor's, or else None."""
     return dispatch.adapter("torch").enter if hasattr(kind, _TENSOR_MARK) else None
 
 
-def _is_traced() -> bool:
-    """Whether PyTorch's compiler is reading the call. It must not meet a shortcut on its way."""
+def _holds_tensors(values: Any) -> bool:
+    for value in values:
+        kind: type = type(value)
+        # PyTorch 2.9's compiler cannot look for an attribute in the class of a constant.
+        if kind in _PLAIN:
+            continue
+        if hasattr(kind, _TENSOR_MARK) if _is_traced() else _entrance(kind):
+            return True
+        if isinstance(value, tuple) and _holds_tensors(value):
+            return True
     return False
-
-
-# The compiler reads this in its place. A look at each argument would add half to a short scan.
-_is_traced._torchdynamo_inline = lambda: True  # type: ignore[attr-defined]
-# This is `torch.compiler.assume_constant_result`, so that the compiler calls it and reads no lock.
-_load_adapter_of_tensors._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 class Entry:
@@ -73,7 +73,7 @@ class Entry:
         def with_containers(args: Any, kwargs: Any, is_tried: bool = False) -> Any:
             """With `is_tried`, no shortcut takes these arguments as they are."""
             first: type = type(args[0] if args else None)
-            if _is_tensor(first) or _holds_tensors((*args, *kwargs.values())):
+            if _holds_tensors((*args, *kwargs.values())):
                 _load_adapter_of_tensors()
                 import upsweep._containers.torch as tensors
 
@@ -107,7 +107,9 @@ def public_function(make_call: Callable[..., Call]) -> Any:
         result = shortcuts.recall(on_runner, args, kwargs)
         if result is not None:
             return result
-        if args and (enter := _entrance(type(args[0]))):
+        # This is only a quicker way to where `with_containers` would send a tensor.
+        first: type = type(args[0] if args else None)
+        if enter := _entrance(first):
             return enter(make_call, on_runner, args, kwargs)
         return with_containers(args, kwargs, is_tried=True)
 

@@ -93,7 +93,9 @@ class Direct(Runner):
         results = tuple(map(self.empty, self._result_layouts(job, operands)))
         outs = () if any(slot.summed for slot in job.results) else results
         for pieces in _backward_module().in_chunks(self, job, operands, budget, outs):
-            for result, (place, piece) in () if outs else zip(results, pieces, strict=True):
+            if outs:  # the chunk was written in place
+                continue
+            for result, (place, piece) in zip(results, pieces, strict=True):
                 self.assign(result[place], piece)
         return results
 

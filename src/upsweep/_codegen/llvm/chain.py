@@ -63,7 +63,7 @@ class Chain(Unit):
     ) -> None:
         """The same for all the runs. It checks them at once, and redoes the first that fails."""
         fn, program, first = self.fn, self.program, Cell(self.fn, 0)
-        redone, prefixes = len(program.state), tile.prefixes(column)
+        redone, prefixes = self.parts.redone, tile.prefixes(column)
         prefixes.set(zeros(fn, {redone: BOOL}, LANES))
         with fn.repeat() as leave_if:
             self._pass_runs(tile, row, column, first.get(), state)

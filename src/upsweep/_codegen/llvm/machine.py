@@ -16,5 +16,5 @@ class Machine(NamedTuple):
 
     @property
     def has_few_registers(self) -> bool:
-        """Whether it has 16 for vectors, as AVX2 does. WebAssembly may run on such a machine."""
+        """Whether it is known to spill from 16 of them, as AVX2 and WebAssembly do."""
         return self.is_wasm or self.vector_bytes == 32

@@ -95,7 +95,7 @@ class Runs(Unit):
             self._write(tile, has_redone=False)
             return
         # Few tiles have a run that was done again, and choosing its lane costs a tenth of a scan.
-        redone, found = len(self.program.state), Cell(self.fn, 0)
+        redone, found = self.parts.redone, Cell(self.fn, 0)
         with self.fn.loop(0, self.width) as column:
             found.set(tile.prefixes(column).get()[redone].any().choose(1, found.get()))
         for case in self.fn.cases(found.get(), 2):
@@ -127,7 +127,7 @@ class Runs(Unit):
                         prefix, waiting = tile.prefixes(index).get(), delayed(index)
                     shown = self._joined(runs, prefix, own := local(i).get(), item)
                     if has_redone:
-                        redone = prefix[len(program.state)]
+                        redone = prefix[self.parts.redone]
                         shown = {part: redone.choose(own[part], x) for part, x in shown.items()}
                     if program.exclusive:
                         shown, after = waiting.get(), shown

@@ -22,8 +22,9 @@ class Needs(NamedTuple):
     shown: Parts  # of that, for an output
     total: Parts  # of a run's own state, as it is scanned
     local: Parts  # of that, for an output
-    prefix: Parts  # as `carry`; with a guard, one more part tells that the run was done again
+    prefix: Parts  # as `carry`; with a guard, `redone` too
     extremes: Parts  # of a run's states, for a guard
+    redone: int  # the part of `prefix` that tells whether a run was done again
 
 
 @functools.lru_cache(CACHE_SIZE)
@@ -37,8 +38,9 @@ def needs(program: Program) -> Needs:
     total = used([*(program.combine[i] for i in carry), *([guard.safe] if guard else [])], "right")
     total = program.live(tuple(var("left", i, state[i]) for i in total + local))
     prefix = {**carry, len(state): BOOL} if guard else carry
+    extremes = {i: x.dtype for i, x in enumerate(measures)}
     kept = parts_of(state, shown), parts_of(state, total), parts_of(state, local)
-    return Needs(carry, *kept, prefix, {i: x.dtype for i, x in enumerate(measures)})
+    return Needs(carry, *kept, prefix, extremes, len(state))
 
 
 class Tile(NamedTuple):

@@ -68,6 +68,8 @@ def view(x: torch.Tensor) -> Array:
 
 
 class _Described(Described):
+    """A tensor's address, shape and strides, and for the key its dtype and `requires_grad`."""
+
     __slots__ = ()
 
     @property

@@ -55,7 +55,7 @@ def is_being_recorded() -> bool:
 
 def all_are_watched() -> bool:
     """Whether forward mode, a dispatch mode or the tracer must see every operation."""
-    return bool(forward_ad._current_level >= 0 or _count_modes() or _is_tracing())
+    return forward_ad._current_level >= 0 or is_being_recorded()
 
 
 @contextmanager

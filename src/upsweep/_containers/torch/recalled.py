@@ -95,6 +95,8 @@ def _with_gradient(runner: Recorder, call: Call, given: tuple[Any, ...]) -> _Fou
 def _recorded(
     make_call: Callable[..., Call], on_runner: Any, with_autograd: bool
 ) -> Callable[..., Any]:
+    """The function to record: it gives the result, and any outline and wiring for autograd."""
+
     def run(runner: Recorder, /, *args: Any, **kwargs: Any) -> Any:
         if with_autograd and any(x.requires_grad for x in runner.described.values()):
             return _with_gradient(runner, make_call(*args, **kwargs), (*args, *kwargs.values()))

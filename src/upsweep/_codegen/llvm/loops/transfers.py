@@ -34,7 +34,8 @@ class Transfers:
 
     def _streams(self, transfer: Transfer) -> bool:
         """Whether it is an output that bypasses the cache. Its rows then lie side by side."""
-        return bool(self._kernel.spec.access[transfer.field].pitch)
+        spec = self._kernel.spec
+        return spec.streaming and bool(spec.access[transfer.field].pitch)
 
     def _move(self, transfer: Transfer, start: Index, count: Index, outward: bool) -> None:
         kernel, (index, place, type, is_wide) = self._kernel, transfer

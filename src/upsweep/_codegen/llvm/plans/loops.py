@@ -54,10 +54,10 @@ def _lane_axis(problem: Problem, full: int) -> int | None:
 
     def merit(axis: int) -> tuple[bool, bool, int, int]:
         size, stride = problem.batch[axis], _nearest(problem, axis)
-        is_side_by_side = stride <= F64.itemsize and not problem.program.is_looped
+        has_columns = stride <= F64.itemsize and not problem.program.is_looped
         is_dense = least(stride, _nearest(problem, None)) <= F64.itemsize and size >= _FEWEST_ROWS
         has_scalars = _bulk(problem.program).held == 1
-        return bool(is_side_by_side), bool(is_dense) and has_scalars, least(size, full), -stride
+        return bool(has_columns), bool(is_dense) and has_scalars, least(size, full), -stride
 
     axes = range(len(problem.batch))
     return max(axes, key=merit, default=None) if len(axes) != 1 else 0
@@ -69,9 +69,9 @@ def _strip(problem: Problem, machine: Machine) -> int:
     bulk, width, full = _bulk(problem.program), problem.batch[-1], _VECTORS * lanes
     if bulk.held > _SMALL_STATE or bulk.largest > _SMALL_STEP:
         return 1
-    if bulk.largest == 1 and width >= 2 * _WIDE_STRIP and _nearest(problem, -1) <= F64.itemsize:
-        return _WIDE_STRIP
     is_side_by_side = _nearest(problem, -1) <= F64.itemsize
+    if bulk.largest == 1 and width >= 2 * _WIDE_STRIP and is_side_by_side:
+        return _WIDE_STRIP
     if is_side_by_side and is_narrow(problem.program, width, machine):
         return operator.index(width)
     if width >= lanes and math.prod(problem.batch) >= 2 * full:
