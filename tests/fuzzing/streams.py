@@ -28,8 +28,21 @@ def _call(drawing):
         call.options.pop(name, None)
     if drawing.chance():
         mask = drawing.rng.random(drawing.shape) < pick(drawing.rng, [0.02, 0.6])
+        # A stream keeps the identity for a row with no value, and a drawn operator's is not one.
+        if any(isinstance(op, us.Operator) for op in getattr(call.function, "args", ())):
+            mask &= ~_starts(call)
         call.arrays[0] = np.ma.array(call.arrays[0], mask=mask)
     return call
+
+
+def _starts(call):
+    """Where a row starts, or starts afresh."""
+    axis, starts = call.options["axis"], np.zeros(call.arrays[0].shape, bool)
+    reset = call.options.get("reset", False)
+    along = np.moveaxis(starts, axis, -1)
+    along[..., :1] = True
+    (starts if np.ndim(reset) > 1 else along)[...] |= reset
+    return starts
 
 
 def _stream(call, backend):
