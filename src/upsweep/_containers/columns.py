@@ -49,17 +49,13 @@ class Library(Protocol):
     def bare(self, option: str, series: Any, like: Any) -> Any:
         """`by` or `times` as an array; or as it is, if the road would refuse or convert it."""
 
-    def copied(self, x: Any) -> Any:
-        """A column, a Series or a frame, through which that one cannot be changed."""
+    def copied(self, column: Any) -> Any: ...
 
     def is_immutable(self, column: Any) -> bool:
         """Whether its memory is never written, so that a copy of it costs nothing."""
 
     def filled(self, column: Any) -> Any:
-        """A column that cannot be scanned, with the last value in each gap; or else None.
-
-        It may be the column itself, if that has no gaps.
-        """
+        """A column that cannot be scanned, with the last value in each gap; or else None."""
 
     def numbered(self, column: Any) -> Any:
         """A column with the number of each row, missing where this one is."""

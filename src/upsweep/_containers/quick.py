@@ -4,7 +4,6 @@ A `Call` takes longer to pass through an adapter than 10,000 rows take to scan. 
 read first, and all that depends on the options is recorded with the scan of their values.
 """
 
-import operator
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +19,6 @@ from upsweep._containers.frames import takes_apart
 from upsweep._containers.gapped import Gapped
 from upsweep._containers.named import needs_times
 from upsweep._core import dtypes
-from upsweep._core.dtypes import Array
 from upsweep._run import shortcuts
 from upsweep._run.recorder import refuse
 from upsweep._run.runner import Runner
@@ -62,22 +60,16 @@ def _only_fills(runner: Runner, library: Library, name: str, /, *args: Any, **kw
     return bool(selections.only_fills(call) and call.backend is None and lower(runner, call))
 
 
-def _stays(library: Library, name: str, values: Array, args: Any, kwargs: Any) -> bool:
-    """Whether values that have no gaps are their own result."""
-    only_fills = shortcuts.recall(_only_fills, (library, name, values, *args), kwargs)
-    return bool(only_fills) and not selections.has_nan(values)
-
-
 def _column(library: Library, name: str, column: Any, times: Any, args: Any, kwargs: Any) -> Any:
-    """The column's result, which is the column itself if nothing changes it, or else None."""
     if (read := library.read(column)) is None:  # such as text, which its library fills sooner
         is_bare = not (args or kwargs) and shortcuts.recall(_only_fills, (library, name, _NONE), {})
         return library.filled(column) if is_bare else None
     values, missing = read
     # A scan takes less time than a look for NaN and then a copy.
-    is_worth_a_look = values.dtype.kind != "f" or library.is_immutable(column)
-    if missing is None and is_worth_a_look and _stays(library, name, values, args, kwargs):
-        return column
+    if missing is None and (values.dtype.kind != "f" or library.is_immutable(column)):
+        only_fills = shortcuts.recall(_only_fills, (library, name, values, *args), kwargs)
+        if only_fills and selections.is_full(values, missing):
+            return library.copied(column)
     found = shortcuts.recall(_scanned, (library, name, times, missing, values, *args), kwargs)
     return None if found is None else library.written(found[0], found[1], column)
 
@@ -85,8 +77,6 @@ def _column(library: Library, name: str, column: Any, times: Any, args: Any, kwa
 def _frame(library: Library, name: str, frame: Any, times: Any, args: Any, kwargs: Any) -> Any:
     if library.is_matrix(frame):
         values, missing = library.matrix(frame)
-        if missing is None and _stays(library, name, values, args, kwargs):
-            return library.copied(frame)
         found = shortcuts.recall(_scanned, (library, name, times, missing, values, *args), kwargs)
         needs_masks = found is None or isinstance(found[1], np.ndarray)
         return None if needs_masks else library.frame(found[0], frame, ALL, ALL)
@@ -94,15 +84,12 @@ def _frame(library: Library, name: str, frame: Any, times: Any, args: Any, kwarg
     if has_arrays or not takes_apart(frame.shape, False):  # those are for the whole frame
         return None
     times = times if takes_apart(frame.shape, True) else None  # to cut it as the road would
-    given, columns = library.columns(frame), []
-    for column in given:
+    columns = []
+    for column in library.columns(frame):
         if (found := _column(library, name, column, times, args, kwargs)) is None:
             return None
         columns.append(found)
-    if all(map(operator.is_, columns, given)):
-        return library.copied(frame) if columns else None
-    own = [library.copied(x) if x is old else x for x, old in zip(columns, given, strict=True)]
-    return library.frame(own, frame, ALL, ALL)
+    return library.frame(columns, frame, ALL, ALL) if columns else None
 
 
 def quickly(library: Library, name: str, args: Any, kwargs: Any) -> Any:
@@ -116,10 +103,9 @@ def quickly(library: Library, name: str, args: Any, kwargs: Any) -> Any:
     for option in ("by", "times"):
         if type(series := given.get(option)) is library.series_type:
             kwargs = kwargs | {option: library.bare(option, series, like)}
-    column = library.column(like)
-    found = _column(library, name, column, library.bare_times(like), others, kwargs)
-    if found is not None:
-        return library.copied(like) if found is column else library.series(found, like, ALL)
+    column = _column(library, name, library.column(like), library.bare_times(like), others, kwargs)
+    if column is not None:
+        return library.series(column, like, ALL)
     # The groups must not be found twice.
     return (
         None

@@ -16,9 +16,10 @@ def only_fills(call: Call) -> bool:
     return call.rules.selects and call.by is call.times is None and not call.has_resets
 
 
-def has_nan(values: Array) -> bool:
-    """The least of some values is NaN if any is."""
-    return bool(dtypes.holds_nan(values.dtype) and values.size and np.isnan(values.min()))
+def is_full(values: Array, missing: Any) -> bool:
+    """Whether there is nothing to fill. The least of some values is NaN if any is."""
+    may_have_nan = dtypes.holds_nan(values.dtype) and values.size
+    return missing is None and not (may_have_nan and np.isnan(values.min()))
 
 
 def run(library: Library, call: Call, scan: Callable[[Call], Outcome]) -> Outcome:

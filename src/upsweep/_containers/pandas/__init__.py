@@ -110,11 +110,8 @@ class Pandas:
             return self.column(series)
         return codes_of(groups(series)) if option == "by" else series
 
-    def copied(self, x: Any) -> Any:
-        copy = x.copy()  # a lazy one would let a write to either's array change the other
-        if isinstance(x, pd.Series | pd.DataFrame):
-            copy.flags.allows_duplicate_labels = True  # as in every other result
-        return copy
+    def copied(self, column: Any) -> Any:
+        return column.copy()
 
     def is_immutable(self, column: Any) -> bool:
         return isinstance(column, pd.arrays.ArrowExtensionArray)

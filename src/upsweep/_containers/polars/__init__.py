@@ -93,14 +93,14 @@ class Polars:
             return series.to_numpy()
         return codes_of(groups(series)) if option == "by" else series
 
-    def copied(self, x: Any) -> Any:
-        return x.clone()
+    def copied(self, column: Any) -> Any:
+        return column.clone()
 
     def is_immutable(self, column: Any) -> bool:
         return True
 
     def filled(self, column: Any) -> Any:
-        return column.forward_fill() if column.has_nulls() else column
+        return column.forward_fill() if column.has_nulls() else column.clone()
 
     def numbered(self, column: Any) -> Any:
         rows = pl.Series(column.name, np.arange(len(column), dtype=I64))
