@@ -134,9 +134,8 @@ def replacing(program: Program, condition: Expr, state: Exprs) -> Program:
 
 def with_extremes(program: Program) -> Program:
     """The program whose `lift` and `step` also keep the two extremes that its guard asks for."""
-    if (guard := program.guard) is None:
-        return program
-    count = len(program.state)
+    guard, count = program.guard, len(program.state)
+    assert guard is not None
     earlier = var("left", count, guard.low.dtype), var("left", count + 1, guard.high.dtype)
     lift = *program.lift, *guard.extremes(program.lift, math.inf, -math.inf)
     return replace(program, lift=lift, step=program.step + guard.extremes(program.step, *earlier))

@@ -79,10 +79,12 @@ class Direct(Runner):
 
     def _backward(self, job: Job, operands: Operands) -> Sequence[Any]:
         """The results of a fused backward pass: by one kernel, two plain jobs, or chunks."""
-        backward, arrays = _backward_module(), tuple(map(self.layout, operands.arrays))
-        order = problems.memory_order(job, arrays, job.shape(arrays))
-        if self.has_values and backward.takes_one_kernel(job, operands, order):
-            return self.launched(job, operands)
+        backward = _backward_module()
+        if self.has_values:
+            arrays = tuple(map(self.layout, operands.arrays))
+            order = problems.memory_order(job, arrays, job.shape(arrays))
+            if backward.takes_one_kernel(job, operands, order):
+                return self.launched(job, operands)
         layouts = self._result_layouts(job, operands)
         budget = backward.HOST_BYTES if self.has_values else backward.DEVICE_BYTES
         if backward.is_one_chunk(job, operands, budget):

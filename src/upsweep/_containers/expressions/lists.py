@@ -40,8 +40,11 @@ def in_lists(deferred: Deferred, index: int, lists: Sequence[Any], return_dtype:
     sizes, call = lengths.to_numpy(), deferred.call
     numbers = np.repeat(np.arange(count, dtype=np.uint32), sizes)
     # Segments are quicker than groups, but only the first starts from `initial`.
-    more = {"segments" if call.initial is None else "by": numbers}
-    if call.initial is call.reset is None:  # and their flags have a shortcut
+    if call.initial is not None:
+        more = {"by": numbers}
+    elif call.reset is not None:
+        more = {"segments": numbers}
+    else:  # their flags have a shortcut
         more = {"reset": segment_starts(numbers, bool(call.reverse), 0, len(numbers))}
     found = member(deferred, index, [x.explode(**NO_NULL) for x in lists], **more)
     rows = pl.DataFrame({"list": pl.Series(numbers).set_sorted(), "item": found})
